@@ -1,0 +1,1 @@
+"""Evaluate LLM agents from a notebook."""

@@ -1,0 +1,1 @@
+"""Statistics, comparison, gates and slices, as functions of the tables."""

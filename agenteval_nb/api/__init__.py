@@ -1,0 +1,1 @@
+"""The ways in. They connect engine, store and progress."""

@@ -1,0 +1,1 @@
+"""The agenteval-nb command."""

@@ -1,0 +1,1 @@
+"""Reading cases, recorded answers and suites."""

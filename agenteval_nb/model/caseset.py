@@ -1,0 +1,126 @@
+"""Many cases, kept as columns until someone asks for a `Case`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar, overload
+
+from .case import Case
+from .errors import InputError
+from .values import detach
+
+C = TypeVar("C", bound=Case)
+
+_CORE = ("id", "input", "expected_output")
+_DEFAULTS = {name: field.get_default(call_default_factory=True) for name, field in Case.model_fields.items()}
+_CONTAINERS = [(name, type(value)) for name, value in _DEFAULTS.items() if isinstance(value, list | dict)]
+
+
+class CaseSet(Sequence[Case]):
+    """A read-only sequence of cases, as `load_cases` returns it.
+
+    Attributes:
+        ids: One distinct id per case.
+        inputs: One input per case.
+        expected: One reference per case, or None.
+        columns: The other `Case` fields that some case sets, already validated, with None where a
+            case does not. A case's `category` is among its `tags`.
+        name: Where the cases came from.
+        has_ids: Whether the user gave the ids. If not they are positions, and identify nothing.
+    """
+
+    def __init__(
+        self,
+        inputs: list[Any],
+        expected: list[Any] | None = None,
+        ids: list[int | str] | None = None,
+        columns: dict[str, list[Any]] | None = None,
+        name: str = "inline",
+        has_ids: bool | None = None,
+    ) -> None:
+        self.inputs = inputs
+        self.expected = [None] * len(inputs) if expected is None else expected
+        self.ids: list[int | str] = list(range(1, len(inputs) + 1)) if ids is None else ids
+        self.columns = columns or {}
+        self.name = name
+        self.has_ids = ids is not None if has_ids is None else has_ids
+
+    @classmethod
+    def from_cases(cls, cases: Sequence[Case], name: str = "inline") -> CaseSet:
+        """Turn `Case` objects into columns.
+
+        Raises:
+            InputError: If two cases have the same id.
+        """
+        given = [case.__pydantic_fields_set__ for case in cases]
+        rows = [case.__dict__ for case in cases]
+        # A list filled by `case.tags.append(...)` does not count as set, so look at the values too.
+        filled = {field for field, _ in _CONTAINERS if any([row[field] for row in rows])}  # noqa: C419
+        used = filled.union(*given)
+        columns = {
+            field: [
+                row[field] if field in keys or field in filled else None for row, keys in zip(rows, given)
+            ]
+            for field in _DEFAULTS
+            if field in used and field not in _CORE
+        }
+        ids = [position if row["id"] is None else row["id"] for position, row in enumerate(rows, 1)]
+        refuse_repeated_ids(ids, name)
+        inputs, expected = [row["input"] for row in rows], [row["expected_output"] for row in rows]
+        return cls(inputs, expected, ids, columns, name, all(row["id"] is not None for row in rows))
+
+    def get(self, field: str, row: int) -> Any:
+        """Return one optional field of one case, or None if it is not set."""
+        column = self.columns.get(field)
+        return None if column is None else column[row]
+
+    def case(self, row: int, kind: type[C], **overrides: Any) -> C:
+        """Build the case at `row`, as a copy that its holder is free to change."""
+        given = {"id": self.ids[row], "input": self.inputs[row], "expected_output": self.expected[row]}
+        for field, column in self.columns.items():
+            if column[row] is not None:
+                given[field] = column[row]
+        given.update(overrides)
+        values = _DEFAULTS.copy()
+        for field, empty in _CONTAINERS:
+            values[field] = empty()
+        for field, value in given.items():
+            values[field] = detach(value)
+        case = kind.__new__(kind)
+        case.__setstate__({"__dict__": values, "__pydantic_fields_set__": set(given)})
+        return case
+
+    def take(self, rows: Iterable[int], name: str | None = None) -> CaseSet:
+        """Return the cases at `rows`, with the ids they have here."""
+        rows = list(rows)
+        whole: list[list[Any]] = [self.inputs, self.expected, self.ids, *self.columns.values()]
+        inputs, expected, ids, *others = ([column[row] for row in rows] for column in whole)
+        return CaseSet(
+            inputs, expected, ids, dict(zip(self.columns, others)), name or self.name, self.has_ids
+        )
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @overload
+    def __getitem__(self, index: int) -> Case: ...
+    @overload
+    def __getitem__(self, index: slice) -> CaseSet: ...
+    def __getitem__(self, index: int | slice) -> Case | CaseSet:
+        return self.take(range(len(self))[index]) if isinstance(index, slice) else self.case(index, Case)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CaseSet | list) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} cases from {self.name}>"
+
+
+def refuse_repeated_ids(ids: Sequence[int | str], source: str) -> None:
+    """Raise `InputError` if two ids are the same. `1` and `"1"` are the same id."""
+    texts = list(map(str, ids))
+    if len(set(texts)) < len(texts):
+        repeated = next(text for text, count in Counter(texts).items() if count > 1)
+        first, second = [place for place, text in enumerate(texts, 1) if text == repeated][:2]
+        raise InputError(f"{source}: cases {first} and {second} have the same id, {repeated!r}.")

@@ -1,0 +1,114 @@
+"""Errors, and how one is written down.
+
+AgentEvalError            base of everything this package raises
+    InputError            a bad file, case or argument (also a ValueError)
+        OptionError       an unknown or ill-typed option (also a TypeError)
+    StoreError            a database or server refused or failed (also a RuntimeError)
+    MissingDependency     an optional package is not installed (also an ImportError)
+
+ToolArgumentError, UnknownToolError and AgentFailure are for tools and agents to raise.
+"""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from .secrets import mask
+
+_PACKAGE = str(Path(__file__).parent.parent)
+_TRACEBACK = "\n\nTraceback (most recent call last):\n"
+_MAX_MESSAGE = 10_000
+_MAX_FRAMES = 30
+
+
+class AgentEvalError(Exception):
+    """Base of every error this package raises."""
+
+
+class InputError(AgentEvalError, ValueError):
+    """A file, case or argument cannot be used. The message names the place and the cause."""
+
+
+class OptionError(InputError, TypeError):
+    """An option is unknown, or its value cannot be used."""
+
+
+class StoreError(AgentEvalError, RuntimeError):
+    """A database or a server refused a run, or failed while saving it."""
+
+
+class MissingDependency(AgentEvalError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
+class ToolArgumentError(ValueError):
+    """Raise this inside a tool for arguments that it cannot accept."""
+
+
+class UnknownToolError(LookupError):
+    """Raise this inside a tool step when the model asked for a tool that does not exist."""
+
+
+class AgentFailure(Exception):
+    """Raise this from an agent to give the trial a `failure_type` of your own.
+
+    Example:
+        >>> AgentFailure("gave up after 20 steps", failure_type="max_steps_exceeded").failure_type
+        'max_steps_exceeded'
+    """
+
+    failure_type = "agent_error"
+
+    def __init__(self, *args: object, failure_type: str | None = None) -> None:
+        super().__init__(*args)
+        if failure_type is not None:
+            self.failure_type = failure_type
+
+
+def error_line(error: BaseException) -> str:
+    """Return `Type: message`, with secrets masked."""
+    try:
+        message = mask(str(error))[:_MAX_MESSAGE]
+    except Exception:
+        message = "(its message could not be read)"
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def error_report(error: BaseException) -> str:
+    """Return `Type: message`, then the traceback from the first frame outside this package."""
+    frames = traceback.extract_tb(error.__traceback__)
+    first = next((i for i, frame in enumerate(frames) if not frame.filename.startswith(_PACKAGE)), None)
+    if first is None:
+        return error_line(error)
+    lines = [
+        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n    {frame.line}'
+        for frame in frames[first:][-_MAX_FRAMES:]
+    ]
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if cause is not None:
+        lines.append(f"Caused by {error_line(cause)}")
+    return error_line(error) + _TRACEBACK + mask("\n".join(lines))
+
+
+def headline(report: str) -> str:
+    """Return the `Type: message` part of an `error_report`."""
+    return report.partition(_TRACEBACK)[0]
+
+
+def suggestion(name: object, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """Return ` Did you mean 'x'?` for the known name nearest to `name`, or nothing."""
+    close = difflib.get_close_matches(str(name), list(known), n=1, cutoff=cutoff)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def require(module: str, feature: str, package: str) -> ModuleType:
+    """Import an optional module, or say which command installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingDependency(f'{feature} needs {module}. Install it: pip install "{package}"') from error

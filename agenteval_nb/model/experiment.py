@@ -1,0 +1,108 @@
+"""A run: how it was set up, and everything it produced."""
+
+from __future__ import annotations
+
+import datetime
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from .caseset import CaseSet
+from .trial import Trial
+
+Style = Literal["evaluate", "eval", "suite"]
+
+
+def now() -> str:
+    """Return the time in UTC, as ISO 8601 text."""
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+
+
+def digest(plain: Any) -> str:
+    """Return 12 hex digits that identify a JSON value."""
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass(slots=True, kw_only=True)
+class Experiment:
+    """How a run was set up, and how it ended. Every field is plain JSON data.
+
+    Attributes:
+        style: Whose rules scored it: those of `evaluate`, of `Eval` or of suites.
+        live: Whether an agent was called, as opposed to its answers being on record.
+        status: `running`, `completed` or `interrupted`.
+        stop_reason: Why an interrupted run stopped.
+        agent: The agent's name.
+        agent_source: A digest of the agent's own source.
+        config: The user's settings, with secrets masked.
+        deciders: What decides pass or fail, in words.
+        pass_on: The scorers named as deciding, each with its threshold or None for its own verdict.
+        threshold: In the style of `Eval`, the lowest score that passes.
+        extract: The pattern, or the name of the function, that took answers out of outputs.
+        prices: The dollars per million input and output tokens that `price=` gave, by model.
+        notes: What the user should know about this run.
+        reruns: How many failed trials `rerun_errors` repeated.
+        earlier_spend: Dollars spent on trials that a resume then repeated.
+        rescored_from: The id of the run whose answers this one scored again.
+        subset: What `Results.where` kept, in words.
+    """
+
+    id: str = field(default_factory=lambda: os.urandom(6).hex())
+    name: str = "python-run"
+    style: Style = "evaluate"
+    live: bool = True
+    status: str = "running"
+    stop_reason: str | None = None
+    created_at: str = field(default_factory=now)
+    duration_ms: float | None = None
+    dataset_name: str = "inline"
+    suite_version: str | None = None
+    attempts: int = 1
+    planned_trials: int = 0
+    model: str | None = None
+    agent: str | None = None
+    agent_source: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    deciders: list[str] = field(default_factory=list)
+    pass_on: dict[str, float | None] | None = None
+    threshold: float | None = None
+    extract: str | None = None
+    prices: dict[str, list[float]] = field(default_factory=dict)
+    environment: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    redacted: bool = False
+    reruns: int = 0
+    earlier_spend: float = 0.0
+    rescored_from: str | None = None
+    subset: str | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """Return what must be equal for two runs to be of the same version."""
+        names = ("model", "config", "attempts", "deciders", "extract", "agent", "agent_source")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def version(self) -> str:
+        """A digest of `settings()`."""
+        return digest(self.settings())
+
+
+class Label(NamedTuple):
+    """A person's verdict on a trial."""
+
+    trial_id: int
+    passed: bool
+    note: str
+    labelled_at: str
+
+
+@dataclass(slots=True)
+class RunRecord:
+    """Everything about a run. The trials are in the order of their ids, and share `cases`."""
+
+    experiment: Experiment
+    cases: CaseSet
+    trials: list[Trial]
+    labels: dict[int, Label] = field(default_factory=dict)

@@ -1,0 +1,134 @@
+"""One attempt at one case."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from .case import Case
+from .caseset import CaseSet
+from .score import Score
+from .span import Span
+from .values import quote
+
+STATUSES = ("passed", "failed", "error", "timed_out", "score_error", "unscored", "cancelled")
+FAILURES = ("failed", "error", "timed_out", "score_error")
+UNANSWERED = ("error", "timed_out")
+
+
+@dataclass(slots=True, init=False, repr=False, eq=False)
+class Trial:
+    """One attempt at one case, and what came of it.
+
+    Attributes:
+        id: From 1, by case and then attempt.
+        output: What the agent returned, whole. None if it failed.
+        answer: What `extract=` took from the output, or else the output.
+        status: One of `STATUSES`.
+        passed: None for a trial outside the pass rate: cancelled, or of a case that nothing decides.
+        failure_type: Why there is no usable answer, such as `timeout` or `no_answer`.
+        error: `Type: message`, followed by the traceback.
+        latency_ms: Wall time in the agent, without waits between retries. None if unknown.
+        stalled_ms: The part of it during which another trial blocked the event loop.
+        spans: The agent's steps, in the order in which they began.
+        side_spans: The steps of judges and simulated users.
+        transcript: The messages of a conversation.
+        retries: How many times the agent's call was repeated.
+        reported_cost: A cost in dollars that a recording or a target stated.
+        trace: The `trace_id`, `cost_source` and `metadata` that came with a recording or a reply.
+        own_metadata: A recorded attempt's metadata, where it differs from its case's.
+        cases: The run's cases, of which this trial's is at `row`.
+    """
+
+    id: int
+    case_id: int | str
+    attempt: int
+    input: Any
+    expected: Any
+    output: Any
+    answer: Any
+    status: str
+    passed: bool | None
+    failure_type: str | None
+    error: str | None
+    latency_ms: float | None
+    stalled_ms: float | None
+    spans: tuple[Span, ...]
+    side_spans: tuple[Span, ...]
+    scores: tuple[Score, ...]
+    transcript: list[dict[str, Any]] | None
+    retries: int
+    reported_cost: float | None
+    trace: dict[str, Any] | None
+    own_metadata: dict[str, Any] | None
+    cases: CaseSet
+    row: int
+
+    def __init__(self, cases: CaseSet, row: int, id: int, attempt: int = 1) -> None:
+        self.cases = cases
+        self.row = row
+        self.id = id
+        self.attempt = attempt
+        self.case_id = cases.ids[row]
+        self.input = cases.inputs[row]
+        self.expected = cases.expected[row]
+        self.status = "unscored"
+        self.output = self.answer = self.passed = self.failure_type = self.error = None
+        self.latency_ms = self.stalled_ms = self.transcript = None
+        self.reported_cost = self.trace = self.own_metadata = None
+        self.spans = self.side_spans = self.scores = ()
+        self.retries = 0
+
+    @property
+    def case(self) -> Case:
+        """A copy of the case, with this attempt's input, reference and metadata."""
+        own = {} if self.own_metadata is None else {"metadata": self.own_metadata}
+        return self.cases.case(self.row, Case, input=self.input, expected_output=self.expected, **own)
+
+    @property
+    def question(self) -> Any:
+        """Another name for `input`."""
+        return self.input
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """This attempt's metadata."""
+        if self.own_metadata is not None:
+            return self.own_metadata
+        return self.cases.get("metadata", self.row) or {}
+
+    @property
+    def tool_calls(self) -> list[Span]:
+        """The tool steps of the call that gave the answer, without those of calls that were retried."""
+        retry = self.retries
+        return [span for span in self.spans if span.kind == "tool" and span.retry == retry]
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The agent's cost. None with an unpriced call, or with no model call and no cost on record."""
+        return cost_of(self.spans) if self.reported_cost is None else self.reported_cost
+
+    def score(self, name: str) -> Score | None:
+        """Return the score of that name, if the trial has one."""
+        return next((score for score in self.scores if score.name == name), None)
+
+    def __getitem__(self, field: str) -> Any:
+        try:
+            return getattr(self, "id" if field == "trial_id" else field)
+        except AttributeError:
+            raise KeyError(field) from None
+
+    def __repr__(self) -> str:
+        return (
+            f"Trial(case_id={self.case_id!r}, attempt={self.attempt}, status={self.status!r}, "
+            f"input={quote(self.input, 60)}, expected={quote(self.expected, 60)}, "
+            f"answer={quote(self.answer, 60)})"
+        )
+
+
+def cost_of(spans: Iterable[Span]) -> float | None:
+    """Return the cost of the model calls among `spans`: None if there is none, or one is unpriced."""
+    costs = [span.cost_usd for span in spans if span.kind == "llm"]
+    return None if not costs or None in costs else math.fsum(costs)  # type: ignore[arg-type]

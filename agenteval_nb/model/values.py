@@ -1,0 +1,103 @@
+"""Users' values as JSON and as text. Whatever an agent returns, these functions do not raise."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import datetime
+import enum
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from .secrets import mask
+
+MAX_NESTING = 100
+_LONGEST_INTEGER_BITS = 14_000  # Python refuses to write out more than 4,300 digits
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+
+
+def encodable(text: str) -> str:
+    """Return `text` with lone surrogates backslash-escaped, so that it can be written as UTF-8."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def jsonable(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+    """Return `value` as plain JSON data.
+
+    Models and dataclasses become dicts, sets and arrays lists, NaN null, and anything else its text.
+    A cycle, or nesting past `MAX_NESTING`, is cut with `...`.
+    """
+    kind = type(value)
+    if kind is str:
+        return encodable(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        return value if value.bit_length() < _LONGEST_INTEGER_BITS else hex(value)
+    if kind is float:
+        return value if math.isfinite(value) else None if value != value else str(value)
+    if id(value) in _parents or len(_parents) >= MAX_NESTING:
+        return "..."
+    parents = (*_parents, id(value))
+    try:
+        if isinstance(value, Mapping):
+            return {to_text(key): jsonable(item, parents) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [jsonable(item, parents) for item in value]
+        return jsonable(_simpler(value), parents)
+    except Exception:
+        return f"<{kind.__name__}>"
+
+
+def _simpler(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, type):
+        return value.__qualname__
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    for method in ("model_dump", "tolist", "to_dict"):
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    if callable(value) and hasattr(value, "__qualname__"):
+        return value.__qualname__
+    return str(value)
+
+
+def to_text(value: Any) -> str:
+    """Return text as it is, and any other value as JSON."""
+    plain = jsonable(value)
+    return plain if type(plain) is str else json.dumps(plain, ensure_ascii=False)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut `text` to `limit` characters, ending in an ellipsis if anything was cut."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quote(value: Any, limit: int = 120) -> str:
+    """Return a short, masked, one-line form of a value, for a message or an explanation."""
+    if isinstance(value, str):
+        return repr(shorten(mask(value[: limit + 200]), limit))
+    return shorten(mask(to_text(value)[: limit + 200]), limit)
+
+
+def detach(value: Any) -> Any:
+    """Return a copy that later changes to `value` cannot reach. What cannot be copied is shared."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return copy.copy(value) if kind in (list, dict, set) else value

@@ -1,0 +1,1 @@
+"""What the ways in return: thin fronts on tables, analysis and views."""

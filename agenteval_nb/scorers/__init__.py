@@ -1,0 +1,1 @@
+"""Turning a trial into scores."""

@@ -1,0 +1,1 @@
+"""Recording and pricing the steps of a trial."""

@@ -1,0 +1,1 @@
+"""Text, HTML, figures and widgets."""
