@@ -56,6 +56,11 @@ class Score:
         return cls(name, 0.0, False, explanation, metric, False, True, metadata=metadata or {})
 
     @property
+    def stands_for(self) -> list[str]:
+        """The scorers or metrics that could not be worked out, if this zero is in their place."""
+        return self.metadata.get(STANDS_FOR, [])
+
+    @property
     def scorer(self) -> str:
         """Another name for `name`."""
         return self.name

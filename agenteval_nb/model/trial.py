@@ -10,6 +10,7 @@ from typing import Any
 from .case import Case
 from .caseset import CaseSet
 from .score import Score
+from .secrets import mask
 from .span import Span
 from .values import quote
 
@@ -121,7 +122,7 @@ class Trial:
             raise KeyError(field) from None
 
     def __repr__(self) -> str:
-        return (
+        return mask(
             f"Trial(case_id={self.case_id!r}, attempt={self.attempt}, status={self.status!r}, "
             f"input={quote(self.input, 60)}, expected={quote(self.expected, 60)}, "
             f"answer={quote(self.answer, 60)})"

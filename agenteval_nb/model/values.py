@@ -86,10 +86,11 @@ def shorten(text: str, limit: int) -> str:
 
 
 def quote(value: Any, limit: int = 120) -> str:
-    """Return a short, masked, one-line form of a value, for a message or an explanation."""
-    if isinstance(value, str):
-        return repr(shorten(mask(value[: limit + 200]), limit))
-    return shorten(mask(to_text(value)[: limit + 200]), limit)
+    """Return a short one-line form of a value, for a message or an explanation."""
+    text = value if isinstance(value, str) else to_text(value)
+    if len(text) > limit:
+        text = shorten(mask(text[: limit + 200]), limit)  # a secret cut in two could not be found later
+    return repr(text) if isinstance(value, str) else text
 
 
 def detach(value: Any) -> Any:
