@@ -1,0 +1,167 @@
+"""Turning one column into the values of one `Case` field, checked as `Case` would check them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import json
+import numbers
+import re
+import uuid
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from ..model.case import Case
+from ..model.values import quote
+from .layout import Column
+from .numerals import is_number, read_optional_numbers
+from .table import Table
+
+_NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", "max_cost_usd": "$"}
+_DICTS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
+_PHRASE_LISTS = ("expected_contains", "must_not_contain")
+_WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
+_MAX_LITERAL = 1_000_000
+
+
+def decode(text: str) -> Any:
+    """Parse a list or dict written as JSON, or as Python prints it. Raise ValueError otherwise."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "it is too large")
+    # Python would join the items of NumPy's ['a' 'b'] into one.
+    if len(text) < _MAX_LITERAL and not re.search(r"""[^\s,:\[{(]['"]\s+['"]""", text):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.literal_eval(text.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            pass
+    raise ValueError(f"{quote(text, 60)} is not valid JSON ({cause}).")
+
+
+def convert(table: Table, column: Column, function: Callable[[Any], Any]) -> list[Any]:
+    """Apply `function` to each value that is there, and name the cell if it raises ValueError."""
+    seen: dict[str, Any] = {}
+    results: list[Any] = []
+    try:
+        for value in column.values:
+            if type(value) is str:
+                if value not in seen:
+                    seen[value] = function(value)
+                results.append(seen[value])
+            else:
+                results.append(None if value is None else function(value))
+    except ValueError as error:
+        raise table.error(str(error), len(results), column.header) from error
+    return results
+
+
+def _label(value: Any) -> Any:
+    """Return a name or a category as text, even if it looks like a number."""
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value) if isinstance(value, numbers.Number) else value
+
+
+def _split(field: str, text: str) -> list[str]:
+    marks = "\n|" if field == "turns" else "\n|;"
+    if field in _PHRASE_LISTS:
+        if not any(mark in text for mark in marks) and re.search(r"(?<!\d),|,(?!\d)", text):
+            raise ValueError(
+                f"{quote(text, 60)} could be one phrase or several. Separate phrases with semicolons, "
+                f"or write a JSON list such as {quote([text], 70)}."
+            )
+    elif field != "turns":
+        text = re.sub(r"->|→", ",", text)
+        marks += ","
+    return [part.strip() for part in re.split(f"[{marks}]", text) if part.strip()]
+
+
+def _list(field: str, value: Any) -> Any:
+    if isinstance(value, str):
+        if not value.strip():
+            return None
+        structured = value.lstrip().startswith(("[", "{") if field == "evaluators" else "[")
+        value = decode(value) if structured else _split(field, value)
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, numbers.Number) and field != "turns":
+        value = [value]
+    if field == "evaluators":
+        value = [value] if isinstance(value, dict) else value
+        return [{"name": v} if isinstance(v, str) else v for v in value] if isinstance(value, list) else value
+    if field != "relevant_docs" and isinstance(value, list):
+        return [item if type(item) is str else _label(item) for item in value]
+    return value
+
+
+def _dict(value: Any) -> Any:
+    if isinstance(value, str):
+        return decode(value) if value.strip() else None
+    return value
+
+
+def unpadded(value: Any) -> Any:
+    """Drop the nulls that a typed column adds for the keys of other rows, and turn arrays into lists."""
+    if isinstance(value, dict):
+        return {key: unpadded(item) for key, item in value.items() if item is not None}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [unpadded(item) for item in value] if isinstance(value, list) else value
+
+
+def _prepared(table: Table, field: str, column: Column) -> list[Any]:
+    if field in _NUMBER_UNITS:
+        return read_optional_numbers(table, column, _NUMBER_UNITS[field])
+    if table.origin == "frame" and (field in _DICTS or field == "evaluators"):
+        column = Column(column.header, [unpadded(value) for value in column.values])
+    if field in _DICTS:
+        return convert(table, column, _dict)
+    if field in ("name", "category", "simulated_user", "expected_tool", "expects_tool_error"):
+        return convert(table, column, _label)
+    return convert(table, column, functools.partial(_list, field))
+
+
+@functools.cache
+def _adapter(field: str) -> TypeAdapter[list[Any]]:
+    info = Case.model_fields[field]
+    one: Any = Annotated[(info.annotation, *info.metadata)] if info.metadata else info.annotation
+    return TypeAdapter(list[one | None])
+
+
+def field_values(table: Table, field: str, column: Column) -> list[Any]:
+    """Return a column as valid values of a `Case` field, with None where a row gives none."""
+    values = _prepared(table, field, column)
+    try:
+        return _adapter(field).validate_python(values)
+    except ValidationError as error:
+        problem = error.errors(include_url=False)[0]
+        row, *inside = problem["loc"]
+        at = f" (at {'.'.join(map(str, inside))})" if inside else ""
+        cause = problem["msg"].removeprefix("Value error, ").removesuffix(".")
+        found = quote(column.values[int(row)], 60)
+        raise table.error(f"{found} is not valid as {field}{at}: {cause}.", int(row), column.header) from None
+
+
+def _id(value: Any) -> int | str | None:
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    if is_number(value):
+        return int(value) if -1e300 < value < 1e300 and value == int(value) else str(value)
+    raise ValueError(f"an id is text or a number, but this is {quote(value, 60)}.")
+
+
+def id_values(table: Table, column: Column) -> list[Any]:
+    """Return a column of ids. In a spreadsheet, they are numbers if all are plain whole numbers."""
+    if set(map(type, column.values)) == {int}:
+        return column.values
+    ids = convert(table, column, _id)
+    if table.origin == "grid" and all(id is None or _WHOLE_NUMBER.fullmatch(str(id)) for id in ids):
+        return [None if id is None else int(id) for id in ids]
+    return ids

@@ -1,0 +1,127 @@
+"""A table's rows as the fields of cases, one list per field."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from ..model.values import quote
+from .cells import field_values, id_values
+from .headers import CASE_HEADERS
+from .layout import Column, Layout
+from .table import Table
+
+_APART = ("id", "input", "expected_output", "metadata")
+
+
+def take_ids(layout: Layout, *fallbacks: str) -> list[Any] | None:
+    """Return each row's id or None, or None if no row has one."""
+    column = layout.take("id", ("id",), *((name,) for name in fallbacks))
+    ids = None if column is None else id_values(layout.table, column)
+    return None if ids is None or ids.count(None) == len(ids) else ids
+
+
+def take_reference(layout: Layout) -> list[Any] | None:
+    """Return the references. `answer` holds them unless another column does."""
+    column = layout.take("expected_output", CASE_HEADERS["expected_output"], ("answer",))
+    if column is None:
+        return None
+    if "expected_output" not in layout.chosen:
+        for header in layout.candidates("answer"):
+            layout.fill("expected_output", column, header)
+    return column.values
+
+
+def take_options(layout: Layout) -> dict[str, list[Any]]:
+    """Return the optional fields that some row sets, apart from metadata."""
+    options = {}
+    for field, names in CASE_HEADERS.items():
+        column = None if field in _APART else layout.take(field, names)
+        if column is not None:
+            values = field_values(layout.table, field, column)
+            if values.count(None) < len(values):
+                options[field] = values
+    return options
+
+
+def tag_categories(options: dict[str, list[Any]]) -> None:
+    """Make each case's category one of its tags, as `Case` does."""
+    if "category" in options:
+        categories = options["category"]
+        options["tags"] = [
+            tags if category is None or category in (tags or ()) else [*(tags or ()), category]
+            for category, tags in zip(categories, options.get("tags") or [None] * len(categories))
+        ]
+
+
+def with_last_turns(inputs: list[Any] | None, options: dict[str, list[Any]]) -> list[Any] | None:
+    """Return the inputs, with the last of a case's `turns` where it has no other."""
+    if "turns" not in options:
+        return inputs
+    scripts = options["turns"]
+    pairs = zip(inputs or [None] * len(scripts), scripts)
+    return [turns[-1] if given is None and turns else given for given, turns in pairs]
+
+
+def take_metadata(layout: Layout) -> list[Any] | None:
+    """Return each row's metadata: its `metadata` field, and every column that is still free."""
+    columns = [layout.take("metadata")] if "metadata" in layout.chosen else []
+    if layout.chosen.get("metadata", True) is not None:
+        headers = [header for header in layout.candidates("metadata") if _holds_dicts(layout.table, header)]
+        columns += [layout.named(header, "metadata") for header in headers]
+        for header in headers:
+            del layout.free[header]
+    given = [field_values(layout.table, "metadata", column) for column in columns if column is not None]
+    rest = layout.rest()
+    if not given and not rest:
+        return None
+    metadata: list[dict[str, Any]] = [{} for _ in range(layout.table.length)]
+    for dicts in given:
+        for entries, more in zip(metadata, dicts):
+            entries.update(more or ())
+    for header, values in rest.items():
+        _add_entry(layout.table, metadata, Column(header, values))
+    return [entries or None for entries in metadata]
+
+
+def _holds_dicts(table: Table, header: str) -> bool:
+    values = table.columns[header]
+    return any(hasattr(value, "keys") or (isinstance(value, str) and value[:1] == "{") for value in values)
+
+
+def _add_entry(table: Table, metadata: list[dict[str, Any]], column: Column) -> None:
+    key = column.header
+    for row, (entries, value) in enumerate(zip(metadata, column.values)):
+        if value is not None:
+            held = entries.setdefault(key, value)
+            if held is not value and not same(held, value):
+                raise table.error(f"the row's metadata gives another value, {quote(held, 60)}.", row, key)
+
+
+def same(one: Any, other: Any) -> bool:
+    """Whether two values are equal. Those that cannot say, such as arrays, count as different."""
+    try:
+        return one is other or bool(one == other)
+    except (ValueError, TypeError, RecursionError):
+        return False
+
+
+def first_repeat(keys: Sequence[Hashable]) -> tuple[int, int] | None:
+    """Return the first two rows that have the same key, if any do."""
+    if len(set(keys)) < len(keys):
+        seen: dict[Hashable, int] = {}
+        for row, key in enumerate(keys):
+            if seen.setdefault(key, row) != row:
+                return seen[key], row
+    return None
+
+
+def distinct_ids(table: Table, ids: list[Any], advice: str) -> list[Any]:
+    """Return the ids, with its position for a row that has none, or refuse two that are the same."""
+    filled = [position if id is None else id for position, id in enumerate(ids, 1)]
+    if repeat := first_repeat(list(map(str, filled))):
+        first, second = repeat
+        note = " (a row without an id takes its position)" if None in (ids[first], ids[second]) else ""
+        cause = f"the id {quote(filled[second])} is repeated from {table.where(first)}{note}. {advice}"
+        raise table.error(cause, second)
+    return filled

@@ -1,0 +1,92 @@
+"""Rows from any source, held as columns, each row knowing where it came from."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Literal
+
+from ..model.errors import InputError
+from ..model.values import quote
+from .files import check_size
+
+_NEVER_MISSING = frozenset({str, int, bool, list, dict, type(None)})
+
+
+@dataclass(slots=True)
+class Table:
+    """Columns of equal length, with None for a missing value.
+
+    Attributes:
+        name: The file's path, or `inline`.
+        origin: `rows` for dicts, whose keys may differ; `yaml` for the same with scalars still
+            untyped; `grid` for the text cells of a spreadsheet; `frame` for typed columns.
+        unit: What the source calls a row.
+        numbers: Each row's number in the source, unless it is the position from 1.
+        separator: What stood between the cells of a text file.
+    """
+
+    name: str
+    columns: dict[str, list[Any]]
+    length: int
+    origin: Literal["rows", "yaml", "grid", "frame"] = "rows"
+    unit: str = "row"
+    numbers: Sequence[int] | None = None
+    separator: str = ""
+
+    @property
+    def label(self) -> str:
+        """What messages call the source."""
+        return "The data" if self.name == "inline" else self.name
+
+    def where(self, row: int) -> str:
+        """Return a row's place, such as `line 7`."""
+        return f"{self.unit} {row + 1 if self.numbers is None else self.numbers[row]}"
+
+    def error(self, cause: str, row: int | None = None, column: str | None = None) -> InputError:
+        """Return an error that names the source, and the row and column if they are given."""
+        place = [self.label]
+        if row is not None:
+            place.append(self.where(row))
+        if column is not None:
+            place.append(f"column {quote(column)}")
+        return InputError(f"{', '.join(place)}: {cause}")
+
+
+def without_nan(values: list[Any]) -> list[Any]:
+    """Return the values with None in place of NaN and of pandas' NA and NaT."""
+    kinds = set(map(type, values)) - _NEVER_MISSING
+    if not kinds:
+        return values
+    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
+    blanks = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
+    floats = (float, numpy.floating) if numpy else float
+    return [
+        None if type(value) in blanks or (isinstance(value, floats) and value != value) else value
+        for value in values
+    ]
+
+
+def table_of_columns(table: Table, columns: Iterable[tuple[Any, list[Any]]]) -> Table:
+    """Fill an empty table from (header, values) pairs, refusing a header that appears twice."""
+    for key, values in columns:
+        header = str(key)
+        if header in table.columns:
+            raise table.error(f"there are two columns named {quote(header)}. Rename one.")
+        table.columns[header] = values if table.origin == "grid" else without_nan(values)
+    return table
+
+
+def table_of_rows(table: Table, rows: Sequence[Any]) -> Table:
+    """Fill an empty table from mappings. A key that only some rows have is missing in the others."""
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        row = next(row for row, value in enumerate(rows) if not isinstance(value, Mapping))
+        found = quote(rows[row], 60)
+        raise table.error(f'expected named fields, such as {{"input": ...}}, but found {found}.', row)
+    keys: Iterable[Any] = rows[0] if rows else ()
+    if len(set().union(*rows)) > len(list(keys)):
+        keys = dict.fromkeys(chain.from_iterable(rows))
+    check_size(table.label, len(rows), len(list(keys)))
+    return table_of_columns(table, ((key, [row.get(key) for row in rows]) for key in keys))

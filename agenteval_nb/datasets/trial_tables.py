@@ -1,0 +1,62 @@
+"""Reading back a trials table that `Results` wrote, by undoing what writing did to it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+from .table import Table
+
+_SIGNATURE = frozenset({"trial_id", "case_id", "attempt", "status", "input", "output", "answer"})
+_WORKED_OUT_AGAIN = ("trial_id", "passed", "answer", "stalled_ms")
+_OUTCOMES = ("status", "failure_type", "output", "error", "latency_ms", "cost_usd")
+_COUNTS = ("input_tokens", "output_tokens", "tool_calls")
+_GUARDED = re.compile(r"'+\s*[=+\-@\t\r\n]")
+
+
+def is_trial_table(table: Table) -> bool:
+    """Whether the table has the columns of a run's trials."""
+    return table.columns.keys() >= _SIGNATURE
+
+
+def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> bool:
+    """Tidy a table of trials in place. Any other table is left alone.
+
+    Args:
+        table: The table.
+        keep: Columns that the caller asked for by name.
+        outcomes: Whether to keep what the agent did, as well as the cases.
+
+    Returns:
+        Whether the case ids may be mere positions, which must not pair the cases of two runs.
+    """
+    if not is_trial_table(table):
+        return False
+    columns = table.columns
+    if table.separator:
+        for header, values in columns.items():
+            columns[header] = [text[1:] if text and _GUARDED.match(text) else text for text in values]
+    if "expected" in columns:
+        answers = {text for name in ("output", "answer") for text in columns[name] if isinstance(text, str)}
+        columns["expected"] = [_reference(value, answers) for value in columns["expected"]]
+    if "category" in columns and "tags" in columns:  # the default category is not a tag
+        pairs = zip(columns["category"], columns["tags"])
+        columns["category"] = [None if c == "general" and c not in (tags or ()) else c for c, tags in pairs]
+    for header in _WORKED_OUT_AGAIN if outcomes else (*_WORKED_OUT_AGAIN, *_OUTCOMES, *_COUNTS):
+        if header not in keep:
+            columns.pop(header, None)
+    ids = set(map(str, columns["case_id"]))
+    return ids == set(map(str, range(1, len(ids) + 1)))
+
+
+def _reference(value: Any, answers: set[str]) -> Any:
+    """Return the list or dict that a reference was written from. Text that was answered stays text."""
+    if not isinstance(value, str) or not value.startswith(('["', '{"')) or value in answers:
+        return value
+    try:
+        decoded = json.loads(value)
+    except (ValueError, RecursionError):
+        return value
+    return decoded if json.dumps(decoded, ensure_ascii=False) == value else value
