@@ -1,4 +1,5 @@
 import os
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,43 @@ def shared():
 @pytest.fixture(scope="session")
 def data(shared):
     return shared / "data"
+
+
+class Kernel:
+    """A real ipykernel, whose cells are run one at a time."""
+
+    def __init__(self, folder):
+        from jupyter_client.manager import start_new_kernel
+
+        self.manager, self.client = start_new_kernel(cwd=str(folder), startup_timeout=120)
+        self.messages = []
+
+    def run(self, code, on_message=None, raises=None):
+        """Run a cell and return what it printed. `messages` then holds everything that it sent."""
+        self.messages = []
+
+        def hear(message):
+            self.messages.append(message)
+            if on_message:
+                on_message(message)
+
+        reply = self.client.execute_interactive(textwrap.dedent(code), output_hook=hear, timeout=120)[
+            "content"
+        ]
+        assert reply.get("ename") == raises, "\n".join(reply.get("traceback", []))
+        return "".join(
+            m["content"]["text"] for m in self.messages if m["content"].get("name") == "stdout"
+        ).strip()
+
+    def shown(self, mime="text/html"):
+        """Return each thing of one type that the last cell displayed."""
+        bundles = [message["content"].get("data", {}) for message in self.messages]
+        return [bundle[mime] for bundle in bundles if mime in bundle]
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    started = Kernel(tmp_path_factory.mktemp("kernel"))
+    yield started
+    started.client.stop_channels()
+    started.manager.shutdown_kernel(now=True)

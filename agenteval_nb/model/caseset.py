@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar, overload
 
 from .case import Case
 from .errors import InputError
-from .values import detach
+from .values import detach, digest, jsonable
 
 C = TypeVar("C", bound=Case)
 
@@ -68,7 +69,8 @@ class CaseSet(Sequence[Case]):
         ids = [position if row["id"] is None else row["id"] for position, row in enumerate(rows, 1)]
         refuse_repeated_ids(ids, name)
         inputs, expected = [row["input"] for row in rows], [row["expected_output"] for row in rows]
-        return cls(inputs, expected, ids, columns, name, all(row["id"] is not None for row in rows))
+        has_ids = all("id" in keys and row["id"] is not None for row, keys in zip(rows, given))
+        return cls(inputs, expected, ids, columns, name, has_ids)
 
     def get(self, field: str, row: int) -> Any:
         """Return one optional field of one case, or None if it is not set."""
@@ -98,6 +100,17 @@ class CaseSet(Sequence[Case]):
         inputs, expected, ids, *others = ([column[row] for row in rows] for column in whole)
         return CaseSet(
             inputs, expected, ids, dict(zip(self.columns, others)), name or self.name, self.has_ids
+        )
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Twelve hex digits that change when any case does."""
+        columns = {"id": self.ids, "input": self.inputs, "expected_output": self.expected, **self.columns}
+        return digest(
+            {
+                field: [value if value is None or type(value) is str else jsonable(value) for value in column]
+                for field, column in columns.items()
+            }
         )
 
     def __len__(self) -> int:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import datetime
-import hashlib
-import json
 import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .caseset import CaseSet
 from .trial import Trial
+from .values import digest
 
 Style = Literal["evaluate", "eval", "suite"]
 
@@ -18,11 +17,6 @@ Style = Literal["evaluate", "eval", "suite"]
 def now() -> str:
     """Return the time in UTC, as ISO 8601 text."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
-
-
-def digest(plain: Any) -> str:
-    """Return 12 hex digits that identify a JSON value."""
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:12]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -34,6 +28,7 @@ class Experiment:
         live: Whether an agent was called, as opposed to its answers being on record.
         status: `running`, `completed` or `interrupted`.
         stop_reason: Why an interrupted run stopped.
+        dataset_version: A digest of the cases before any masking, once the run is saved.
         agent: The agent's name.
         agent_source: A digest of the agent's own source.
         config: The user's settings, with secrets masked.
@@ -58,6 +53,7 @@ class Experiment:
     created_at: str = field(default_factory=now)
     duration_ms: float | None = None
     dataset_name: str = "inline"
+    dataset_version: str | None = None
     suite_version: str | None = None
     attempts: int = 1
     planned_trials: int = 0

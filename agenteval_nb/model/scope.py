@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol
+from typing import Any, Protocol
 
 from .errors import error_line
 from .span import Span
@@ -29,9 +29,10 @@ class Scope:
         spans: In the order in which they began.
         role: Whom calls are charged to, unless `acting_as` says otherwise.
         retry: The number of calls of the agent that came before this one.
+        transcript: The conversation so far, if the call is one.
     """
 
-    __slots__ = ("retry", "role", "spans", "till", "trial")
+    __slots__ = ("retry", "role", "spans", "till", "transcript", "trial")
 
     def __init__(self, trial: Trial, till: Till) -> None:
         self.trial = trial
@@ -39,6 +40,7 @@ class Scope:
         self.spans: list[Span] = []
         self.role = "agent"
         self.retry = 0
+        self.transcript: list[dict[str, Any]] | None = None
 
     def open(self, kind: str, name: str) -> Span:
         """Begin a step."""
@@ -61,7 +63,7 @@ class Scope:
         if span.kind == "llm":
             self.till.charge(self, span)
 
-    def charged_late(self) -> None:
+    def charged(self, span: Span) -> None:
         """Hear that a model call has just been charged, in case the trial has already ended."""
 
 

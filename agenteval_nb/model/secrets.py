@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 PLACEHOLDER = "[SECRET]"
+REDACTED = ("[EMAIL]", "[PHONE]", "[CARD]", "[IBAN]", "[IP]")  # what `redact=True` leaves behind
 
 _KEYS = (
     r"\b(?:(?:sk|pk|rk|gsk|xai)[-_][A-Za-z0-9_-]{16,}|xox[abeprs]-[A-Za-z0-9-]{10,}|gh[pousr]_[A-Za-z0-9]{20,}"
@@ -24,7 +25,7 @@ SECRET_PATTERN = (
     rf"|(://[^\s/:@\"\\]{{1,100}}:)[^\s/@\"\\]{{1,200}}(@)"
 )
 _SECRET = re.compile(SECRET_PATTERN, re.ASCII)
-_SECRET_NAME = re.compile(rf"(?i)(?:.*[-_])?(?:{_NAMES}|authorization)")
+SECRET_NAME = re.compile(rf"(?i)(?:.*[-_])?(?:{_NAMES}|authorization)")
 
 
 def _hide(match: re.Match[str]) -> str:
@@ -46,7 +47,7 @@ def mask_value(value: Any) -> Any:
     if isinstance(value, dict):
         return {
             mask(key): PLACEHOLDER
-            if isinstance(item, str) and _SECRET_NAME.fullmatch(key)
+            if isinstance(item, str) and SECRET_NAME.fullmatch(key)
             else mask_value(item)
             for key, item in value.items()
         }

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import datetime
 import enum
+import hashlib
 import json
 import math
 from collections.abc import Mapping
@@ -78,6 +79,11 @@ def to_text(value: Any) -> str:
     """Return text as it is, and any other value as JSON."""
     plain = jsonable(value)
     return plain if type(plain) is str else json.dumps(plain, ensure_ascii=False)
+
+
+def digest(plain: Any) -> str:
+    """Return 12 hex digits that identify a JSON value."""
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def shorten(text: str, limit: int) -> str:

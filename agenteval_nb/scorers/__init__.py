@@ -1,1 +1,5 @@
-"""Turning a trial into scores."""
+"""Turning a trial into scores. `text` and `trajectory` are the scorer library of suites."""
+
+from . import text, trajectory
+
+__all__ = ["text", "trajectory"]

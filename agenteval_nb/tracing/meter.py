@@ -32,7 +32,7 @@ class Meter:
         if span.cost_usd is None:
             span.cost_usd = price_call(span, self.prices)
         self.count(span)
-        scope.charged_late()
+        scope.charged(span)
 
     def count(self, span: Span) -> None:
         """Count a model call that has been priced, or could not be."""

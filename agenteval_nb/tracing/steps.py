@@ -110,7 +110,8 @@ async def tool(name: str, function: Callable[..., Any], /, *args: Any, **kwargs:
 
 
 def _untraced(function: Any) -> Any:
-    return function.__wrapped__ if getattr(function, "__traced__", None) is function else function
+    already = getattr(function, "__traced__", False) is function
+    return function.__wrapped__ if already else function
 
 
 def _returned(span: Span, result: Any) -> Any:
@@ -176,17 +177,21 @@ def _call_recorded(name: str, function: Any, args: tuple[Any, ...], kwargs: dict
 
 
 class Tracer:
-    """What an agent's `run(case, attempt, tracer)` is given.
-
-    Attributes:
-        transcript: Assign the conversation's messages to have them kept, scored and shown.
-    """
+    """What an agent's `run(case, attempt, tracer)` is given."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self.trial_id = scope.trial.id
         self.spans = scope.spans
-        self.transcript: list[dict[str, Any]] | None = None
+
+    @property
+    def transcript(self) -> list[dict[str, Any]] | None:
+        """Assign the conversation's messages to have them kept, scored and shown."""
+        return self._scope.transcript
+
+    @transcript.setter
+    def transcript(self, messages: list[dict[str, Any]] | None) -> None:
+        self._scope.transcript = messages
 
     @contextmanager
     def span(self, kind: str, name: str) -> Iterator[Span]:

@@ -1,0 +1,129 @@
+"""The ways in that take cases: `Eval`, `evaluate`, `aevaluate`, `start` and `evaluate_recorded`.
+
+Importing this module is quick. The engine and its libraries load on the first call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..model.errors import OptionError
+from .options import FOR_AGENTS, Accepts, is_number
+
+if TYPE_CHECKING:
+    from ..results.results import Results
+    from .run import Run
+    from .session import Session
+
+_EVAL = Accepts(("scorers",), {"attempts": 1, "concurrency": 1, "timeout": None})
+_EVALUATE = Accepts()
+_RECORDED = Accepts(FOR_AGENTS)
+
+
+@_EVAL
+def Eval(
+    name: str,
+    data: Any,
+    task: Callable[..., Any],
+    scores: Iterable[Any] = (),
+    threshold: float = 1.0,
+    print_results: bool = True,
+    **options: Any,
+) -> Results:
+    """Run `task` on each row's input, one at a time. A row passes if every score reaches `threshold`.
+
+    Args:
+        name: The run's name.
+        data: Rows with `input` and `expected`, or anything else that `load_cases` takes.
+        task: The function under test, sync or async.
+        scores: Scorers in any form. At least one is needed.
+        threshold: The lowest score that passes.
+        print_results: Whether to print a report outside notebooks.
+        **options: As for `evaluate`, but by default with one attempt and no timeout.
+
+    Example:
+        >>> from agenteval_nb import equals
+        >>> rows = [{"input": "hi", "expected": "HI"}]
+        >>> Eval("shout", rows, str.upper, [equals], print_results=False).pass_rate
+        1.0
+    """
+    from ..views.progress import in_notebook
+    from .plans import plan_live
+
+    settings = _EVAL.read(options, name=name, scorers=scores)
+    if not settings.scorers:
+        raise OptionError("Eval needs at least one scorer, such as scores=[equals].")
+    if not is_number(threshold, 0, 1):
+        raise OptionError(f"threshold must be a number from 0 to 1, but is {threshold!r}.")
+    results = plan_live("eval", task, data, settings, threshold=float(threshold)).run()
+    if print_results and not in_notebook():
+        print(results.report(), end="")
+    return results
+
+
+def _plan(agent: Any, cases: Any, options: dict[str, Any]) -> Session:
+    from .plans import plan_live
+
+    return plan_live("evaluate", agent, cases, _EVALUATE.read(options), own_timeout="timeout" in options)
+
+
+@_EVALUATE
+def evaluate(agent: Any, cases: Any, **options: Any) -> Results:
+    """Run an agent on cases, and return the results.
+
+    A case passes if the answer matches its reference and meets its requirements. A crash or a timeout
+    is a trial that did not pass. On an interrupt, `last_results()` has the trials that finished.
+
+    Args:
+        agent: A function of the question, of `case` or of `messages`, sync or async; an object with
+            `run(case, attempt, tracer)`; or a `PythonTarget` or `HTTPTarget`.
+        cases: Anything that `load_cases` takes.
+        **options: See `Options`. By default 3 attempts, 4 at a time, with 120 seconds for each.
+
+    Example:
+        >>> cases = [{"input": "hi", "expected": "HI"}, {"input": "yo", "expected": "?"}]
+        >>> evaluate(str.upper, cases).pass_rate
+        0.5
+    """
+    return _plan(agent, cases, options).run()
+
+
+@_EVALUATE
+async def aevaluate(agent: Any, cases: Any, **options: Any) -> Results:
+    """Like `evaluate`, but async agents and scorers run on the caller's event loop."""
+    return await _plan(agent, cases, options).arun()
+
+
+@_EVALUATE
+def start(agent: Any, cases: Any, **options: Any) -> Run:
+    """Like `evaluate`, but return at once a `Run` that goes on in the background."""
+    from .run import Run
+
+    return Run(_plan(agent, cases, options))
+
+
+@_RECORDED
+def evaluate_recorded(data: Any, *, score_columns: Sequence[str] = (), **options: Any) -> Results:
+    """Score answers that are already in a frame or a file, by the rules of `evaluate`.
+
+    Args:
+        data: Rows with an `output` or with chat `messages`, in any form that `load_cases` takes.
+        score_columns: The columns that are scores. They decide if `pass_on` names them.
+        **options: As for `evaluate`, apart from those about calling an agent.
+
+    Example:
+        >>> evaluate_recorded([{"input": "2 + 2?", "expected": 4, "output": "4.0"}]).pass_rate
+        1.0
+    """
+    from .plans import plan_recorded
+
+    names = [score_columns] if isinstance(score_columns, str) else list(score_columns)
+    return plan_recorded(data, names, _RECORDED.read(options)).run()
+
+
+def last_results() -> Results | None:
+    """Return the latest run of this process, finished or not. None if there has been none."""
+    from .session import Session
+
+    return None if Session.latest is None else Session.latest.results()

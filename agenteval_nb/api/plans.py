@@ -1,0 +1,206 @@
+"""Turning a way in's arguments into a session, refusing what is wrong before anything runs."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ..datasets.cases import load_cases
+from ..datasets.sampling import sample_rows
+from ..engine.agents import agent_of, identity_of
+from ..engine.job import Job
+from ..engine.targets import LiveTarget
+from ..model.calls import name_of
+from ..model.caseset import CaseSet
+from ..model.errors import InputError, OptionError, suggestion
+from ..model.experiment import Experiment, Style
+from ..model.retry import RetryPolicy
+from ..model.secrets import mask_value
+from ..model.suite import EvaluationSample, TestSuite, attach_trace, spans_of
+from ..model.trial import Trial
+from ..model.values import jsonable
+from ..model.version import __version__
+from ..scorers.deciders import Deciders
+from ..scorers.panel import Panel, Scoring
+from ..tracing.prices import is_priced
+from .options import MAX_TRIALS, Options
+from .session import Session
+
+
+def plan_live(
+    style: Style,
+    agent: Any,
+    source: Any,
+    options: Options,
+    threshold: float | None = None,
+    own_timeout: bool = True,
+) -> Session:
+    """Plan a run that calls an agent. A target's timeout holds unless the run has one of its own."""
+    cases = load_cases(source, options.columns)
+    if options.sample is not None and options.sample < len(cases):
+        cases = cases.take(sample_rows(cases, options.sample), f"{cases.name}#sample={options.sample}")
+    if len(cases) * options.attempts > MAX_TRIALS:
+        raise OptionError(
+            f"{len(cases):,} cases × {options.attempts:,} attempts is over {MAX_TRIALS:,} trials."
+        )
+    job = new_job(cases, scoring_of(style, options, threshold), options)
+    if isinstance(agent, LiveTarget):
+        job.agent = agent.agent(options.trace_adapter)
+        job.timeout = options.timeout if own_timeout else agent.timeout_seconds
+    elif options.trace_adapter is not None:
+        raise OptionError("trace_adapter= is for the replies of a PythonTarget or an HTTPTarget.")
+    else:
+        job.agent = agent_of(agent, cases, options.user_simulator)
+    job.attempts, job.retry, job.blank_fails = (
+        options.attempts,
+        RetryPolicy.of(options.retry),
+        style == "evaluate",
+    )
+    experiment = new_experiment(job, options, source)
+    experiment.agent, experiment.agent_source = identity_of(job.agent.function)
+    if options.user_simulator is not None:
+        simulator = options.user_simulator
+        experiment.config["user_simulator"] = jsonable(
+            getattr(simulator, "model", None) or name_of(simulator)
+        )
+    return Session(experiment, job, options)
+
+
+def plan_recorded(data: Any, score_columns: Sequence[str], options: Options) -> Session:
+    """Plan the scoring of answers in a frame or a file."""
+    from ..datasets.recorded import load_recorded
+
+    cases, trials = load_recorded(data, options.columns, score_columns)
+    answered = not score_columns or any(trial.output is not None for trial in trials)
+    return plan_answered(
+        cases, trials, scoring_of("evaluate", options, kept=score_columns, match=answered), options
+    )
+
+
+def plan_answered(
+    cases: CaseSet, trials: list[Trial], scoring: Scoring, options: Options, source: Any = None
+) -> Session:
+    """Plan the scoring of trials that have their answers."""
+    if options.sample is not None and options.sample < len(cases):
+        rows = {row: place for place, row in enumerate(sample_rows(cases, options.sample))}
+        cases = cases.take(rows, f"{cases.name}#sample={options.sample}")
+        trials = [trial for trial in trials if trial.row in rows]
+        for number, trial in enumerate(trials, 1):
+            trial.cases, trial.row, trial.id = cases, rows[trial.row], number
+    job = new_job(cases, scoring, options)
+    job.answered, job.attempts = trials, -(-len(trials) // len(cases))
+    job.blank_fails = scoring.style == "evaluate" and scoring.match and options.pass_on is None
+    return Session(new_experiment(job, options, source), job, options)
+
+
+def suite_of(suite: Any) -> TestSuite:
+    """Return a suite, given it, its fields or its file."""
+    if isinstance(suite, str | os.PathLike):
+        from ..datasets.suites import load_suite
+
+        return load_suite(suite)
+    return TestSuite.model_validate(suite)
+
+
+def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
+    """Plan the scoring of a suite's recorded samples."""
+    suite = suite_of(suite)
+    if isinstance(samples, str | os.PathLike):
+        from ..datasets.suites import load_samples
+
+        samples = load_samples(samples)
+    cases = load_cases(suite)
+    trials = {str(case_id): Trial(cases, row, row + 1) for row, case_id in enumerate(cases.ids)}
+    for given in samples:
+        sample = given if type(given) is EvaluationSample else EvaluationSample.model_validate(given)
+        trial = trials.get(str(sample.case_id))
+        if trial is None:
+            hint = suggestion(sample.case_id, trials)
+            raise InputError(f"A sample is for case {sample.case_id!r}, which the suite lacks.{hint}")
+        if trial.output is not None:
+            raise InputError(f"There are two samples for case {sample.case_id!r}.")
+        trial.output = trial.answer = sample.output
+        trial.spans = tuple(spans_of(sample.trace))
+        attach_trace(trial, sample.trace)
+    for trial in trials.values():
+        if trial.output is None:
+            trial.status, trial.failure_type, trial.error = (
+                "error",
+                "no_sample",
+                "There is no sample for this case.",
+            )
+    return plan_answered(cases, list(trials.values()), scoring_of("suite", options), options, suite)
+
+
+def scoring_of(style: Style, options: Options, threshold: float | None = None, **more: Any) -> Scoring:
+    """Return how the options say to score."""
+    return Scoring(
+        style=style,
+        scorers=options.scorers,
+        deciders=Deciders(options.deciding, threshold),
+        extract=options.extract,
+        registry=options.registry,
+        timeout=options.timeout,
+        **more,
+    )
+
+
+def new_job(cases: CaseSet, scoring: Scoring, options: Options) -> Job:
+    """Return a job that has its cases, scorers and limits, but no agent or answers yet."""
+    if not len(cases):
+        raise InputError(f"{cases.name} has no cases.")
+    if (
+        options.max_cost is not None
+        and options.model is not None
+        and not is_priced(options.model, options.prices)
+    ):
+        raise OptionError(
+            f"max_cost cannot be kept, because {options.model!r} has no known price. "
+            "Pass price=(input, output) in dollars per million tokens."
+        )
+    return Job(
+        cases=cases,
+        panel=Panel(cases, scoring),
+        concurrency=int(options.concurrency),
+        timeout=options.timeout,
+        max_cost=options.max_cost,
+        model=options.model,
+        prices=options.prices,
+    )
+
+
+def new_experiment(job: Job, options: Options, source: Any) -> Experiment:
+    """Return the record of how a run is set up."""
+    suite, scoring = source if isinstance(source, TestSuite) else None, job.panel.scoring
+    return Experiment(
+        name=options.name or (suite.name if suite else "python-run"),
+        style=scoring.style,
+        live=job.agent is not None,
+        dataset_name=job.cases.name,
+        suite_version=suite.version if suite else None,
+        attempts=int(job.attempts),
+        planned_trials=int(job.planned),
+        model=options.model,
+        config=mask_value(jsonable(options.config or {})),
+        deciders=job.panel.deciders,
+        pass_on=scoring.deciders.named,
+        threshold=scoring.deciders.threshold,
+        extract=extract_name(options.extract),
+        prices=options.prices,
+        environment={
+            "agenteval_nb": __version__,
+            "python": platform.python_version(),
+            "system": platform.system(),
+        },
+        redacted=bool(options.redact),
+    )
+
+
+def extract_name(extract: Any) -> str | None:
+    """Return how an `extract=` argument is recorded."""
+    if callable(extract):
+        return f"{name_of(extract)}()"
+    return extract.pattern if isinstance(extract, re.Pattern) else extract

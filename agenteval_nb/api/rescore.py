@@ -1,0 +1,107 @@
+"""Scoring a finished run again, without calling its agent."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from typing import Any
+
+from ..model.errors import InputError
+from ..model.experiment import RunRecord
+from ..model.score import BUILTIN_EVALUATOR, Score
+from ..model.trial import UNANSWERED, Trial
+from ..results.results import Origin
+from ..scorers.forms import as_scorer
+from ..scorers.simple import exact_match
+from .options import ALL, Accepts
+from .plans import extract_name, new_experiment, new_job, scoring_of
+from .session import Session
+
+_TAKEN = (
+    "name",
+    "scorers",
+    "extract",
+    "pass_on",
+    "concurrency",
+    "timeout",
+    "max_cost",
+    "price",
+    "db",
+    "redact",
+    "progress",
+)
+_RESCORE = Accepts([name for name in ALL if name not in _TAKEN])
+
+
+def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Session:
+    """Plan a new run of an old one's answers. Its scores are kept, apart from those that are replaced."""
+    source, old = origin.unredacted or record, record.experiment
+    inherited = {"pass_on": old.pass_on, "price": old.prices or None, "redact": old.redacted}
+    options = _RESCORE.read({**inherited, "db": None if old.subset else origin.db, **given})
+    options.model = (
+        old.model if options.max_cost is None and not isinstance(options.price, tuple | list) else None
+    )
+    new_answers = "extract" in given
+    match = old.style != "eval" and (new_answers or any(scorer is exact_match for scorer in options.scorers))
+    replaced = {as_scorer(scorer).name for scorer in options.scorers} | ({"exact_match"} if match else set())
+    trials = [_reset(trial, replaced, new_answers) for trial in source.trials if trial.status != "cancelled"]
+    if not trials:
+        raise InputError(f"{old.name} has no finished trials to score again.")
+    scores = {id(score): score for trial in trials for score in trial.scores}.values()
+    kept = list(dict.fromkeys(name for score in scores for name in _names(score)))
+    redacted = old.redacted and origin.unredacted is None
+    scoring = scoring_of(
+        old.style, options, old.threshold, kept=kept, match=match, checks=False, redacted=redacted
+    )
+    job = new_job(source.cases, scoring, options)
+    job.answered = trials
+    job.blank_fails = old.style == "evaluate" and (
+        old.live or (options.pass_on is None and "exact_match" in kept)
+    )
+    fresh = new_experiment(job, options, None)
+    own = ("id", "created_at", "status", "pass_on", "prices", "environment")
+    experiment = dataclasses.replace(
+        old,
+        **{field: getattr(fresh, field) for field in own},
+        name=options.name or old.name,
+        deciders=list(dict.fromkeys([*fresh.deciders, *job.panel.requirements_of(trials)])),
+        extract=extract_name(options.extract) if new_answers else old.extract,
+        redacted=old.redacted or fresh.redacted,
+        rescored_from=old.id,
+        notes=[*old.notes, *_stale(scores, new_answers)],
+    )
+    session = Session(experiment, job, options)
+    session.labels = dict(record.labels)
+    return session
+
+
+def _names(score: Score) -> list[str]:
+    return (
+        [score.metric]
+        if score.evaluator == BUILTIN_EVALUATOR
+        else [score.evaluator or score.metric, score.metric]
+    )
+
+
+def _reset(old: Trial, replaced: set[str], new_answers: bool) -> Trial:
+    """Return a copy of a trial without the scores that are replaced, ready to be decided again."""
+    trial = copy.copy(old)
+    kept = [
+        s for s in old.scores if s.evaluator not in replaced and s.metric.partition(":")[0] not in replaced
+    ]
+    if len(kept) < len(old.scores):
+        trial.scores = tuple(kept)
+    if old.status not in UNANSWERED:
+        trial.status = "unscored"
+        if new_answers:
+            trial.answer = trial.output
+        if old.failure_type == "empty_output" or (new_answers and old.failure_type == "no_answer"):
+            trial.failure_type = trial.error = None
+    return trial
+
+
+def _stale(scores: Any, new_answers: bool) -> list[str]:
+    names = sorted({score.evaluator for score in scores} - {BUILTIN_EVALUATOR, ""}) if new_answers else []
+    return [
+        f"Scores from before extract changed: {', '.join(names)}. Pass a scorer again to renew it."
+    ] * bool(names)

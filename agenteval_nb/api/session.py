@@ -1,0 +1,204 @@
+"""One run from its start to its `Results`: the engine, the store and the progress display, connected."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import dataclasses
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..engine.job import Job
+from ..engine.ledger import Ledger
+from ..engine.watchdog import start_run
+from ..model.experiment import Experiment, Label, RunRecord
+from ..model.scope import CURRENT
+from ..model.trial import STATUSES, Trial
+from ..results.results import Origin, Results
+from ..views.progress import Progress, in_notebook, progress_display
+from .options import Options
+
+_REPAINT_SECONDS = 0.25
+_POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
+_CANCEL_SECONDS = 0.7
+
+
+class Session:
+    """A planned run. `run`, `arun` or `start` sets it going.
+
+    Attributes:
+        latest: The session of this process that started last, not counting runs inside trials.
+        ended: Resolves when the run has ended and is saved.
+    """
+
+    latest: ClassVar[Session | None] = None
+
+    def __init__(self, experiment: Experiment, job: Job, options: Options) -> None:
+        self.experiment, self.job, self.options = experiment, job, options
+        self.labels: dict[int, Label] = {}
+        self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self.ended.set_running_or_notify_cancel()
+        self._nested = CURRENT.get() is not None
+        self.display = progress_display(
+            False if self._nested and options.progress is None else options.progress
+        )
+        self._reported: list[Trial] = []
+        self._saver: Any = None
+        self._results: Results | None = None
+        self._paint_at = 0.0
+
+    def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        """Open the store, if there is one, and set the engine going."""
+        if self.job.agent is None and all(step.quick for step in self.job.panel.steps):
+            self.job.concurrency = 1  # nothing waits, so more threads would only take turns
+        self._began = time.perf_counter()
+        self._seconds: float | None = None
+        self.ledger = Ledger(self.job, self._reported.append, self._end)
+        if not self._nested:
+            Session.latest = self
+        start_run(self.ledger, loop)
+
+    def _end(self) -> None:
+        try:
+            self._seconds = time.perf_counter() - self._began
+            self.experiment = self._state(final=True)
+        finally:
+            self._reported.clear()
+            self.ended.set_result(None)
+
+    def _state(self, final: bool = False) -> Experiment:
+        """Return the experiment as it stands."""
+        ledger, planned = self.ledger, self.experiment
+        complete = final and ledger.complete and len(ledger.done) >= planned.planned_trials
+        return dataclasses.replace(
+            planned,
+            status="completed"
+            if complete
+            else "interrupted"
+            if final or ledger.cancelled.is_set()
+            else "running",
+            stop_reason=None if complete else ledger.stop_reason or planned.stop_reason,
+            duration_ms=(planned.duration_ms or 0.0) + (time.perf_counter() - self._began) * 1000,
+            notes=list(dict.fromkeys([*planned.notes, *ledger.notes.copy().values()])),
+        )
+
+    def results(self) -> Results:
+        """Return the results, or a snapshot of them if the run has not ended."""
+        if self._results is not None:
+            return self._results
+        ended = self.ended.done()
+        record = RunRecord(
+            self.experiment if ended else self._state(), self.job.cases, self.ledger.trials(), self.labels
+        )
+        results = results_of(record)
+        if ended:
+            self._results = results
+        return results
+
+    def progress(self) -> Progress:
+        """Return how far the run has got."""
+        ended, meter = self.ended.done(), self.ledger.meter
+        trials = self.ledger.done.copy().values()
+        counts = Counter([trial.status for trial in trials])
+        return Progress(
+            self.experiment.name,
+            self.experiment.status if ended else "running",
+            {
+                **{status: counts[status] for status in STATUSES},
+                "not_run": self.experiment.planned_trials - len(trials),
+            },
+            len(trials) - [trial.passed for trial in trials].count(None),
+            len(self.job.finished),
+            meter.spent if (meter.calls or meter.spent) and meter.unpriced is None else None,
+            self._seconds or time.perf_counter() - self._began,
+        )
+
+    def paint(self) -> None:
+        """Show progress: a few times a second, less often if counting is slow, and at the end."""
+        began = time.perf_counter()
+        if self.display is not None and (began >= self._paint_at or self.ended.done()):
+            with contextlib.suppress(OSError, ValueError):  # a closed stream must not end a paid run
+                self.display.show(self.progress())
+            self._paint_at = began + max(_REPAINT_SECONDS, min(1.0, 20 * (time.perf_counter() - began)))
+
+    def ticks(self, timeout: float | None = None) -> Iterator[None]:
+        """Block until the run ends or the time is up, yielding several times a second."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while not self.ended.done() and (deadline is None or time.monotonic() < deadline):
+            yield
+            left = _POLL_SECONDS if deadline is None else min(_POLL_SECONDS, deadline - time.monotonic())
+            concurrent.futures.wait([self.ended], max(0.0, left))
+
+    def cancel(self, reason: str) -> None:
+        """Give up on the trials in flight, and wait a moment for the run to end."""
+        self.ledger.cancel(reason)
+        concurrent.futures.wait([self.ended], _CANCEL_SECONDS)
+
+    def run(self) -> Results:
+        """Run to the end on the background loop."""
+        try:
+            self.start()
+            for _ in self.ticks():
+                self.paint()
+        except BaseException:
+            if hasattr(self, "ledger"):
+                self.cancel("stopped by an interrupt")
+                self.show_partial()
+            raise
+        self.paint()
+        return self.finish()
+
+    async def arun(self) -> Results:
+        """Run to the end on the caller's loop."""
+        self.start(asyncio.get_running_loop())
+        return await self.await_end(paint=True)
+
+    async def await_end(self, paint: bool) -> Results:
+        """Wait for the end without blocking the loop. Cancelling the wait cancels the run."""
+        ended = asyncio.wrap_future(self.ended)
+        try:
+            while True:
+                if paint:
+                    self.paint()
+                if ended.done():
+                    return self.finish()
+                await asyncio.wait([ended], timeout=_POLL_SECONDS)
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            self.ledger.cancel("stopped by an interrupt")
+            await asyncio.wait([ended], timeout=_CANCEL_SECONDS)
+            self.show_partial()
+            raise
+
+    def finish(self) -> Results:
+        """Return the results of a run that has ended, with the trials table ready."""
+        results = self.results()
+        results.to_arrow()
+        return results
+
+    def show_partial(self) -> None:
+        """Show what an interrupted run has, since the interrupt keeps it from being returned."""
+        if self._nested:
+            return
+        self.paint()
+        if in_notebook():
+            from IPython.display import display
+
+            display(self.results())
+        else:
+            print(f"{self.results()!r}\nlast_results() has the finished trials.", file=sys.stderr)
+
+
+def results_of(record: RunRecord, db: Path | None = None) -> Results:
+    """Return a run as `Results`. `db` is the database that holds it."""
+    return Results(record, Origin(_rescore, db))
+
+
+def _rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Results:
+    from .rescore import plan_rescore
+
+    return plan_rescore(record, origin, given).run()

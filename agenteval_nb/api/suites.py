@@ -1,0 +1,83 @@
+"""The ways in that take a suite, and the release gate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..model.errors import InputError
+from ..model.gate import GateConfig
+from ..results.results import Results
+from .options import FOR_AGENTS, Accepts
+from .plans import plan_live, plan_samples, suite_of
+from .session import Session
+
+if TYPE_CHECKING:
+    from ..results.gate import GateDecision
+    from ..scorers.evaluators import EvaluatorRegistry
+
+_OFFLINE = Accepts((*FOR_AGENTS, "columns"), {"concurrency": 8})
+_LIVE = Accepts(("columns",), {"attempts": 1, "concurrency": 1})
+
+
+@_OFFLINE
+def evaluate_suite(
+    suite: Any, samples: Any, registry: EvaluatorRegistry | None = None, **options: Any
+) -> Results:
+    """Score recorded samples against a suite. A case passes if it meets all of its requirements.
+
+    Args:
+        suite: A `TestSuite`, or the path of one.
+        samples: An `EvaluationSample` for each case, or the path of a file of them. A case without one fails.
+        registry: The evaluators that cases name. By default, `default_registry()`.
+        **options: As for `evaluate`, apart from those about calling an agent.
+    """
+    return plan_samples(suite, samples, _OFFLINE.read({"registry": registry, **options})).run()
+
+
+@_OFFLINE
+async def aevaluate_suite(
+    suite: Any,
+    samples: Any,
+    registry: EvaluatorRegistry | None = None,
+    max_concurrency: int = 8,
+    **options: Any,
+) -> Results:
+    """Like `evaluate_suite`, but async evaluators run on the caller's event loop."""
+    settings = _OFFLINE.read({"registry": registry, "concurrency": max_concurrency, **options})
+    return await plan_samples(suite, samples, settings).arun()
+
+
+def _plan(suite: Any, target: Any, workers: int, options: dict[str, Any]) -> Session:
+    settings = _LIVE.read({"concurrency": workers, **options})
+    return plan_live("suite", target, suite_of(suite), settings, own_timeout="timeout" in options)
+
+
+@_LIVE
+def run_live_suite(suite: Any, target: Any, *, max_workers: int = 1, **options: Any) -> Results:
+    """Call a target on each case of a suite, and score what it answers.
+
+    Args:
+        suite: A `TestSuite`, or the path of one.
+        target: A `PythonTarget` or an `HTTPTarget`, or any agent that `evaluate` takes.
+        max_workers: Calls at the same time.
+        **options: As for `evaluate`, such as `registry`, `trace_adapter` and `retry`. By default one attempt.
+    """
+    return _plan(suite, target, max_workers, options).run()
+
+
+@_LIVE
+async def arun_live_suite(suite: Any, target: Any, *, max_concurrency: int = 1, **options: Any) -> Results:
+    """Like `run_live_suite`, but async targets and evaluators run on the caller's event loop."""
+    return await _plan(suite, target, max_concurrency, options).arun()
+
+
+def evaluate_gate(report: Results, config: GateConfig | Mapping[str, Any] | None = None) -> GateDecision:
+    """Decide whether any `Results` meets a gate's limits. A partial run never does.
+
+    Without a `config`, every case must pass and every judge must have given a verdict.
+    """
+    if not isinstance(report, Results):
+        raise InputError(f"evaluate_gate takes the Results of a run, but got a {type(report).__name__}.")
+    # A suite's target states its own trace, so an empty one means that no tool was called.
+    return report._gate(GateConfig.model_validate(config or {}), report.experiment.style != "suite")

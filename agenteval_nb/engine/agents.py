@@ -1,0 +1,148 @@
+"""The forms that an agent may take, and how each is called."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..model.calls import is_async, name_of, parameters_of
+from ..model.caseset import CaseSet
+from ..model.errors import InputError
+from ..model.values import detach, digest, quote
+from ..tracing.steps import Tracer
+from .conversation import Messages, Simulator, aconverse, as_messages, converse, is_conversation
+from .flight import Flight
+
+_BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """An agent as the engine calls it.
+
+    Attributes:
+        call: Returns the output, a `Reply`, or an awaitable of either.
+        on_loop: Whether `call` is known to give a coroutine, so that it needs no thread.
+        function: The user's own object, for its name and source, or just a name.
+        close: Releases what the calls opened on the run's loop.
+    """
+
+    call: Callable[[Flight], Any]
+    on_loop: bool
+    function: Any
+    close: Callable[[], Awaitable[None]] | None = None
+
+
+def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> Agent:
+    """Work out how to call a function of the question, of `case` or of `messages`, or an object with `run`.
+
+    Raises:
+        InputError: If it cannot be called, or cannot hold a conversation that a case needs.
+    """
+    run = getattr(agent, "run", None)
+    if callable(run) and not isinstance(agent, type) and _takes_tracer(run, callable(agent)):
+        return Agent(lambda f: run(f.trial.case, f.trial.attempt, Tracer(f)), is_async(run), agent)
+    if not callable(agent) or isinstance(agent, type) and agent.__module__ != "builtins":  # noqa: RUF021
+        raise InputError(
+            f"An agent is a function, or an object with run(case, attempt, tracer), but got {quote(agent)}."
+        )
+    question, keywords = _parameters(agent)
+    on_loop = is_async(agent)
+    talking = [row for row in range(len(cases)) if is_conversation(cases, row)] if _has_talk(cases) else []
+    if talking and ("messages" in keywords or "case" not in keywords):
+        _check_conversations(agent, keywords, cases, talking, simulator)
+    if question and not keywords:
+        return Agent(functools.partial(_ask, agent), on_loop, agent)
+
+    def speak(flight: Flight, messages: Messages | None) -> Any:
+        asked = flight.trial.input if messages is None else messages[-1]["content"]
+        given = {"case": lambda: flight.trial.case, "messages": lambda: messages or as_messages(asked)}
+        return agent(*([detach(asked)] if question else []), **{name: given[name]() for name in keywords})
+
+    def call(flight: Flight) -> Any:
+        if "messages" in keywords and talking and is_conversation(cases, flight.trial.row):
+            return (aconverse if on_loop else converse)(flight, functools.partial(speak, flight), simulator)
+        return speak(flight, None)
+
+    return Agent(call, on_loop, agent)
+
+
+def _ask(agent: Callable[[Any], Any], flight: Flight) -> Any:
+    question = flight.trial.input
+    return agent(question if type(question) is str else detach(question))
+
+
+def _has_talk(cases: CaseSet) -> bool:
+    return "turns" in cases.columns or "simulated_user" in cases.columns
+
+
+def _takes_tracer(run: Callable[..., Any], also_callable: bool) -> bool:
+    try:
+        inspect.signature(run).bind("case", "attempt", "tracer")
+    except (TypeError, ValueError):
+        return False
+    return not also_callable or any(p.name in ("attempt", "tracer") for p in parameters_of(run))
+
+
+def _parameters(agent: Callable[..., Any]) -> tuple[bool, list[str]]:
+    """Return whether the agent takes the question first, and which of `case` and `messages` it names."""
+    parameters = parameters_of(agent)
+    keywords = [p.name for p in parameters if p.name in ("case", "messages") and p.kind not in _VARIADIC]
+    question = not keywords or (parameters[0].name not in keywords and parameters[0].kind in _BY_POSITION)
+    try:
+        if parameters or inspect.isfunction(agent):
+            inspect.signature(agent).bind(*["question"] * question, **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise InputError(
+            f"The agent {name_of(agent)} cannot be called with a question: {error}. "
+            "It takes the question as its one argument, or has a parameter named case or messages."
+        ) from None
+    return question, keywords
+
+
+def _check_conversations(
+    agent: Any, keywords: list[str], cases: CaseSet, rows: list[int], simulator: Simulator | None
+) -> None:
+    simulated = next((row for row in rows if cases.get("simulated_user", row)), None)
+    if simulated is not None and simulator is None:
+        raise InputError(
+            f"Case {cases.ids[simulated]} has a simulated_user. Pass user_simulator= to play it."
+        )
+    if "messages" not in keywords:
+        raise InputError(
+            f"Case {cases.ids[rows[0]]} is a conversation, so the agent {name_of(agent)} "
+            "needs a parameter named messages."
+        )
+
+
+def identity_of(function: Any) -> tuple[str, str | None]:
+    """Return an agent's name, and a digest of its own code that is the same in every process."""
+    if isinstance(function, str):
+        return function, None
+    bound = []
+    while isinstance(function, functools.partial):
+        bound += [*function.args, *sorted(function.keywords.items())]
+        function = function.func
+    own = inspect.unwrap(function)
+    name = getattr(own, "__qualname__", None) or type(own).__qualname__
+    if not hasattr(own, "__code__"):
+        own = inspect.unwrap(getattr(type(own), "run", None) or type(own).__call__)
+    code = getattr(own, "__code__", None)
+    plain = [_literal(bound), _literal(getattr(own, "__defaults__", None))]
+    return name, None if code is None else digest([_literal(code), *plain])
+
+
+def _literal(value: Any) -> Any:
+    """Compiled code stands for the source, which a function typed at a prompt does not keep."""
+    if isinstance(value, types.CodeType):
+        return [value.co_code.hex(), value.co_names, _literal(value.co_consts)]
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, tuple | list):
+        return [_literal(item) for item in value]
+    return repr(value) if isinstance(value, str | bytes | int | float | None) else type(value).__name__

@@ -1,0 +1,86 @@
+"""Cases that are conversations: with scripted user turns, or with a simulated user."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any
+
+from ..model.calls import call_async
+from ..model.caseset import CaseSet
+from ..model.errors import AgentFailure, error_line
+from ..model.scope import acting_as
+from ..model.values import detach, to_text
+from .flight import Flight
+
+Messages = list[dict[str, Any]]
+Speak = Callable[[Messages], Any]
+Simulator = Callable[[Any, Messages], Any]
+
+DEFAULT_MAX_TURNS = 5
+_AGENT, _USER = "agent", "user"
+
+
+def is_conversation(cases: CaseSet, row: int) -> bool:
+    """Whether the case at `row` has `turns` or a `simulated_user`."""
+    return bool(cases.get("turns", row) or cases.get("simulated_user", row))
+
+
+def as_messages(question: Any) -> Messages:
+    """Return an input as chat messages: itself if it is already a list of them."""
+    if isinstance(question, list) and question and all(isinstance(m, dict) and "role" in m for m in question):
+        return detach(question)
+    return [{"role": "user", "content": question if isinstance(question, str) else to_text(question)}]
+
+
+def _dialogue(flight: Flight) -> Generator[tuple[str, Messages], Any, Any]:
+    """Yield whose turn it is and the messages so far, take what they say, and return the last reply."""
+    cases, row = flight.trial.cases, flight.trial.row
+    script = list(cases.get("turns", row) or [flight.trial.input])
+    simulated = cases.get("simulated_user", row)
+    most = (cases.get("max_turns", row) or DEFAULT_MAX_TURNS) if simulated else len(script)
+    messages: Messages = []
+    flight.transcript, reply = messages, None
+    for turn in range(max(most, len(script))):
+        said = script[turn] if turn < len(script) else (yield _USER, detach(messages))
+        if flight.given_up or (turn >= len(script) and (said is None or not to_text(said).strip())):
+            break
+        messages += as_messages(said)
+        reply = yield _AGENT, detach(messages)
+        if flight.given_up:
+            break
+        messages.append({"role": "assistant", "content": "" if reply is None else to_text(reply)})
+    return reply
+
+
+async def _simulate(simulator: Simulator, flight: Flight, messages: Messages) -> Any:
+    with acting_as("simulator"):
+        try:
+            return await call_async(simulator, flight.trial.case, messages)
+        except Exception as error:
+            message = f"the simulated user failed: {error_line(error)}"
+            raise AgentFailure(message, failure_type="simulator_error") from error
+
+
+def converse(flight: Flight, speak: Speak, simulator: Any) -> Any:
+    """Hold a case's conversation with a sync agent, on the calling thread."""
+    dialogue, said = _dialogue(flight), None
+    while True:
+        try:
+            speaker, messages = dialogue.send(said)
+        except StopIteration as end:
+            return end.value
+        said = speak(messages) if speaker == _AGENT else _simulate(simulator, flight, messages)
+        if inspect.isawaitable(said):
+            said = flight.resolve(said)
+
+
+async def aconverse(flight: Flight, speak: Speak, simulator: Any) -> Any:
+    """Hold a case's conversation with an async agent."""
+    dialogue, said = _dialogue(flight), None
+    while True:
+        try:
+            speaker, messages = dialogue.send(said)
+        except StopIteration as end:
+            return end.value
+        said = await (speak(messages) if speaker == _AGENT else _simulate(simulator, flight, messages))

@@ -1,0 +1,113 @@
+"""A run's finished trials, its budget, and the reasons for which it stops."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+
+from ..model.trial import Trial
+from ..tracing.meter import Meter
+from .job import Job
+
+BLIND_TRIALS = 10
+_log = logging.getLogger("agenteval_nb")
+
+
+class Ledger:
+    """What a run has done so far. It is safe to read from any thread.
+
+    Args:
+        job: The run's work.
+        on_trial: Called, on a worker, with each trial as it finishes, and again if late spend is
+            added to it. It must return at once.
+        on_end: Called once, on the run's own thread, before `ended` is set.
+
+    Attributes:
+        guarded: Whether `admit` must be asked before each trial starts.
+        cancelled: Set when the trials in flight are to be given up too.
+        notes: What the user should know about the run, by topic.
+    """
+
+    def __init__(
+        self, job: Job, on_trial: Callable[[Trial], None], on_end: Callable[[], None] = lambda: None
+    ) -> None:
+        self.job = job
+        self.meter = Meter(job.model, job.prices)
+        self.meter.spent = job.spent
+        self.done = {trial.id: trial for trial in job.finished}
+        self.guarded = job.max_cost is not None
+        self.stop_reason: str | None = None
+        self.cancelled = threading.Event()
+        self.ended = threading.Event()
+        self.notes: dict[str, str] = {}
+        self._on_trial, self._on_end = on_trial, on_end
+        self._open = True
+        self._can_spend = job.agent is not None or not all(step.quick for step in job.panel.steps)
+
+    def report(self, trial: Trial) -> None:
+        """Take a finished trial."""
+        if self._open:
+            self.done[trial.id] = trial
+            self._on_trial(trial)
+
+    def amend(self, trial: Trial) -> None:
+        """Report a trial again, if it was reported before."""
+        if self.done.get(trial.id) is trial:
+            self.report(trial)
+
+    def admit(self) -> bool:
+        """Return whether another call may start, stopping the run if its budget says no."""
+        meter, budget = self.meter, self.job.max_cost
+        if self.stop_reason is None and budget is not None:
+            if meter.spent >= budget - 1e-12:
+                self.stop(f"the budget of ${budget:g} (max_cost) was spent")
+            elif meter.unpriced is not None:
+                self.stop(
+                    f"max_cost cannot be kept: a call to {meter.unpriced} had no price or no token counts"
+                )
+            elif (
+                self._can_spend
+                and not meter.calls
+                and len(self.done) - len(self.job.finished) >= BLIND_TRIALS
+            ):
+                self.stop(
+                    f"max_cost cannot be kept: {BLIND_TRIALS} trials finished without a traced model call "
+                    "(use llm_call, wrap_openai or wrap_anthropic)"
+                )
+        return self.stop_reason is None
+
+    def stop(self, reason: str) -> None:
+        """Start no more trials. Those in flight finish."""
+        self.stop_reason = self.stop_reason or reason
+        self.guarded = True
+
+    def cancel(self, reason: str) -> None:
+        """Start no more trials, and give up on those in flight."""
+        self.stop(reason)
+        self.cancelled.set()
+
+    def note(self, topic: str, text: str) -> None:
+        """Tell the user something, once for each topic."""
+        if self.notes.setdefault(topic, text) is text:
+            _log.warning(text)
+
+    def trials(self) -> list[Trial]:
+        """Return the trials so far, in the order of their ids."""
+        done = self.done.copy()
+        return [done[key] for key in sorted(done)]
+
+    @property
+    def complete(self) -> bool:
+        """Whether every planned trial has finished."""
+        if self.stop_reason is not None and any(t.status == "cancelled" for t in self.done.copy().values()):
+            return False
+        return len(self.done) == self.job.planned
+
+    def close(self) -> None:
+        """End the run. Whatever is reported later is ignored."""
+        self._open = False
+        try:
+            self._on_end()
+        finally:
+            self.ended.set()

@@ -1,0 +1,83 @@
+"""Writing what came of an agent's call onto its trial."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..model.errors import AgentFailure, error_report
+from ..model.suite import attach_trace, spans_of
+from ..model.trial import Trial
+from ..model.values import detach, jsonable
+from .flight import Flight, Reply
+
+
+class DeadlinePassed(TimeoutError):
+    """Stands for a call that the engine gave up on, as opposed to one that raised `TimeoutError`."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"no result within {seconds:g} s")
+
+
+DeadlinePassed.__name__ = "TimeoutError"
+
+
+def record_call(flight: Flight, seconds: float) -> None:
+    """Add a call's time, steps and conversation to its trial."""
+    trial = flight.trial
+    trial.latency_ms = seconds * 1000 + (trial.latency_ms or 0.0)
+    if flight.stalled:
+        trial.stalled_ms = flight.stalled * 1000 + (trial.stalled_ms or 0.0)
+    if flight.spans:
+        flight.hand_in_spans()
+    if flight.transcript is not None:
+        messages = jsonable(flight.transcript)
+        trial.transcript = (
+            [m for m in messages if isinstance(m, dict)] if isinstance(messages, list) else None
+        )
+
+
+def record_output(flight: Flight, output: Any) -> None:
+    """Give a trial its output, and the trace that came with it if it is a `Reply`."""
+    trial = flight.trial
+    if type(output) is Reply:
+        output, trace = output
+        measured = trial.latency_ms or 0.0
+        attach_trace(trial, trace)
+        trial.latency_ms = max(measured, trial.latency_ms or 0.0)
+        if not trial.tool_calls:
+            trial.spans += tuple(spans_of(trace, trial.retries))
+        if trial.reported_cost is not None and not any(span.kind == "llm" for span in trial.spans):
+            flight.runner.meter.add(trial.reported_cost)
+    trial.output = trial.answer = detach(output)
+
+
+def record_failure(trial: Trial, error: BaseException) -> None:
+    """Mark a trial as crashed or timed out. It is timed out only if each of its calls was."""
+    failed = [span for span in trial.spans if span.status == "error" and span.retry == trial.retries]
+    trial.error = error_report(error)
+    if isinstance(error, DeadlinePassed):
+        last = trial.spans[-1] if failed else None
+        cause = last.error_type if last is not None and last is failed[-1] else None
+        trial.failure_type = "timeout" if cause in (None, "CancelledError") else f"timeout_after_{cause}"
+        trial.status = "error" if trial.status == "error" else "timed_out"
+        return
+    trial.status = "error"
+    if isinstance(error, AgentFailure):
+        trial.failure_type = str(error.failure_type)
+    else:
+        trial.failure_type = (
+            f"{failed[-1].kind}_error" if failed and failed[-1].kind != "step" else "agent_error"
+        )
+
+
+def clear_failure(trial: Trial) -> None:
+    """Forget an earlier call's failure, now that a retry has answered."""
+    trial.status, trial.failure_type, trial.error = "unscored", None, None
+
+
+def record_cancelled(flight: Flight) -> None:
+    """Mark a trial as cancelled. One that was being scored keeps its answer, for a resume to score."""
+    trial = flight.trial
+    trial.status, trial.passed, trial.scores = "cancelled", None, ()
+    if trial.output is None:
+        trial.failure_type = trial.error = None

@@ -1,0 +1,68 @@
+"""Noticing that the event loop is blocked, and by which trial."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from ..model.scope import CURRENT
+from .flight import Flight
+
+NOTICEABLE = 0.05
+_PACKAGE = str(Path(__file__).parent.parent)
+_CALLBACK = asyncio.Handle._run.__code__
+
+
+class Holder(NamedTuple):
+    """The trial whose code is running on a loop, and the line of its coroutine, as far as they show."""
+
+    flight: Flight | None
+    place: str
+
+
+class Pulse:
+    """Measures, from another thread, how long a loop takes to answer."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, thread_id: int | None) -> None:
+        self.loop = loop
+        self._thread_id = thread_id
+        self._asked_at: float | None = None
+        self._counted_to = 0.0
+
+    def stall(self, now: float) -> float:
+        """Return the seconds of blockage that have not been returned before."""
+        asked_at = self._asked_at
+        if asked_at is None:
+            self._asked_at = now
+            with contextlib.suppress(RuntimeError):  # the caller's loop may have closed
+                self.loop.call_soon_threadsafe(self._answer)
+            return 0.0
+        if now - asked_at < NOTICEABLE:
+            return 0.0
+        since, self._counted_to = max(asked_at, self._counted_to), now
+        return now - since
+
+    def _answer(self) -> None:
+        self._thread_id = threading.get_ident()
+        self._asked_at = None
+
+    def holder(self) -> Holder:
+        """Look at the loop's stack. The callback at its foot carries the context of a trial."""
+        frame, place = sys._current_frames().get(self._thread_id or 0), ""
+        while frame is not None and frame.f_code is not _CALLBACK:
+            code = frame.f_code
+            if (
+                not place
+                and code.co_flags & inspect.CO_COROUTINE
+                and not code.co_filename.startswith(_PACKAGE)
+            ):
+                place = f"{code.co_name} ({Path(code.co_filename).name}, line {frame.f_lineno})"
+            frame = frame.f_back
+        context = getattr(frame and frame.f_locals.get("self"), "_context", None)
+        scope = None if context is None else context.get(CURRENT)
+        return Holder(scope if isinstance(scope, Flight) else None, place)

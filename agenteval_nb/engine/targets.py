@@ -1,0 +1,254 @@
+"""Live targets: a Python function or an HTTP endpoint that answers with an output and a trace."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import importlib.util
+import inspect
+import json
+import operator
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import Field, ValidationError, field_validator
+
+from ..model.calls import is_async, parameters_of
+from ..model.errors import AgentFailure, InputError, error_line
+from ..model.secrets import PLACEHOLDER, mask
+from ..model.suite import EvalTrace
+from ..model.validated import Validated, explain_invalid
+from ..model.values import detach, jsonable, quote
+from .agents import Agent
+from .flight import Flight, Reply
+
+TraceAdapter = Callable[[Any], Any]
+MAX_REPLY_BYTES = 32 * 2**20
+_CREDENTIAL = re.compile(r"(?i)auth|key|token|secret|cookie|password|signature")
+
+
+def import_object(path: str) -> Any:
+    """Return what `module:name` or `file.py:name` names. The name may be dotted."""
+    where, _, name = path.rpartition(":")
+    if not where or not name:
+        raise InputError(f"{path!r} is not of the form module:function or file.py:function.")
+    try:
+        module = _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+        return operator.attrgetter(name)(module)
+    except Exception as error:
+        raise InputError(f"{path} cannot be loaded: {error_line(error)}") from error
+
+
+def _import_file(path: Path) -> Any:
+    name = f"_agenteval_file_{path.stem}"
+    spec: Any = importlib.util.spec_from_file_location(name, path)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
+    """Read `{"output": ..., "trace": ...}`, or a bare text."""
+    if isinstance(payload, str):
+        return Reply(payload, EvalTrace())
+    if not isinstance(payload, Mapping) or "output" not in payload:
+        raise AgentFailure(f'the reply has no "output": {quote(payload)}', failure_type="bad_reply")
+    raw = payload.get("trace")
+    try:
+        trace = EvalTrace.model_validate({} if raw is None else adapter(raw) if adapter else raw)
+    except ValidationError as error:
+        message = f"the reply's trace cannot be read (trace_adapter= converts one): {explain_invalid(error)}"
+        raise AgentFailure(message, failure_type="bad_reply") from None
+    return Reply(payload["output"], trace)
+
+
+async def _awaited_reply(pending: Awaitable[Any], adapter: TraceAdapter | None) -> Reply:
+    return _reply(await pending, adapter)
+
+
+class PythonTarget(Validated):
+    """A function, sync or async, that is called as `function(case.input, case=case)`.
+
+    It returns text, or `{"output": text, "trace": {...}}`. The `case` parameter is optional.
+
+    Attributes:
+        callable_path: `module:function`, `file.py:function`, or the function itself.
+        timeout_seconds: For each call. None for no limit.
+    """
+
+    callable_path: str | Callable[..., Any]
+    timeout_seconds: float | None = Field(default=30.0, gt=0)
+
+    def __init__(self, callable_path: str | Callable[..., Any], **fields: Any) -> None:
+        super().__init__(**{"callable_path": callable_path, **fields})
+
+    def agent(self, adapter: TraceAdapter | None) -> Agent:
+        """Load the function, and return it as the engine calls it."""
+        path = self.callable_path
+        function = import_object(path) if isinstance(path, str) else path
+        if not callable(function):
+            raise InputError(f"{path} is not a function.")
+        takes_case = any(p.name == "case" or p.kind is p.VAR_KEYWORD for p in parameters_of(function))
+
+        def call(flight: Flight) -> Any:
+            trial = flight.trial
+            payload = function(detach(trial.input), **({"case": trial.case} if takes_case else {}))
+            return (
+                _awaited_reply(payload, adapter) if inspect.isawaitable(payload) else _reply(payload, adapter)
+            )
+
+        return Agent(call, is_async(function), function)
+
+
+class HTTPTarget(Validated):
+    """An endpoint that is sent `{"input": ..., "case_id": ...}` and replies `{"output": ..., "trace": ...}`.
+
+    Redirects are followed only within the same origin, and a reply may be up to 32 MiB.
+
+    Attributes:
+        headers: Sent with each request, and never shown or stored.
+        timeout_seconds: For the whole exchange, from connecting to the last byte. None for no limit.
+    """
+
+    url: str = Field(repr=False)
+    method: str = Field(default="POST", pattern=r"^[A-Za-z]+$")
+    headers: dict[str, str] = Field(default_factory=dict, repr=False, exclude=True)
+    timeout_seconds: float | None = Field(default=30.0, gt=0)
+
+    def __init__(self, url: str, **fields: Any) -> None:
+        super().__init__(**{"url": url, **fields})
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+            raise ValueError("must begin with http:// or https:// and name a host")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _one_line_each(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if re.search(r"[\r\n\0]", name + value):
+                raise ValueError(f"the header {name!r} has a line break in it")
+        return headers
+
+    @property
+    def address(self) -> str:
+        """The URL without its credentials and query, as it is shown and stored."""
+        parts = urlsplit(self.url)
+        return mask(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+
+    def __repr_args__(self) -> Any:
+        return [("url", self.address), *super().__repr_args__()]
+
+    def agent(self, adapter: TraceAdapter | None) -> Agent:
+        """Return the endpoint as the engine calls it, with connections that last for one run."""
+        client = _Client(self, adapter)
+        return Agent(client.call, True, f"{self.method.upper()} {self.address}", client.close)
+
+
+class HTTPStatusError(AgentFailure):
+    """A target answered with a status that is not a success."""
+
+    def __init__(self, status: int, detail: str, retry_after: str | None) -> None:
+        super().__init__(
+            f"HTTP {status} {detail}", failure_type="rate_limit" if status == 429 else "http_error"
+        )
+        self.status, self.retry_after = status, retry_after
+
+
+class _Client:
+    def __init__(self, target: HTTPTarget, adapter: TraceAdapter | None) -> None:
+        import aiohttp
+
+        self._aiohttp, self._target, self._adapter = aiohttp, target, adapter
+        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+        self._headers = {
+            "Content-Type": "application/json",
+            **{k.title(): v for k, v in target.headers.items()},
+        }
+        credentials = [value for name, value in target.headers.items() if _CREDENTIAL.search(name)]
+        self._in_errors, self._in_answers = _words(target.headers.values()), _words(credentials)
+
+    def _session(self) -> Any:
+        loop, aiohttp = asyncio.get_running_loop(), self._aiohttp
+        if loop not in self._sessions:
+            self._sessions[loop] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(total=None),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers=self._headers,
+            )
+        return self._sessions[loop]
+
+    async def close(self) -> None:
+        session = self._sessions.pop(asyncio.get_running_loop(), None)
+        if session is not None:
+            await session.close()
+
+    async def call(self, flight: Flight) -> Reply:
+        body = json.dumps({"input": jsonable(flight.trial.input), "case_id": flight.trial.case_id}).encode()
+        try:
+            text = await self._exchange(self._target.url, body)
+        except self._aiohttp.ClientError as error:
+            # The error's own text can hold the request's URL and headers.
+            cause = getattr(error, "message", None) or getattr(error, "os_error", None) or error
+            message = self._scrub(f"{type(error).__name__} from {self._target.address}: {cause}")
+            raise ConnectionError(message) from None
+        try:
+            payload = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            message = f"the reply is not JSON ({error}): {quote(self._scrub(text))}"
+            raise AgentFailure(message, failure_type="bad_reply") from None
+        echoed = [word for word in self._in_answers if word in text]
+        return _reply(_without(payload, echoed) if echoed else payload, self._adapter)
+
+    async def _exchange(self, url: Any, body: bytes, redirects: int = 5) -> str:
+        async with self._session().request(
+            self._target.method, url, data=body, allow_redirects=False
+        ) as reply:
+            content = bytearray()
+            async for chunk in reply.content.iter_any():
+                content += chunk
+                if len(content) > MAX_REPLY_BYTES:
+                    raise AgentFailure(
+                        f"the reply is over {MAX_REPLY_BYTES >> 20} MiB", failure_type="bad_reply"
+                    )
+        text = content.decode("utf-8-sig", "replace")
+        if reply.status < 300:
+            return text
+        detail = f"{reply.reason}: {quote(self._scrub(text), 300)}"
+        if "Location" in reply.headers and reply.status < 400:
+            moved = reply.url.join(type(reply.url)(reply.headers["Location"]))
+            if redirects and reply.status in (307, 308) and moved.origin() == reply.url.origin():
+                return await self._exchange(moved, body, redirects - 1)
+            detail = f"redirect to {moved.origin()}{moved.path} was not followed"
+        raise HTTPStatusError(reply.status, detail, reply.headers.get("Retry-After"))
+
+    def _scrub(self, text: str) -> str:
+        return _without(text, self._in_errors)
+
+
+def _words(values: Iterable[str]) -> list[str]:
+    """Return header values, and the tokens at their ends, longest first."""
+    words = {word for value in values for word in (value, value.rpartition(" ")[2]) if len(word) >= 6}
+    return sorted(words, key=len, reverse=True)
+
+
+def _without(value: Any, words: list[str]) -> Any:
+    """Return a JSON value without the header values that a server has echoed in it."""
+    if isinstance(value, dict):
+        return {key: _without(item, words) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(item, words) for item in value]
+    for word in words if isinstance(value, str) else ():
+        value = value.replace(word, PLACEHOLDER)
+    return value
+
+
+LiveTarget = PythonTarget | HTTPTarget

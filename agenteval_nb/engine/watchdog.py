@@ -1,0 +1,130 @@
+"""The one thread that keeps a run's deadlines, and ends the run."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from time import perf_counter
+
+from ..model.calls import submit
+from ..model.errors import error_line
+from .flight import AGENT, Flight
+from .lanes import TaskLanes, ThreadLanes
+from .ledger import Ledger
+from .runner import Runner, Ticket
+from .stalls import Pulse
+
+TICK = 0.02
+LOOP_GRACE = 5.0
+_WORTH_NAMING = 0.15
+
+
+def start_run(ledger: Ledger, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    """Start a ledger's job in this process, and return at once.
+
+    Args:
+        ledger: The job, and where its trials are reported.
+        loop: The loop of the calling thread, for async agents and scorers. By default, a background loop.
+    """
+    watchdog = _Watchdog(Runner(ledger, loop))
+    threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
+
+
+class _Watchdog:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._ledger = runner, runner.ledger
+        agent = runner.job.agent
+        self._on_tasks = agent is not None and agent.on_loop
+        self._lanes = TaskLanes(runner) if self._on_tasks else ThreadLanes(runner)
+        self._pulse = None if runner.loop is None else Pulse(runner.loop, threading.get_ident())
+        self._holder: Flight | None = None
+        self._held = self._orphaned = 0.0
+
+    def run(self) -> None:
+        try:
+            self._lanes.start()
+            while not self._lanes.drained.wait(TICK) and not self._ledger.cancelled.is_set():
+                self._mind_loop()
+                self._keep_deadlines()
+        except BaseException as error:
+            self._ledger.cancel(f"the engine failed with {error_line(error)}")
+        try:
+            if self._ledger.cancelled.is_set():
+                self._sweep()
+            self._lanes.close()
+            self._close_agent()
+        finally:
+            self._ledger.close()
+
+    def _keep_deadlines(self) -> None:
+        watched, now = self._runner.watched, perf_counter()
+        for ticket in watched.copy():
+            flight, began, limit = ticket
+            if now - began - flight.stalled > limit and watched.pop(ticket, False):
+                self._lanes.resume(self._runner.expire(ticket))
+
+    def _sweep(self) -> None:
+        """Cancel what is in flight. The second pass catches workers that were between two calls."""
+        for _ in range(2):
+            for ticket in self._runner.watched.copy():
+                if self._runner.watched.pop(ticket, False):
+                    self._runner.cancel(ticket)
+            self._lanes.drained.wait(TICK)
+
+    def _close_agent(self) -> None:
+        agent, loop = self._runner.job.agent, self._runner.loop
+        if agent is not None and agent.close is not None and loop is not None:
+            with contextlib.suppress(TimeoutError, RuntimeError):
+                submit(agent.close(), loop).result(0.3)
+
+    def _on_loop(self) -> list[Ticket]:
+        return [
+            ticket
+            for ticket in self._runner.watched.copy()
+            if ticket[0].awaited is not None or (self._on_tasks and ticket[0].step == AGENT)
+        ]
+
+    def _mind_loop(self) -> None:
+        """Extend the deadlines of the trials that a blocked loop holds up, and name the blocker."""
+        runner, now = self._runner, perf_counter()
+        if runner.background is not None and (self._pulse is None or self._pulse.loop is not runner.loop):
+            self._pulse = Pulse(runner.background.loop, runner.background.thread.ident)
+        stall = 0.0 if self._pulse is None else self._pulse.stall(now)
+        if self._pulse is None or not stall:
+            self._holder, self._orphaned = None, 0.0
+            return
+        holder, place = self._pulse.holder()
+        for flight, began, _ in self._on_loop():
+            if flight is not holder:
+                flight.stalled += min(stall, now - began)
+        self._held = stall + (self._held if holder is self._holder else 0.0)
+        self._holder = holder
+        if holder is not None and holder.runner is runner and self._held > _WORTH_NAMING:
+            self._ledger.note(
+                "stall",
+                f"Case {holder.trial.case_id} blocked the event loop in {place or 'async code'}, which "
+                "holds up every other trial. Make that function a plain `def`, or await its slow call.",
+            )
+        alive = holder is not None and any(ticket[0] is holder for ticket in holder.runner.watched.copy())
+        self._orphaned = 0.0 if alive else self._orphaned + TICK
+        if runner.background is not None and (self._orphaned > LOOP_GRACE or runner.background.retired):
+            self._leave_loop()
+
+    def _leave_loop(self) -> None:
+        """Abandon a loop that is blocked for good, and begin its trials again on a new one."""
+        runner = self._runner
+        assert runner.background is not None
+        runner.background.retire()
+        runner.loop, self._orphaned = None, 0.0
+        stranded = self._on_loop()
+        runner.event_loop()
+        for ticket in stranded:
+            if runner.watched.pop(ticket, False):
+                flight, trial = ticket[0], ticket[0].trial
+                runner.give_up(ticket)
+                successor = flight.successor(flight.step)
+                if flight.step == AGENT and trial.spans:
+                    successor.ready_at = perf_counter()  # a retry, so its steps are told from those cut off
+                self._lanes.resume(successor)
+        self._ledger.note("retired", "The event loop stayed blocked, so its trials began again on a new one.")

@@ -1,0 +1,271 @@
+"""`Results`: what every way in returns."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..analysis import breakdown
+from ..analysis.gates import findings
+from ..analysis.intervals import estimate
+from ..analysis.summary import Summary, summarise
+from ..model.experiment import Experiment, RunRecord
+from ..model.files import write_file
+from ..model.gate import GateConfig
+from ..model.score import Score
+from ..tables.tables import Tables
+from ..views import exports
+from ..views.document import Document
+from ..views.report import first_failures, notices, one_line, run_report
+from ..views.text import printable, render_text
+from .gate import GateDecision
+from .sequences import Cases, Trials
+from .shown import Shown
+from .subsets import Names, choose, subset
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where a `Results` came from.
+
+    Attributes:
+        rescore: The way in that scores a run again.
+        db: The database that holds the run, if one does.
+        unredacted: With `redact=True`, the run as it was, for rescoring in the process that made it.
+    """
+
+    rescore: Callable[[RunRecord, Origin, dict[str, Any]], Results]
+    db: Path | None = None
+    unredacted: RunRecord | None = None
+
+
+class Results(Shown):
+    """The outcome of a run. It displays as a report, and is true if the run is complete and all passed.
+
+    `EvalResult` and `EvaluationReport` are this class. Polars and DuckDB read it as the trials table.
+    """
+
+    def __init__(self, record: RunRecord, origin: Origin) -> None:
+        self._record, self._origin = record, origin
+        self._tables = Tables(record)
+
+    @property
+    def experiment(self) -> Experiment:
+        """How the run was set up, and how it ended."""
+        return self._record.experiment
+
+    @property
+    def id(self) -> str:
+        """The run's id, for `load` and `resume`."""
+        return self.experiment.id
+
+    experiment_id = id
+
+    @property
+    def name(self) -> str:
+        """The run's name."""
+        return self.experiment.name
+
+    @property
+    def status(self) -> str:
+        """`completed`, `running` or `interrupted`."""
+        return self.experiment.status
+
+    @property
+    def pass_rate(self) -> float | None:
+        """The mean over cases of the share of attempts that passed. None if nothing decides any case."""
+        rate = estimate(self._tables.case_passed)
+        return None if rate is None else rate.mean
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval of the pass rate, with the number of cases as n."""
+        rate = estimate(self._tables.case_passed)
+        return None if rate is None else (rate.low, rate.high)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of trials of each status, and of those `not_run`."""
+        return dict(self._tables.counts)
+
+    @property
+    def cost(self) -> float | None:
+        """The agent's cost in dollars, or None if unknown. `summary.spend` has judges and simulators."""
+        return self._tables.usage.total
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Everything that the report shows, as a JSON-ready dict whose keys also read as attributes."""
+        return summarise(self._tables)
+
+    @property
+    def trials(self) -> Trials:
+        """Every trial, in the order of case and attempt."""
+        return Trials(self._tables, np.arange(len(self)))
+
+    @property
+    def cases(self) -> Cases:
+        """The cases, each with its outcome."""
+        return Cases(self._tables)
+
+    @property
+    def scores(self) -> list[Score]:
+        """Every score of every trial."""
+        return [score for trial in self._record.trials for score in trial.scores]
+
+    def failures(self) -> Trials:
+        """Return the trials that failed, crashed, timed out, or whose deciding scorer broke."""
+        return Trials(self._tables, np.flatnonzero(self._tables.failed))
+
+    def score(self, name: str) -> float | None:
+        """Return one scorer's mean over cases, or None if it scored nothing."""
+        values = self._tables.scores.column(name)
+        mean = None if values is None else estimate(self._tables.case_means(values))
+        return None if mean is None else mean.mean
+
+    def metrics(self) -> pd.DataFrame:
+        """Return each scorer's `mean`, `ci_low`, `ci_high`, and trials `scored`, `errors` and `skipped`."""
+        return breakdown.metrics_frame(self._tables)
+
+    def breakdown(self, by: str | Sequence[str] = "tag") -> pd.DataFrame:
+        """Return cases, trials, pass rate, interval and each scorer's mean by `tag`, `tool` or any columns.
+
+        By `tool`, `within_case_delta` is how much more often an attempt that called the tool passed
+        than one at the same case that did not.
+        """
+        return breakdown.breakdown(self._tables, by).frame()
+
+    def reliability(self) -> pd.DataFrame:
+        """Return the chance that some (`pass_at_k`) and all (`pass_all_k`) of k attempts pass, by k."""
+        return breakdown.reliability(self._tables)
+
+    def where(self, mask: Any = None, *, tag: Names = None, status: Names = None) -> Results:
+        """Return the results of some of the trials, marked as a subset.
+
+        Args:
+            mask: One boolean for each trial, or a function that makes them from the trials frame.
+            tag: A tag, or several of which a case needs one.
+            status: A status, or several.
+        """
+        chosen, words = choose(self._tables, mask, tag, status)
+        whole = self._origin.unredacted
+        origin = dataclasses.replace(self._origin, unredacted=whole and subset(whole, chosen, words))
+        return Results(subset(self._record, chosen, words), origin)
+
+    def check(
+        self,
+        min_pass_rate: float | None = None,
+        min_scores: Mapping[str, float] | None = None,
+        max_cost: float | None = None,
+        max_failures: int | None = None,
+        **limits: Any,
+    ) -> Results:
+        """Return these results if they meet the limits. Without limits, all trials must have passed.
+
+        Args:
+            min_pass_rate: The lowest pass rate.
+            min_scores: The lowest mean of each named scorer.
+            max_cost: The most dollars that the agent may have cost.
+            max_failures: The most trials in `failures()`.
+            **limits: Any other field of `GateConfig`.
+
+        Raises:
+            AssertionError: Naming each limit missed and the first failures. A partial run always fails.
+        """
+        __tracebackhide__ = True
+        named = {"min_pass_rate": min_pass_rate, "min_scores": min_scores, "max_total_cost_usd": max_cost}
+        given = {
+            k: v
+            for k, v in (*named.items(), ("max_failures", max_failures), *limits.items())
+            if v not in (None, {})
+        }
+        asked = given or {"min_pass_rate": 1.0, "max_failures": 0}
+        config = GateConfig.model_validate(
+            {"min_pass_rate": None, "max_judge_unavailable_scores": None, **asked}
+        )
+        reasons = self._gate(config, needs_traces=True).reasons
+        if reasons:
+            failures = first_failures(self._tables)
+            listed = printable("\n- ".join([f"{self.name} fell short:", *reasons]))
+            raise AssertionError(listed + (f"\n\n{render_text([failures])}" if failures else ""))
+        return self
+
+    def _gate(self, config: GateConfig, needs_traces: bool) -> GateDecision:
+        return GateDecision(findings(self._tables, self.summary, config, needs_traces), self.summary)
+
+    def rescore(self, scorers: Iterable[Any] = (), **options: Any) -> Results:
+        """Return a new run with scores added, or replaced by name. The agent is not called.
+
+        Args:
+            scorers: In any form.
+            **options: `extract` and `pass_on` replace this run's. `db` is by default the database that
+                holds this run, which is kept. Also `name`, `concurrency`, `timeout`, `max_cost`,
+                `price`, `redact` and `progress`.
+        """
+        return self._origin.rescore(self._record, self._origin, {"scorers": scorers, **options})
+
+    def to_arrow(self, table: str = "trials") -> pa.Table:
+        """Return the table `trials`, `cases`, `scores` or `spans`."""
+        return self._tables.table(table)
+
+    def to_pandas(self, table: str = "trials") -> pd.DataFrame:
+        """Return the table `trials`, `cases`, `scores` or `spans` as a new DataFrame."""
+        return self._tables.frame(table)
+
+    def to_records(self, table: str = "trials") -> list[dict[str, Any]]:
+        """Return a table as one dict for each row."""
+        return self.to_arrow(table).to_pylist()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a file in the format that its extension names, and return its path.
+
+        `.json` holds the whole run, for `load`. `.html` is the report with the explorer, and `.ipynb`
+        a notebook of findings. `.csv` and `.parquet` are the trials, `.xml` is JUnit, and `.md` and
+        `.txt` are the report.
+        """
+        suffix = Path(path).suffix.lower()
+        if suffix == ".csv":
+            return write_file(path, exports.csv_bytes(self._tables))
+        if suffix == ".parquet":
+            return write_file(path, exports.parquet_bytes(self._tables))
+        return super().save(path)
+
+    def _suffixes(self) -> str:
+        return ".json, .html, .ipynb, .csv, .parquet, .xml, .md or .txt"
+
+    def _document(self) -> Document:
+        return run_report(self._tables)
+
+    def _formats(self) -> dict[str, Callable[[], str]]:
+        return {
+            **super()._formats(),
+            "json": lambda: json.dumps(self.summary, indent=2) + "\n",
+            "csv": lambda: exports.csv_bytes(self._tables).decode(),
+            "junit": lambda: exports.junit(self._tables),
+        }
+
+    def __len__(self) -> int:
+        return len(self._record.trials)
+
+    def __bool__(self) -> bool:
+        return self._tables.complete and not self._tables.failed.any() and self._tables.counts["passed"] > 0
+
+    def __repr__(self) -> str:
+        return printable("\n".join([f"<Results {one_line(self._tables)}>", *notices(self._tables)]))
+
+
+EvalResult = EvaluationReport = Results

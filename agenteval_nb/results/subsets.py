@@ -1,0 +1,63 @@
+"""Choosing some of a run's trials."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..analysis.groups import grouping
+from ..model.errors import InputError, suggestion
+from ..model.experiment import RunRecord
+from ..model.trial import STATUSES
+from ..tables.tables import Tables
+
+Names = str | Iterable[str] | None
+
+
+def choose(tables: Tables, mask: Any, tag: Names, status: Names) -> tuple[np.ndarray, str]:
+    """Return, for each trial, whether it meets every condition given; and those conditions in words."""
+    chosen, words = np.ones(len(tables.trials), bool), []
+    if mask is not None:
+        chosen &= _booleans(mask(tables.frame()) if callable(mask) else mask, len(chosen))
+        words.append("a filter")
+    if tag is not None:
+        groups = grouping(tables, "tag")
+        tags = _known("tag", tag, groups.labels)
+        chosen &= np.any([groups.trials_of(name, tables) for name in tags], axis=0)
+        words.append(f"tag {' or '.join(tags)}")
+    if status is not None:
+        statuses = _known("status", status, STATUSES)
+        chosen &= tables.has_status(*statuses)
+        words.append(f"status {' or '.join(statuses)}")
+    return chosen, ", ".join(words) or "all"
+
+
+def _known(kind: str, given: str | Iterable[str], known: Iterable[str]) -> list[str]:
+    names = [given] if isinstance(given, str) else list(given)
+    for name in names:
+        if name not in known:
+            raise InputError(f"The run has no {kind} {name!r}.{suggestion(name, known)}")
+    return names
+
+
+def _booleans(mask: Any, length: int) -> np.ndarray:
+    import pandas as pd
+
+    series = mask.sort_index() if isinstance(mask, pd.Series) else pd.Series(list(mask), dtype=object)
+    if len(series) != length or (length and pd.api.types.infer_dtype(series) not in ("boolean", "empty")):
+        raise InputError(
+            f"A mask needs one True or False for each of {length:,} trials, but has {len(series):,} values."
+        )
+    return series.astype("boolean").to_numpy(bool, na_value=False)
+
+
+def subset(record: RunRecord, chosen: np.ndarray, words: str) -> RunRecord:
+    """Return a run with only the chosen trials, marked as a subset."""
+    trials = [record.trials[at] for at in np.flatnonzero(chosen).tolist()]
+    earlier = f"{record.experiment.subset}; then " if record.experiment.subset else ""
+    said = f"{earlier}{words} ({len(trials):,} of {len(chosen):,} trials)"
+    experiment = dataclasses.replace(record.experiment, subset=said, planned_trials=len(trials))
+    return RunRecord(experiment, record.cases, trials, record.labels)

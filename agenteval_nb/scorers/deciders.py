@@ -1,0 +1,63 @@
+"""Which scores decide a trial, and the status that they give it."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ..model.score import Score
+from ..model.trial import UNANSWERED, Trial
+
+
+@dataclasses.dataclass(frozen=True)
+class Deciders:
+    """The scorers that decide, beside each case's requirements.
+
+    Attributes:
+        named: `pass_on`: each name's threshold, or None to go by the score's own verdict.
+        threshold: In `Eval`, the value that every score must reach.
+    """
+
+    named: dict[str, float | None] | None = None
+    threshold: float | None = None
+
+    @property
+    def by_reference(self) -> bool:
+        """Whether `exact_match` decides, as it does unless something takes its place."""
+        return self.named is None and self.threshold is None
+
+    def apply(self, score: Score, required: bool = False) -> Score:
+        """Return the score marked as deciding or not, and passed by the threshold that it faces."""
+        threshold = self.threshold
+        if self.named is None:
+            required = required or threshold is not None
+        else:
+            name = next((n for n in (score.name, score.metric, score.evaluator) if n in self.named), None)
+            if name is not None:
+                required = True
+                threshold = threshold if self.named[name] is None else self.named[name]
+        passed = score.passed if threshold is None else score.value >= threshold
+        passed = passed and not score.skipped and not score.stands_for and score.error is None
+        required = required and not score.skipped
+        if passed == score.passed and required == score.required:
+            return score
+        return dataclasses.replace(score, passed=passed, required=required)
+
+
+def decide(trial: Trial) -> None:
+    """Set a scored trial's `status` and `passed`."""
+    passed = None
+    status = "unscored"
+    for score in trial.scores:
+        if not score.required:
+            continue
+        if score.passed:
+            if passed is None:
+                passed, status = True, "passed"
+        elif status != "score_error":
+            passed, status = False, "failed" if score.error is None else "score_error"
+    if trial.failure_type is None:
+        trial.passed, trial.status = passed, status
+        return
+    trial.passed = None if passed is None else False
+    if trial.status not in UNANSWERED:
+        trial.status = "failed"

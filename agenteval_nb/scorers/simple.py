@@ -1,0 +1,111 @@
+"""Ready-made scorers of an output against a reference."""
+
+from __future__ import annotations
+
+import math
+import re
+import string
+from collections.abc import Callable
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from .matching import as_text, is_blank, same_answer
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+
+def _reference(expected: Any) -> Any:
+    if expected is None:
+        raise ValueError("this scorer needs an expected value, and the case has none")
+    return expected
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else "" if value is None else str(value)
+
+
+def _parts(expected: Any) -> list[str]:
+    parts = expected if isinstance(_reference(expected), list | tuple) else [expected]
+    return [_text(part) for part in parts]
+
+
+def equals(output: Any, expected: Any) -> bool:
+    """Whether the output is the expected text once both are trimmed. Letter case matters."""
+    return _text(output).strip() == str(_reference(expected)).strip()
+
+
+def contains(output: Any, expected: Any) -> bool:
+    """Whether the output contains the expected text, or every item of an expected list."""
+    text = _text(output)
+    return all(part in text for part in _parts(expected))
+
+
+def icontains(output: Any, expected: Any) -> bool:
+    """Like `contains`, but ignoring letter case."""
+    return contains(_text(output).casefold(), [part.casefold() for part in _parts(expected)])
+
+
+def levenshtein(output: Any, expected: Any) -> float:
+    """One minus the edit distance between the trimmed texts, as a share of the longer one."""
+    return Levenshtein.normalized_similarity(_text(output).strip(), str(_reference(expected)).strip())
+
+
+def matches(output: Any, expected: Any) -> bool:
+    """Whether the regular expression `expected` is found anywhere in the output."""
+    pattern = expected if isinstance(expected, re.Pattern) else str(_reference(expected))
+    return re.search(pattern, _text(output)) is not None
+
+
+def numeric_close(output: Any, expected: Any) -> bool:
+    """Whether the output is a number within 1% of the expected one."""
+    wanted = float(_reference(expected))
+    try:
+        return math.isclose(float(output), wanted, rel_tol=0.01, abs_tol=1e-9)
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def exact_match(output: Any, expected: Any) -> bool | None:
+    """Whether the output is the reference, or None if there is no reference.
+
+    Letter case, Unicode composition and a final full stop are ignored; accents are not. Plain numbers
+    are compared by exact value. For a text answer a list holds alternatives, and a dict is matched
+    field by field.
+
+    Example:
+        >>> exact_match("1,000.", 1000), exact_match("007", "7"), exact_match("OSLO", ["Oslo", "Christiania"])
+        (True, False, True)
+    """
+    return None if is_blank(expected) else same_answer(output, expected)
+
+
+def _squad_form(value: Any) -> list[str]:
+    return _ARTICLES.sub(" ", as_text(value).lower().translate(_PUNCTUATION)).split()
+
+
+def squad_match(output: Any, expected: Any) -> bool | None:
+    """Whether the output is one of the references, ignoring case, punctuation and a, an and the.
+
+    Example:
+        >>> squad_match("The Beatles!", ["beatles", "Wings"])
+        True
+    """
+    if is_blank(expected):
+        return None
+    answer = _squad_form(output)
+    return any(answer == _squad_form(option) for option in _parts(expected))
+
+
+# How each one explains a failure. They all return promptly, so they need no deadline either.
+SHORTFALLS: dict[Callable[..., Any], str] = {
+    equals: "expected {expected}, got {output}",
+    exact_match: "expected {expected}, got {output}",
+    squad_match: "expected {expected}, got {output}",
+    contains: "{output} does not contain {expected}",
+    icontains: "{output} does not contain {expected}",
+    levenshtein: "{output} differs from {expected}",
+    matches: "{output} does not match the pattern {expected}",
+    numeric_close: "{output} is not a number within 1% of {expected}",
+}

@@ -1,0 +1,151 @@
+"""A run as the arrays that tables and statistics are made from. Each is worked out once, when first read."""
+
+from __future__ import annotations
+
+import itertools
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.experiment import RunRecord
+from ..model.secrets import mask
+from ..model.trial import FAILURES, STATUSES
+from ..model.values import encodable
+from .columns import runs_from
+from .costs import Usage
+from .scores import ScoreArrays
+
+STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
+
+
+class Tags(NamedTuple):
+    """The cases' tags.
+
+    Attributes:
+        names: The distinct tags, sorted.
+        sets: The distinct lists of tags.
+        set_of_case: For each case, its place in `sets`.
+        case, tag: For each pair of a case and one of its tags, the case's row and the place in `names`.
+    """
+
+    names: list[str]
+    sets: list[list[str]]
+    set_of_case: np.ndarray
+    case: np.ndarray
+    tag: np.ndarray
+
+
+class Arrays:
+    """Arrays with one value for each trial, or for each case. NaN means missing."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self.record = record
+        self.experiment, self.cases, self.trials = record.experiment, record.cases, record.trials
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """For each trial, the row of its case."""
+        return np.array([trial.row for trial in self.trials], np.int64)
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """For each trial, its status's place in `STATUSES`."""
+        return np.frombuffer(bytes([STATUS_CODES[trial.status] for trial in self.trials]), np.uint8)
+
+    def has_status(self, *statuses: str) -> np.ndarray:
+        """Return, for each trial, whether it has one of the statuses."""
+        return np.array([status in statuses for status in STATUSES])[self.status]
+
+    @cached_property
+    def failed(self) -> np.ndarray:
+        """For each trial, whether it is among `failures()`."""
+        return self.has_status(*FAILURES)
+
+    @cached_property
+    def passed(self) -> np.ndarray:
+        """For each trial 1 or 0, or NaN if it is outside the pass rate."""
+        passed = np.where(self.has_status("passed"), 1.0, np.nan)
+        failed = np.flatnonzero(self.failed)
+        passed[failed[np.array([self.trials[at].passed is False for at in failed.tolist()], bool)]] = 0.0
+        return passed
+
+    @cached_property
+    def latency(self) -> np.ndarray:
+        """For each trial, its latency in milliseconds."""
+        return np.array([trial.latency_ms for trial in self.trials], float)
+
+    @cached_property
+    def finished_latency(self) -> np.ndarray:
+        """The same without cancelled trials, whose times were cut short."""
+        return np.where(self.has_status("cancelled"), np.nan, self.latency)
+
+    @cached_property
+    def usage(self) -> Usage:
+        """Costs, tokens and tool calls."""
+        return Usage(self.record)
+
+    @cached_property
+    def scores(self) -> ScoreArrays:
+        """The scores."""
+        return ScoreArrays(self.trials)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The number of trials of each status, and of those `not_run`."""
+        counts = dict(zip(STATUSES, np.bincount(self.status, minlength=len(STATUSES)).tolist()))
+        return {**counts, "not_run": max(0, self.experiment.planned_trials - len(self.trials))}
+
+    @property
+    def complete(self) -> bool:
+        """Whether every planned trial finished."""
+        return self.experiment.status == "completed"
+
+    def case_means(self, values: np.ndarray) -> np.ndarray:
+        """Average the trials' values within each case. A case without any is NaN."""
+        known = ~np.isnan(values)
+        rows, values = (self.rows, values) if known.all() else (self.rows[known], values[known])
+        with np.errstate(invalid="ignore"):
+            return np.bincount(rows, values, len(self.cases)) / np.bincount(rows, None, len(self.cases))
+
+    @cached_property
+    def case_passed(self) -> np.ndarray:
+        """For each case, the share of its attempts that passed."""
+        return self.case_means(self.passed)
+
+    @cached_property
+    def case_scores(self) -> dict[str, np.ndarray]:
+        """For each metric, each case's mean."""
+        return {name: self.case_means(values) for name, values in self.scores.columns.items()}
+
+    @cached_property
+    def case_trials(self) -> np.ndarray:
+        """For each case, how many of its trials finished."""
+        return np.bincount(self.rows[~self.has_status("cancelled")], minlength=len(self.cases))
+
+    @cached_property
+    def case_failed(self) -> np.ndarray:
+        """For each case, whether any of its trials is a failure."""
+        return np.bincount(self.rows[self.failed], minlength=len(self.cases)) > 0
+
+    @cached_property
+    def tags(self) -> Tags:
+        """The cases' tags."""
+        column = self.cases.columns.get("tags")
+        codes: dict[tuple[str, ...], int] = {}
+        if column is None:
+            codes[()], set_of_case = 0, np.zeros(len(self.cases), np.int64)
+        else:
+            set_of_case = np.array(
+                [codes.setdefault(tuple(tags or ()), len(codes)) for tags in column], np.int64
+            )
+        clean = {tag: mask(encodable(tag)) for tag in set(itertools.chain.from_iterable(codes))}
+        sets = [list(dict.fromkeys(clean[tag] for tag in tags)) for tags in codes]
+        names = sorted(set(clean.values()))
+        place = {name: at for at, name in enumerate(names)}
+        sizes = np.array([len(tags) for tags in sets], np.int64)
+        flat = np.array([place[tag] for tags in sets for tag in tags], np.int64)
+        repeats = sizes[set_of_case]
+        case = np.repeat(np.arange(len(set_of_case)), repeats)
+        tag = flat[runs_from((np.cumsum(sizes) - sizes)[set_of_case], repeats)]
+        return Tags(names, sets, set_of_case, case, tag)

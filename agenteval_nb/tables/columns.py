@@ -1,0 +1,88 @@
+"""Users' values as Arrow columns, with secrets masked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..model.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, mask, mask_value
+from ..model.values import jsonable, to_text
+
+TEXT = pa.large_string()
+MAX_METADATA_COLUMNS = 500
+_PLAIN = {bool, int, float, str, type(None)}
+
+
+def text_column(values: Sequence[Any]) -> pa.Array:
+    """Return values as text: JSON for what is not text, and null for None."""
+    try:
+        column = pa.array(values, TEXT, from_pandas=False)
+    except (pa.ArrowException, TypeError, UnicodeError):
+        column = pa.array([_text(value) for value in values], TEXT)
+    return masked(column)
+
+
+def _text(value: Any) -> str | None:
+    plain = jsonable(value)
+    return plain if plain is None or type(plain) is str else to_text(mask_value(plain))
+
+
+def masked(column: pa.Array) -> pa.Array:
+    """Return a text column with its secrets masked. Python only sees the rows that hold one."""
+    found = pc.match_substring_regex(column, SECRET_PATTERN)
+    if not found.true_count:
+        return column
+    found = found.fill_null(False)
+    return pc.replace_with_mask(column, found, pa.array(map(mask, column.filter(found).to_pylist()), TEXT))
+
+
+def number_column(values: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
+    """Return floats as a column of `kind`, with null for NaN."""
+    column = pa.array(values, mask=np.isnan(values))
+    return column if kind is None else column.cast(kind)
+
+
+def typed_column(values: Sequence[Any]) -> pa.Array:
+    """Return booleans, whole numbers or numbers as such, and anything else or any mixture as text."""
+    kinds = set(map(type, values))
+    if not kinds <= _PLAIN or float in kinds:
+        values = [jsonable(value) for value in values]
+        kinds = set(map(type, values))
+    kinds.discard(type(None))
+    if kinds == {bool} or (kinds and kinds <= {int, float}):
+        try:
+            return pa.array(values)
+        except (pa.ArrowInvalid, OverflowError):  # an integer too large to keep exactly
+            pass
+    return text_column(values)
+
+
+def metadata_columns(rows: Sequence[dict[str, Any] | None]) -> dict[str, pa.Array]:
+    """Return a typed column for each key of the rows' metadata."""
+    keys: dict[Any, Any] = {}
+    for row in rows:
+        if row and len(keys) < MAX_METADATA_COLUMNS:
+            keys.update(row)
+    columns = {}
+    for key in list(keys)[:MAX_METADATA_COLUMNS]:
+        values, name = [row.get(key) if row else None for row in rows], mask(to_text(key))
+        if SECRET_NAME.fullmatch(name):
+            values = [PLACEHOLDER if isinstance(value, str) else value for value in values]
+        columns[name] = typed_column(values)
+    return columns
+
+
+def codes_of(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct values as they appear. Return each value's code, and each code's first place."""
+    encoded = pc.dictionary_encode(pa.array(values))
+    codes = encoded.indices.to_numpy()
+    return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def runs_from(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return `lengths[0]` consecutive numbers from `starts[0]`, then the same for each other pair."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)

@@ -1,0 +1,88 @@
+"""What a run's trials cost. Unknown is NaN in arrays and None in totals, never 0."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..model.experiment import RunRecord
+from ..model.span import Span
+from ..model.trial import Trial, cost_of
+
+
+class Usage:
+    """Each trial's cost, tokens and tool calls, and the run's totals.
+
+    Attributes:
+        cost, input_tokens, output_tokens, tool_calls: One value for each trial, of the agent's own steps.
+        traced: The positions of the trials that have steps or a cost on record.
+        total: The agent's cost. None with an unpriced call, or with no model call and no cost on record.
+        unknown_because: Why `total` is None, if it is.
+        side: The cost of `judge` and `simulator`, for each of them that made a call.
+        replayed: The part of all those costs that was replayed from a cache, and so not spent again.
+    """
+
+    def __init__(self, record: RunRecord) -> None:
+        trials = record.trials
+        self.cost, self.input_tokens, self.output_tokens = np.full((3, len(trials)), np.nan)
+        self.tool_calls = np.zeros(len(trials), np.int64)
+        self.traced = [
+            at for at, trial in enumerate(trials) if trial.spans or trial.reported_cost is not None
+        ]
+        self._calls: list[Span] = []
+        self._unpriced: str | None = None
+        tool_calls = [self._read(at, trials[at]) for at in self.traced]
+        self.tool_calls[self.traced] = tool_calls
+        self.unknown_because = self._why_unknown(record)
+        self.total = None if self.unknown_because else math.fsum(self.cost[~np.isnan(self.cost)].tolist())
+        side = [
+            span for trial in trials if trial.side_spans for span in trial.side_spans if span.kind == "llm"
+        ]
+        roles = dict.fromkeys(span.role for span in side)
+        self.side = {role: cost_of(span for span in side if span.role == role) for role in roles}
+        self.replayed = math.fsum(span.cost_usd or 0.0 for span in (*self._calls, *side) if span.replayed)
+
+    def _read(self, at: int, trial: Trial) -> int:
+        kinds = [span.kind for span in trial.spans]
+        if "llm" in kinds:
+            calls = [span for span in trial.spans if span.kind == "llm"]
+            self._calls += calls
+            self.input_tokens[at] = _known_sum(span.input_tokens for span in calls)
+            self.output_tokens[at] = _known_sum(span.output_tokens for span in calls)
+            cost = trial.cost_usd
+            if cost is None:
+                self._unpriced = next(span.name for span in calls if span.cost_usd is None)
+            else:
+                self.cost[at] = cost
+        elif trial.reported_cost is not None:
+            self.cost[at] = trial.reported_cost
+        return kinds.count("tool")
+
+    def _why_unknown(self, record: RunRecord) -> str | None:
+        if self._unpriced is not None:
+            return f"a call to {self._unpriced} has no price or no token counts"
+        missing = int(np.isnan(self.cost).sum())
+        if missing == len(self.cost):
+            return "no model call was traced and no cost is on record"
+        # Where calls are traced as they happen, a trial without any spent nothing.
+        watched = record.experiment.live and all(
+            record.trials[at].reported_cost is None for at in self.traced
+        )
+        return (
+            f"{missing:,} of {len(self.cost):,} trials have no cost on record"
+            if missing and not watched
+            else None
+        )
+
+    @property
+    def spent(self) -> float | None:
+        """New spend by agent, judges and simulators together. None if any part is unknown."""
+        parts = [self.total, *self.side.values()]
+        return None if None in parts else max(0.0, math.fsum(part or 0.0 for part in parts) - self.replayed)
+
+
+def _known_sum(counts: Iterable[int | None]) -> float:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else np.nan

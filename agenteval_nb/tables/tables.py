@@ -1,0 +1,187 @@
+"""The four tables of a run. Each one's columns and types are declared here and nowhere else."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..model.errors import InputError, suggestion
+from ..model.trial import STATUSES
+from .arrays import Arrays
+from .columns import TEXT, metadata_columns, number_column, text_column, typed_column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLES = ("trials", "cases", "scores", "spans")
+_SCORE_TEXTS = ("name", "metric", "explanation", "error", "evaluator", "evaluator_type", "evaluator_version")
+_SPAN_TEXTS = ("kind", "name", "role", "status", "input", "output", "error_type", "error_message")
+_SPAN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
+
+
+class Tables(Arrays):
+    """A run as Arrow tables."""
+
+    def table(self, name: str) -> pa.Table:
+        """Return the table `trials`, `cases`, `scores` or `spans`."""
+        if name not in TABLES:
+            raise InputError(
+                f"There is no table {name!r}.{suggestion(name, TABLES)} Use {', '.join(TABLES)}."
+            )
+        return getattr(self, f"{name}_table")
+
+    @cached_property
+    def case_ids(self) -> pa.Array:
+        """For each case, its id: a number if all of them are, and otherwise text."""
+        return typed_column(self.cases.ids)
+
+    @cached_property
+    def trial_ids(self) -> np.ndarray:
+        """For each trial, its id."""
+        return np.array([trial.id for trial in self.trials], np.int64)
+
+    @cached_property
+    def case_metadata(self) -> dict[str, pa.Array]:
+        """For each key of the cases' metadata, a column with a value for each case."""
+        return metadata_columns(self.cases.columns.get("metadata", ()))
+
+    def _labels(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        category = self.cases.columns.get("category")
+        return {
+            "category": pa.nulls(len(rows), TEXT) if category is None else text_column(category).take(rows),
+            "tags": pa.array(self.tags.sets, pa.list_(pa.string())).take(self.tags.set_of_case[rows]),
+        }
+
+    def _sparse(self, field: str) -> pa.Array:
+        """Return a text that only failures have."""
+        at = np.flatnonzero(self.has_status("failed", "error", "timed_out", "cancelled"))
+        places = np.full(len(self.trials), -1)
+        places[at] = np.arange(len(at))
+        texts = text_column([getattr(self.trials[place], field) for place in at.tolist()])
+        return texts.take(pa.array(places, mask=places < 0))
+
+    @cached_property
+    def trials_table(self) -> pa.Table:
+        """One row for each trial."""
+        trials, rows, usage = self.trials, self.rows, self.usage
+        output = text_column([trial.output for trial in trials])
+        stalls = [trial.stalled_ms for trial in trials]
+        columns = {
+            "trial_id": pa.array(self.trial_ids),
+            "case_id": self.case_ids.take(rows),
+            "attempt": pa.array(np.array([trial.attempt for trial in trials], np.int64)),
+            "status": pa.array(STATUSES, TEXT).take(self.status),
+            "passed": number_column(self.passed, pa.bool_()),
+            "input": text_column([trial.input for trial in trials]),
+            "expected": text_column([trial.expected for trial in trials]),
+            "output": output,
+            "answer": text_column([trial.answer for trial in trials]) if self.experiment.extract else output,
+            **self._labels(rows),
+            "failure_type": self._sparse("failure_type"),
+            "error": self._sparse("error"),
+            "latency_ms": number_column(self.latency),
+            "stalled_ms": pa.array(stalls, pa.float64()),
+            "cost_usd": number_column(usage.cost),
+            "input_tokens": number_column(usage.input_tokens, pa.int64()),
+            "output_tokens": number_column(usage.output_tokens, pa.int64()),
+            "tool_calls": pa.array(usage.tool_calls),
+        }
+        _add(columns, "score", {name: number_column(values) for name, values in self.scores.columns.items()})
+        if not self.experiment.live and any(trial.own_metadata is not None for trial in trials):
+            _add(columns, "metadata", metadata_columns([trial.metadata for trial in trials]))
+        else:
+            _add(columns, "metadata", {key: column.take(rows) for key, column in self.case_metadata.items()})
+        return pa.table(columns)
+
+    @cached_property
+    def case_rows(self) -> np.ndarray:
+        """The rows of the cases that belong to this run, or to this subset of one."""
+        return np.unique(self.rows) if self.experiment.subset else np.arange(len(self.cases))
+
+    @cached_property
+    def cases_table(self) -> pa.Table:
+        """One row for each case. It has passed if all of its attempts did."""
+        cases, rows = self.cases, self.case_rows
+        passed = np.where(np.isnan(self.case_passed), np.nan, self.case_passed == 1)
+        columns = {
+            "case_id": self.case_ids.take(rows),
+            "input": text_column(cases.inputs).take(rows),
+            "expected": text_column(cases.expected).take(rows),
+            **self._labels(rows),
+            "trials": pa.array(self.case_trials[rows]),
+            "passed": number_column(passed[rows], pa.bool_()),
+            "pass_rate": number_column(self.case_passed[rows]),
+            "latency_ms": number_column(self.case_means(self.finished_latency)[rows]),
+            "cost_usd": number_column(self.case_means(self.usage.cost)[rows]),
+        }
+        _add(columns, "score", {name: number_column(means[rows]) for name, means in self.case_scores.items()})
+        _add(columns, "metadata", {key: column.take(rows) for key, column in self.case_metadata.items()})
+        return pa.table(columns)
+
+    @cached_property
+    def scores_table(self) -> pa.Table:
+        """One row for each score of each trial. The value of a skipped score is null."""
+        scores = self.scores.distinct
+        texts = {field: text_column([getattr(score, field) for score in scores]) for field in _SCORE_TEXTS}
+        columns = {
+            "name": texts.pop("name"),
+            "value": pa.array([None if score.skipped else score.value for score in scores], pa.float64()),
+            **{
+                field: pa.array([bool(getattr(score, field)) for score in scores], pa.bool_())
+                for field in ("passed", "required", "skipped")
+            },
+            **texts,
+            "metadata": text_column([score.metadata or None for score in scores]),
+        }
+        table = pa.table(columns).take(self.scores.which)
+        return table.add_column(0, "trial_id", pa.array(self.trial_ids[self.scores.owner]))
+
+    @cached_property
+    def spans_table(self) -> pa.Table:
+        """One row for each step, those of judges and simulated users included."""
+        sizes = np.array([len(trial.spans) + len(trial.side_spans) for trial in self.trials], np.int64)
+        spans = [span for trial in self.trials for span in trial.spans + trial.side_spans]
+
+        def column(field: str, kind: pa.DataType) -> pa.Array:
+            return pa.array([getattr(span, field) for span in spans], kind)
+
+        return pa.table(
+            {
+                "trial_id": pa.array(np.repeat(self.trial_ids, sizes)),
+                **{field: text_column([getattr(span, field) for span in spans]) for field in _SPAN_TEXTS},
+                **{field: column(field, pa.int64()) for field in _SPAN_COUNTS},
+                "cost_usd": column("cost_usd", pa.float64()),
+                "start": column("start", pa.int64()),
+                "end": column("end", pa.int64()),
+                "duration_ms": column("duration_ms", pa.float64()),
+                "retry": column("retry", pa.int64()),
+                "replayed": column("replayed", pa.bool_()),
+                "attributes": text_column([span.attributes or None for span in spans]),
+            }
+        )
+
+    def frame(self, name: str = "trials", positions: np.ndarray | None = None) -> pd.DataFrame:
+        """Return a table, or some of its rows, as a new DataFrame in which `tags` holds lists."""
+        import pandas as pd
+
+        table = self.table(name) if positions is None else self.table(name).take(positions)
+        types: dict[Any, Any] = {pa.bool_(): pd.BooleanDtype()} if name in ("trials", "cases") else {}
+        if "tags" not in table.column_names:
+            return table.to_pandas(types_mapper=types.get)
+        frame = table.drop_columns("tags").to_pandas(types_mapper=types.get)
+        rows = self.rows if name == "trials" else self.case_rows
+        lists = np.fromiter(map(list, self.tags.sets), object, len(self.tags.sets))
+        tags = lists[self.tags.set_of_case[rows if positions is None else rows[positions]]]
+        frame.insert(table.column_names.index("tags"), "tags", pd.Series(tags, dtype=object))
+        return frame
+
+
+def _add(columns: dict[str, pa.Array], prefix: str, more: dict[str, pa.Array]) -> None:
+    """Add columns under their own names, or prefixed where a name is taken."""
+    for name, column in more.items():
+        while name in columns:
+            name = f"{prefix}_{name}"
+        columns[name] = column

@@ -1,0 +1,122 @@
+"""Showing how far a run has got, in a notebook or a terminal."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from .document import Counts, Document, Paragraph
+from .html import render_html
+from .text import printable
+from .words import dollars, duration, percent, tally
+
+_SECONDS_BETWEEN_LOG_LINES = 5.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run's state at one moment.
+
+    Attributes:
+        counts: Trials by status, with those still to finish as `not_run`.
+        decided: The finished trials that count toward the pass rate.
+        resumed: The trials that were finished before this part of the run began.
+        spent: Dollars so far. None if no call was seen, or one is unpriced.
+    """
+
+    name: str
+    status: str
+    counts: dict[str, int]
+    decided: int
+    resumed: int
+    spent: float | None
+    seconds: float
+
+    def line(self) -> str:
+        """Return how many trials are done, the pass rate so far, spend, projected cost and time left."""
+        planned = sum(self.counts.values())
+        done = planned - self.counts["not_run"] - self.counts["cancelled"]
+        running = self.status == "running"
+        parts = [f"{done:,}/{planned:,} trials"]
+        if self.decided:
+            parts.append(f"{percent(self.counts['passed'] / self.decided)} passed{' so far' * running}")
+        if self.spent is not None:
+            projected = f", about {dollars(self.spent * planned / done)} in all" if running and done else ""
+            parts.append(f"{dollars(self.spent)} spent{projected}")
+        if not running:
+            parts.append(f"{self.status} in {duration(self.seconds * 1000)}")
+        elif done > self.resumed:
+            parts.append(
+                f"about {duration(self.seconds * 1000 * (planned - done) / (done - self.resumed))} left"
+            )
+        return " · ".join(parts)
+
+    def text(self) -> str:
+        """Return `line` with the run's name and the counts."""
+        finished = tally({**self.counts, "not_run": 0})
+        return printable(f"{self.name}: {self.line()}" + (f" ({finished})" if finished else ""))
+
+    def document(self) -> Document:
+        """Return `line`, over a bar of the counts while the run lasts."""
+        if self.status != "running":
+            return [Paragraph(self.text())]
+        return [Paragraph(f"{self.name}: {self.line()}"), Counts(self.counts)]
+
+
+def in_notebook() -> bool:
+    """Whether this is the process of a Jupyter kernel."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
+
+
+class NotebookProgress:
+    """One output that is updated in place, from any thread."""
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+        self._hidden = False
+
+    def show(self, progress: Progress) -> None:
+        """Paint a state."""
+        from IPython.display import display
+
+        bundle = {"text/html": render_html(progress.document()), "text/plain": progress.text()}
+        if self._handle is None:
+            self._handle = display(bundle, raw=True, display_id=True)
+        elif not self._hidden:
+            self._handle.update(bundle, raw=True)
+
+    def hide(self) -> None:
+        """Empty the output, because something else now shows the run."""
+        self._hidden = True
+        if self._handle is not None:
+            self._handle.update({"text/plain": ""}, raw=True)
+
+
+class TerminalProgress:
+    """A line on stderr: rewritten in place on a terminal, and otherwise logged now and then."""
+
+    def __init__(self) -> None:
+        self._logged_at = time.monotonic()
+
+    def show(self, progress: Progress) -> None:
+        """Paint a state."""
+        running = progress.status == "running"
+        if sys.stderr.isatty():
+            text = progress.text()[: shutil.get_terminal_size().columns - 1] if running else progress.text()
+            print(f"\r{text}\x1b[K", end="" if running else "\n", file=sys.stderr, flush=True)
+        elif not running or time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES:
+            self._logged_at = time.monotonic()
+            print(progress.text(), file=sys.stderr, flush=True)
+
+
+def progress_display(wanted: bool | None) -> NotebookProgress | TerminalProgress | None:
+    """Return where to show progress. None asks for it only where someone is watching."""
+    if wanted is False:
+        return None
+    if in_notebook():
+        return NotebookProgress()
+    return TerminalProgress() if wanted or (sys.stderr is not None and sys.stderr.isatty()) else None

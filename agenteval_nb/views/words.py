@@ -1,0 +1,98 @@
+"""Numbers and values in words. Rounding never makes a rate look perfect, or a cost look like nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..model.secrets import mask
+from ..model.values import encodable, to_text
+
+STATUS_WORDS = {
+    "passed": "passed",
+    "failed": "failed",
+    "error": "errored",
+    "timed_out": "timed out",
+    "score_error": "scorer broke",
+    "unscored": "unscored",
+    "cancelled": "cancelled",
+    "not_run": "not run",
+}
+
+
+def percent(rate: float | None) -> str:
+    """Return `78%`, with a decimal where that would otherwise read as 0% or 100%."""
+    if rate is None or rate != rate:
+        return "–"
+    if 0 < rate < 0.005 or 0.995 <= rate < 1:
+        return "<0.1%" if rate < 0.001 else ">99.9%" if rate > 0.999 else f"{rate:.1%}"
+    return f"{rate:.0%}"
+
+
+def percent_range(low: float, high: float) -> str:
+    """Return `69-85%`, with a decimal if the ends are close."""
+    if low != low:
+        return "–"
+    digits = 1 if high - low < 0.02 else 0
+    return f"{low * 100:.{digits}f}-{high * 100:.{digits}f}%"
+
+
+def points(delta: float) -> str:
+    """Return a difference of rates in signed percentage points, such as `+8` or `-0.4`."""
+    if delta != delta:
+        return "–"
+    return (
+        "0"
+        if abs(delta) < 1e-12
+        else f"{delta * 100:+.{0 if abs(delta) >= 0.01 else 1 if abs(delta) >= 0.001 else 2}f}"
+    )
+
+
+def decimal(value: float | None) -> str:
+    """Return a score with two decimals, or three where two would read as 0 or 1."""
+    if value is None or value != value:
+        return "–"
+    return (
+        f"{min(max(value, 0.001), 0.999):.3f}" if 0 < value < 0.005 or 0.995 <= value < 1 else f"{value:.2f}"
+    )
+
+
+def dollars(amount: float | None) -> str:
+    """Return an amount of money, or `unknown`."""
+    if amount is None or amount != amount:
+        return "unknown"
+    if amount == 0 or amount >= 0.1:
+        return f"${amount:,.2f}"
+    return f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}" if amount >= 1e-6 else "<$0.000001"
+
+
+def duration(ms: float | None) -> str:
+    """Return a time in the unit that suits it, or `unknown`."""
+    if ms is None or ms != ms:
+        return "unknown"
+    if ms < 999.5:
+        return f"{ms:.0f} ms" if ms >= 10 else f"{ms:.1f} ms" if ms >= 0.1 else "<0.1 ms"
+    if ms < 60_000:
+        return f"{ms / 1000:.1f} s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def count(number: int, noun: str) -> str:
+    """Return `1 case` or `1,319 cases`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: dict[str, int]) -> str:
+    """Return `6 passed, 4 errored` for the statuses that occur."""
+    return ", ".join(f"{number:,} {STATUS_WORDS[status]}" for status, number in counts.items() if number)
+
+
+def excerpt(value: Any, limit: int = 400) -> str:
+    """Return a user's value as masked text, keeping its beginning and its end if it is long."""
+    if value is None:
+        return "(none)"
+    text = value if isinstance(value, str) else to_text(value)
+    if len(text) > limit:
+        head, tail = mask(text[: limit + 200]), mask(text[-limit - 200 :])
+        text = f"{head[: limit * 3 // 5]} … {tail[-(limit * 2 // 5 - 3) :]}"
+    return mask(encodable(text)) if text.strip() else "(empty)"
