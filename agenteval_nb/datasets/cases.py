@@ -70,9 +70,10 @@ def _cases_of(layout: Layout) -> CaseSet:
             f"there is no input column (input, question or prompt). {layout.listing()} "
             "Name the one to use, as in columns={'input': ...}."
         )
-    if type(None) in set(map(type, inputs)):
+    if missing := [value for value in inputs if value is None]:
         row = next(row for row, value in enumerate(inputs) if value is None)
-        raise table.error("the case has no input.", row, column and column.header)
+        more = f" Nor have {len(missing) - 1:,} more." if missing[1:] else ""
+        raise table.error(f"the case has no input.{more}", row, column and column.header)
     if ids is None:
         return CaseSet(inputs, expected, None, options, table.name)
     if has_attempts and None not in ids:

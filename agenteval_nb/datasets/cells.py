@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..model.case import Case
-from ..model.values import quote
+from ..model.values import MAX_NESTING, quote
 from .layout import Column
 from .numerals import is_number, read_optional_numbers
 from .table import Table
@@ -23,7 +23,7 @@ from .table import Table
 _NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", "max_cost_usd": "$"}
 _DICTS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
 _PHRASE_LISTS = ("expected_contains", "must_not_contain")
-_WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
+_WHOLE_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
 _MAX_LITERAL = 1_000_000
 
 
@@ -45,11 +45,11 @@ def decode(text: str) -> Any:
 
 def convert(table: Table, column: Column, function: Callable[[Any], Any]) -> list[Any]:
     """Apply `function` to each value that is there, and name the cell if it raises ValueError."""
-    seen: dict[str, Any] = {}
+    seen: dict[str | bool, Any] = {}
     results: list[Any] = []
     try:
         for value in column.values:
-            if type(value) is str:
+            if type(value) is str or type(value) is bool:
                 if value not in seen:
                     seen[value] = function(value)
                 results.append(seen[value])
@@ -106,12 +106,14 @@ def _dict(value: Any) -> Any:
     return value
 
 
-def unpadded(value: Any) -> Any:
+def unpadded(value: Any, depth: int = MAX_NESTING) -> Any:
     """Drop the nulls that a typed column adds for the keys of other rows, and turn arrays into lists."""
+    if type(value) is str or not depth:
+        return value
     if isinstance(value, dict):
-        return {key: unpadded(item) for key, item in value.items() if item is not None}
+        return {key: unpadded(item, depth - 1) for key, item in value.items() if item is not None}
     value = value.tolist() if hasattr(value, "tolist") else value
-    return [unpadded(item) for item in value] if isinstance(value, list) else value
+    return [unpadded(item, depth - 1) for item in value] if isinstance(value, list) else value
 
 
 def _prepared(table: Table, field: str, column: Column) -> list[Any]:
@@ -162,6 +164,6 @@ def id_values(table: Table, column: Column) -> list[Any]:
     if set(map(type, column.values)) == {int}:
         return column.values
     ids = convert(table, column, _id)
-    if table.origin == "grid" and all(id is None or _WHOLE_NUMBER.fullmatch(str(id)) for id in ids):
-        return [None if id is None else int(id) for id in ids]
+    if table.origin == "grid" and all(id is None or _WHOLE_NUMBER.fullmatch(id) for id in ids):
+        return [id and int(id.partition(".")[0]) for id in ids]
     return ids

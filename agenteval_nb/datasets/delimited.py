@@ -24,7 +24,7 @@ class _BadQuotes(InputError):
 def read_delimited(path: PathLike, usual: str, landmarks: Landmarks) -> Table:
     """Read a file whose cells are most likely separated by `usual`."""
     name, text = str(path), read_text(path)
-    if "\0" in text[:100]:
+    if "\0" in text[:4]:
         raise InputError(f"{name}, line 1: this is not UTF-8 text. Save the file as UTF-8.")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     separators = usual + _SEPARATORS.replace(usual, "")

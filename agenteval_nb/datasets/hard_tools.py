@@ -50,7 +50,7 @@ _UNITS = {
     "lb": ("mass", 0.45359237),
 }
 _PER_DOLLAR = {"USD": 1.0, "EUR": 0.9, "GBP": 0.8, "JPY": 150.0}
-_PRODUCTS = {
+_PRODUCTS: dict[str, dict[str, float]] = {
     "lamp": {"price_usd": 45, "weight_kg": 2},
     "kettle": {"price_usd": 32, "weight_kg": 1.5},
     "desk": {"price_usd": 240, "weight_kg": 28},

@@ -99,10 +99,11 @@ class Layout:
 
     def fill(self, field: str, column: Column, header: str) -> bool:
         """Fold `header` into a column, if they are two spellings that no row uses together."""
-        if self.table.origin not in ("rows", "yaml"):
-            return False
-        others = self._typed(field, self.table.columns[header])
-        if any(one is not None and other is not None for one, other in zip(column.values, others)):
+        rows, others = self.table.rows, self._typed(field, self.table.columns[header])
+        if not rows or any(
+            header in row and (column.header in row or value is not None)
+            for row, value in zip(rows, column.values)
+        ):
             return False
         column.values[:] = [other if one is None else one for one, other in zip(column.values, others)]
         del self.free[header]
@@ -128,7 +129,7 @@ class Layout:
                 raise self.table.error(
                     f"{quote(header)} is not a field of a case. Did you mean {field!r}? "
                     f"To keep it as metadata, pass columns={{'metadata': [{header!r}]}}.",
-                    first if self.table.origin in ("rows", "yaml") else None,
+                    first if self.table.rows else None,
                 )
         return {header: self._typed("", self.table.columns[header]) for header in self.free}
 

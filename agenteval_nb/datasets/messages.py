@@ -9,6 +9,7 @@ from typing import Any
 from ..model.span import Span
 from ..model.values import quote, to_text
 from .cells import decode
+from .table import without_nan
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
@@ -129,9 +130,9 @@ def _listed(value: Any, what: str) -> list[Any] | tuple[Any, ...]:
 
 
 def _fields(value: Any) -> Mapping[str, Any]:
-    """Return a dict as it is, and an SDK's object as a dict."""
+    """Return a mapping or an SDK's object as a dict, with None for the NaN that a frame leaves."""
     if type(value) is dict or isinstance(value, Mapping):
-        return value
+        return dict(zip(value, without_nan(list(value.values()))))
     if hasattr(value, "model_dump"):
         return dict(value.model_dump())
     raise ValueError(f"expected an object with named fields, but found {quote(value, 60)}.")

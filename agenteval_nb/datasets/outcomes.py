@@ -18,6 +18,7 @@ _VERDICTS = {
     **dict.fromkeys(("yes", "y", "true", "pass", "passed"), 1.0),
     **dict.fromkeys(("no", "n", "false", "fail", "failed"), 0.0),
 }
+_UNBOUNDED = 1e300
 _NO_ERROR = UNKNOWN | {"false", "no", "0"}
 _FAILURE_TYPES = {"error": "agent_error", "timed_out": "timeout", "cancelled": None}
 
@@ -44,7 +45,7 @@ def take_attempts(layout: Layout) -> list[int] | None:
 def _amount(value: Any) -> float | None:
     if not is_number(value) or value < 0:
         raise ValueError(f"expected a number that is not negative, but found {quote(value, 60)}.")
-    return float(value) if value < 1e300 else None
+    return float(value) if value < _UNBOUNDED else None
 
 
 def take_amounts(layout: Layout, field: str, unit: str) -> list[float | None] | None:
@@ -53,6 +54,8 @@ def take_amounts(layout: Layout, field: str, unit: str) -> list[float | None] | 
     if column is None:
         return None
     values = read_optional_numbers(layout.table, column, unit)
+    if set(map(type, values)) == {float} and min(values) >= 0 and max(values) < _UNBOUNDED:
+        return values
     return convert(layout.table, Column(column.header, values), _amount)
 
 
@@ -102,7 +105,7 @@ def _score_value(value: Any) -> float | None:
         word = value.strip().lower()
         if not word or word in _VERDICTS:
             return _VERDICTS.get(word)
-    elif (isinstance(value, bool) or is_number(value)) and value == value and 0 <= value <= 1:
+    elif (isinstance(value, bool) or is_number(value)) and 0 <= value <= 1:
         return float(value)
     raise ValueError(
         f"a score is yes/no, true/false, pass/fail or a number from 0 to 1, but this is {quote(value, 60)}."

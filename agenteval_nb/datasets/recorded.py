@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,7 @@ from ..model.caseset import CaseSet
 from ..model.errors import InputError, OptionError
 from ..model.trial import Trial
 from ..model.values import jsonable, quote
-from .cells import convert
+from .cells import convert, unpadded
 from .fields import (
     distinct_ids,
     first_repeat,
@@ -24,7 +26,7 @@ from .fields import (
     with_last_turns,
 )
 from .headers import RECORDED_HEADERS, Landmarks
-from .layout import Columns, Layout, check_columns, named_headers
+from .layout import Column, Columns, Layout, check_columns, named_headers
 from .messages import Conversation
 from .outcomes import Failure, take_amounts, take_attempts, take_failures, take_scores
 from .sources import open_source
@@ -74,10 +76,23 @@ def load_recorded(
     ours = is_trial_table(table)
     numbered = restore_trial_table(table, named, outcomes=True)
     rows = _read(Layout(table, chosen, scored), scored, ours)
-    cases, trials, order = _one_each(rows) if rows.attempts is None else _grouped(rows, rows.attempts)
+    with _collection_paused():
+        cases, trials, order = _one_each(rows) if rows.attempts is None else _grouped(rows, rows.attempts)
     cases.has_ids &= not numbered
     _record_outcomes(rows, trials, order)
     return cases, trials
+
+
+@contextlib.contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Keep the cycle collector from scanning the growing list of trials over and over."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _score_names(score_columns: Any) -> list[str]:
@@ -117,6 +132,8 @@ def _take_conversations(layout: Layout) -> list[Any] | None:
     column = layout.take("messages", ("messages",))
     if column is None:
         return None
+    if layout.table.origin == "frame":
+        column = Column(column.header, [unpadded(cell) for cell in column.values])
     return convert(layout.table, column, lambda cell: None if same(cell, "") else Conversation(cell))
 
 
@@ -130,7 +147,7 @@ def _take_outputs(layout: Layout, has_messages: bool, has_scores: bool) -> list[
     has_reference = "expected_output" in layout.chosen or layout.candidates(
         *RECORDED_HEADERS["expected_output"]
     )
-    spare = ("answer",) if has_reference or (has_scores and not has_messages) else ()
+    spare = ("answer",) if has_reference else ()
     column = layout.take("output", RECORDED_HEADERS["output"], spare)
     if column is None and not has_messages and not has_scores:
         raise layout.table.error(

@@ -24,8 +24,7 @@ from .frames import is_frame, read_frame, read_parquet
 from .headers import Landmarks
 from .json_text import is_json_lines, parse_json, parse_json_lines
 from .scalars import settle
-from .table import Table, table_of_columns, table_of_rows
-from .workbooks import read_workbook
+from .table import Table, table_of_columns, table_of_dicts, table_of_rows
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
 
@@ -63,8 +62,8 @@ def _open_rows(rows: list[Any]) -> Table | CaseSet:
     table = Table("inline", {}, len(rows))
     check_size(table.label, len(rows))
     kinds = set(map(type, rows))
-    if kinds == {dict} or not kinds:
-        return table_of_rows(table, rows)
+    if kinds <= {dict}:
+        return table_of_dicts(table, rows)
     if all(issubclass(kind, Trial) for kind in kinds):
         return _cases_of_trials(rows)
     if all(issubclass(kind, Case) for kind in kinds):
@@ -114,6 +113,8 @@ def _open_file(path: PathLike, landmarks: Landmarks) -> Table | CaseSet:
     if suffix in (".csv", ".tsv"):
         return read_delimited(path, "," if suffix == ".csv" else "\t", landmarks)
     if suffix == ".xlsx":
+        from .workbooks import read_workbook
+
         return read_workbook(path, landmarks)
     if suffix == ".parquet":
         return read_parquet(path)

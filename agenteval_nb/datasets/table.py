@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
 from typing import Any, Literal
 
@@ -26,6 +29,7 @@ class Table:
         unit: What the source calls a row.
         numbers: Each row's number in the source, unless it is the position from 1.
         separator: What stood between the cells of a text file.
+        rows: The mappings that the columns were made from, if there were any.
     """
 
     name: str
@@ -35,6 +39,7 @@ class Table:
     unit: str = "row"
     numbers: Sequence[int] | None = None
     separator: str = ""
+    rows: Sequence[Mapping[Any, Any]] = ()
 
     @property
     def label(self) -> str:
@@ -58,11 +63,11 @@ class Table:
 def without_nan(values: list[Any]) -> list[Any]:
     """Return the values with None in place of NaN and of pandas' NA and NaT."""
     kinds = set(map(type, values)) - _NEVER_MISSING
-    if not kinds:
+    if not kinds or (kinds == {float} and all(map(operator.eq, values, values))):
         return values
     pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
     blanks = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
-    floats = (float, numpy.floating) if numpy else float
+    floats = (float, Decimal, numpy.floating) if numpy else (float, Decimal)
     return [
         None if type(value) in blanks or (isinstance(value, floats) and value != value) else value
         for value in values
@@ -81,12 +86,23 @@ def table_of_columns(table: Table, columns: Iterable[tuple[Any, list[Any]]]) -> 
 
 def table_of_rows(table: Table, rows: Sequence[Any]) -> Table:
     """Fill an empty table from mappings. A key that only some rows have is missing in the others."""
-    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+    kinds = set(map(type, rows))
+    if not all(issubclass(kind, Mapping) for kind in kinds):
         row = next(row for row, value in enumerate(rows) if not isinstance(value, Mapping))
         found = quote(rows[row], 60)
         raise table.error(f'expected named fields, such as {{"input": ...}}, but found {found}.', row)
-    keys: Iterable[Any] = rows[0] if rows else ()
-    if len(set().union(*rows)) > len(list(keys)):
-        keys = dict.fromkeys(chain.from_iterable(rows))
-    check_size(table.label, len(rows), len(list(keys)))
+    return table_of_dicts(table, rows if kinds == {dict} else [dict(row) for row in rows])
+
+
+def table_of_dicts(table: Table, rows: Sequence[dict[Any, Any]]) -> Table:
+    """Like `table_of_rows`, for rows that are known to be plain dicts."""
+    table.rows = rows
+    check_size(table.label, len(rows), len(rows[0]) if rows else 0)
+    if rows and sum(map(len, rows)) == len(rows) * len(rows[0]):
+        with contextlib.suppress(KeyError):  # without one, every row has just the first row's keys
+            return table_of_columns(
+                table, [(key, list(map(operator.itemgetter(key), rows))) for key in rows[0]]
+            )
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    check_size(table.label, len(rows), len(keys))
     return table_of_columns(table, ((key, [row.get(key) for row in rows]) for key in keys))

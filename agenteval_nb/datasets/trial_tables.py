@@ -7,13 +7,14 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from ..model.values import to_text
 from .table import Table
 
 _SIGNATURE = frozenset({"trial_id", "case_id", "attempt", "status", "input", "output", "answer"})
 _WORKED_OUT_AGAIN = ("trial_id", "passed", "answer", "stalled_ms")
 _OUTCOMES = ("status", "failure_type", "output", "error", "latency_ms", "cost_usd")
 _COUNTS = ("input_tokens", "output_tokens", "tool_calls")
-_GUARDED = re.compile(r"'+\s*[=+\-@\t\r\n]")
+_GUARDED = re.compile(r"'(?:\s*[=+\-@＝＋－＠]|[\t\r\n])")
 
 
 def is_trial_table(table: Table) -> bool:
@@ -43,7 +44,9 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
         columns["expected"] = [_reference(value, answers) for value in columns["expected"]]
     if "category" in columns and "tags" in columns:  # the default category is not a tag
         pairs = zip(columns["category"], columns["tags"])
-        columns["category"] = [None if c == "general" and c not in (tags or ()) else c for c, tags in pairs]
+        columns["category"] = [
+            None if c == "general" and '"general"' not in to_text(tags) else c for c, tags in pairs
+        ]
     for header in _WORKED_OUT_AGAIN if outcomes else (*_WORKED_OUT_AGAIN, *_OUTCOMES, *_COUNTS):
         if header not in keep:
             columns.pop(header, None)

@@ -7,6 +7,7 @@ import datetime
 import re
 import warnings
 import zipfile
+from bisect import bisect_right
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -105,8 +106,6 @@ def _uncomputed(xml: bytes) -> list[bytes]:
 
 def _spread_merged(rows: dict[int, list[str]], xml: bytes) -> None:
     """Give a cell that is merged down over several rows to each of them."""
-    from bisect import bisect_right
-
     from openpyxl.utils import range_boundaries
 
     numbers = list(rows)
