@@ -77,7 +77,8 @@ class Layout:
 
     def candidates(self, *names: str) -> list[str]:
         """Return the headers not yet taken that go by one of `names`."""
-        return [h for name in names for h in self._by_name.get(plain(name), ()) if h in self.free]
+        alike = [header for name in names for header in self._by_name.get(plain(name), ())]
+        return [header for header in alike if header in self.free and header not in self.table.extras]
 
     def take(self, field: str, *choices: tuple[str, ...]) -> Column | None:
         """Return a field's column: the one in `columns=`, else the first of `choices` that is there."""
@@ -124,7 +125,7 @@ class Layout:
         """Return the columns that no field took, refusing one that misspells a field."""
         for header in self.free:
             values = self.table.columns[header]
-            if (field := near_miss(header, values)) is not None:
+            if header not in self.table.extras and (field := near_miss(header, values)):
                 first = next((row for row, value in enumerate(values) if value is not None), None)
                 raise self.table.error(
                     f"{quote(header)} is not a field of a case. Did you mean {field!r}? "

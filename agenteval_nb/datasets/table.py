@@ -30,6 +30,7 @@ class Table:
         numbers: Each row's number in the source, unless it is the position from 1.
         separator: What stood between the cells of a text file.
         rows: The mappings that the columns were made from, if there were any.
+        extras: Columns that are known to hold no field, whatever they are called.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Table:
     numbers: Sequence[int] | None = None
     separator: str = ""
     rows: Sequence[Mapping[Any, Any]] = ()
+    extras: frozenset[str] = frozenset()
 
     @property
     def label(self) -> str:

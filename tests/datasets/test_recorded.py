@@ -221,6 +221,9 @@ def test_a_table_of_trials_reads_back(tmp_path, suffix):
             "category": "general",
             "tags": [["t"], ["t"], []],
             "failure_type": [None, "timeout", None],
+            "forbidden_tool": [None, None, 1.0],
+            "must_not_contain": [None, None, 1.0],
+            "prompt": [None, None, "v2"],
             "error": [None, "TimeoutError: 1 s", None],
         }
     )
@@ -229,6 +232,7 @@ def test_a_table_of_trials_reads_back(tmp_path, suffix):
     cases, trials = load_recorded(path)
     assert (cases.ids, cases.inputs, cases.expected) == (["a", "b"], ["=1+1", "r"], [["2", "two"], None])
     assert (cases[0].tags, cases[0].metadata) == (["t"], {})
+    assert list(cases[1].metadata) == ["forbidden_tool", "must_not_contain", "prompt"]
     assert [(t.output, t.status, t.failure_type, t.error) for t in trials] == [
         ("It is 2", "unscored", None, None),
         (None, "timed_out", "timeout", "TimeoutError: 1 s"),
