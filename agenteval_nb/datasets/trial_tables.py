@@ -11,6 +11,7 @@ from ..model.values import to_text
 from .table import Table
 
 _SIGNATURE = frozenset({"trial_id", "case_id", "attempt", "status", "input", "output", "answer"})
+_CASES_SIGNATURE = frozenset({"case_id", "input", "expected", "trials", "passed", "pass_rate"})
 _WORKED_OUT_AGAIN = ("trial_id", "passed", "answer", "stalled_ms")
 _OUTCOMES = ("status", "failure_type", "output", "error", "latency_ms", "cost_usd")
 _COUNTS = ("input_tokens", "output_tokens", "tool_calls")
@@ -23,7 +24,7 @@ def is_trial_table(table: Table) -> bool:
 
 
 def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> bool:
-    """Tidy a table of trials in place. Any other table is left alone.
+    """Tidy a run's table of trials or of cases in place. Any other table is left alone.
 
     Args:
         table: The table.
@@ -33,14 +34,15 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
     Returns:
         Whether the case ids may be mere positions, which must not pair the cases of two runs.
     """
-    if not is_trial_table(table):
+    if not (is_trial_table(table) or table.columns.keys() >= _CASES_SIGNATURE):
         return False
     columns = table.columns
     if table.separator:
         for header, values in columns.items():
             columns[header] = [text[1:] if text and _GUARDED.match(text) else text for text in values]
     if "expected" in columns:
-        answers = {text for name in ("output", "answer") for text in columns[name] if isinstance(text, str)}
+        given = [*columns.get("output", ()), *columns.get("answer", ())]
+        answers = {text for text in given if isinstance(text, str)}
         columns["expected"] = [_reference(value, answers) for value in columns["expected"]]
     if "category" in columns and "tags" in columns:  # the default category is not a tag
         pairs = zip(columns["category"], columns["tags"])

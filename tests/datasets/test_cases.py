@@ -232,6 +232,12 @@ def test_attempts_at_one_case_are_one_case():
     ]
 
 
+def test_a_runs_table_of_cases_reads_back():
+    row = {"case_id": "a", "input": "q", "expected": "x", "trials": 2, "passed": 1, "pass_rate": 0.5}
+    case = load_cases(pd.DataFrame([{**row, "forbidden_tool": 1.0}]))[0]
+    assert (case.id, case.expected, case.metadata["forbidden_tool"]) == ("a", "x", 1.0)
+
+
 def test_trials_give_their_cases_once():
     monday, tuesday = load_cases([{"input": "a", "tags": ["t"]}]), load_cases([{"input": "b"}])
     cases = load_cases([Trial(monday, 0, 1), Trial(monday, 0, 2, attempt=2), Trial(tuesday, 0, 1)])
