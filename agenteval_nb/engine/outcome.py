@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..model.errors import AgentFailure, error_report
+from ..model.span import Span
 from ..model.suite import attach_trace, spans_of
 from ..model.trial import Trial
 from ..model.values import detach, jsonable
@@ -28,12 +29,18 @@ def record_call(flight: Flight, seconds: float) -> None:
     if flight.stalled:
         trial.stalled_ms = flight.stalled * 1000 + (trial.stalled_ms or 0.0)
     if flight.spans:
+        trial.latency_ms += _replayed_ms(flight.spans)
         flight.hand_in_spans()
     if flight.transcript is not None:
         messages = jsonable(flight.transcript)
         trial.transcript = (
             [m for m in messages if isinstance(m, dict)] if isinstance(messages, list) else None
         )
+
+
+def _replayed_ms(spans: list[Span]) -> float:
+    """Return the time that replies from a cache saved, which still counts toward latency."""
+    return sum((span.attributes or {}).get("saved_ms", 0.0) for span in spans if span.replayed)
 
 
 def record_output(flight: Flight, output: Any) -> None:

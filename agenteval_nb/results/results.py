@@ -14,25 +14,35 @@ import numpy as np
 import pyarrow as pa
 
 from ..analysis import breakdown
+from ..analysis.failure_groups import failure_groups_frame
 from ..analysis.gates import findings
 from ..analysis.intervals import estimate
+from ..analysis.slices import slices_frame
 from ..analysis.summary import Summary, summarise
+from ..model.errors import InputError
 from ..model.experiment import Experiment, RunRecord
 from ..model.files import write_file
 from ..model.gate import GateConfig
 from ..model.score import Score
+from ..model.trial import Trial
 from ..tables.tables import Tables
 from ..views import exports
 from ..views.document import Document
 from ..views.report import first_failures, notices, one_line, run_report
 from ..views.text import printable, render_text
+from .comparison import Comparison, pair
+from .diagnosis import Calibration
 from .gate import GateDecision
+from .labels import add_label, labels_frame
+from .saving import run_file
 from .sequences import Cases, Trials
 from .shown import Shown
 from .subsets import Names, choose, subset
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..views.figures import RunPlots
 
 
 @dataclasses.dataclass(frozen=True)
@@ -215,6 +225,65 @@ class Results(Shown):
         """
         return self._origin.rescore(self._record, self._origin, {"scorers": scorers, **options})
 
+    def compare(self, baseline: Results, metric: str | None = None) -> Comparison:
+        """Return whether this run is better than `baseline`: in passing, or in the mean of one scorer."""
+        if not isinstance(baseline, Results):
+            raise InputError(
+                f"compare takes the Results of another run, but got a {type(baseline).__name__}."
+            )
+        return Comparison(pair(self._tables, baseline._tables, metric))
+
+    def slices(self) -> pd.DataFrame:
+        """Return the groups of cases that fail more than chance explains. Empty if none stands out.
+
+        Tags, metadata, input length and pairs of these are searched, and `p_value` allows for the search.
+        """
+        return slices_frame(self._tables)
+
+    def failure_groups(self) -> pd.DataFrame:
+        """Return failures grouped by cause, largest first, with `size` and the trial ids of `examples`."""
+        return failure_groups_frame(self._tables)
+
+    def trial(self, trial_id: int) -> Trial:
+        """Return the trial with that id."""
+        ids = self._tables.trial_ids
+        at = int(np.searchsorted(ids, trial_id)) if isinstance(trial_id, int | np.integer) else len(ids)
+        if at == len(ids) or ids[at] != trial_id:
+            raise InputError(f"The run has no trial with the id {trial_id!r}.")
+        return self._record.trials[at]
+
+    def label(self, trial_id: int, passed: bool, note: str = "") -> None:
+        """Record a person's verdict on a trial, in place of any earlier one. It is saved with the run."""
+        add_label(self._record, self._origin.db, self.trial(trial_id).id, passed, note)
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """The labels so far: `trial_id`, `passed`, `note` and `labelled_at`."""
+        return labels_frame(self._tables)
+
+    def calibrate(self, scorer: str, labels: Any = None, threshold: float | None = None) -> Calibration:
+        """Return how far a judge agrees with labels, and the pass rate corrected for its mistakes.
+
+        Args:
+            scorer: The judge's name.
+            labels: A column's name, or a dict by trial id. By default, those from `label`.
+            threshold: The lowest value that counts as a pass. By default, the score's own verdict.
+        """
+        return Calibration(self._tables, scorer, labels, threshold)
+
+    @property
+    def plot(self) -> RunPlots:
+        """Plotly figures: `plot.scores()`, `plot.breakdown()`, `plot.latency()` and `plot.cost()`."""
+        from ..views.figures import RunPlots
+
+        return RunPlots(self._tables)
+
+    def explore(self, view: str = "failures") -> Any:
+        """Return a widget for `failures`, `breakdown`, `flaky` or `label`. Its `selection` is a DataFrame."""
+        from ..views.explorer.widget import explore_run
+
+        return explore_run(self._tables, view, self.label)
+
     def to_arrow(self, table: str = "trials") -> pa.Table:
         """Return the table `trials`, `cases`, `scores` or `spans`."""
         return self._tables.table(table)
@@ -237,12 +306,19 @@ class Results(Shown):
         a notebook of findings. `.csv` and `.parquet` are the trials, `.xml` is JUnit, and `.md` and
         `.txt` are the report.
         """
-        suffix = Path(path).suffix.lower()
-        if suffix == ".csv":
-            return write_file(path, exports.csv_bytes(self._tables))
-        if suffix == ".parquet":
-            return write_file(path, exports.parquet_bytes(self._tables))
-        return super().save(path)
+        content = run_file(self._tables, Path(path))
+        return super().save(path) if content is None else write_file(path, content)
+
+    def push(self, url: str, token: str | None = None) -> str:
+        """Send the run to an `agenteval-nb serve` server, and return its id there.
+
+        Args:
+            url: The server's address. Plain HTTP is only for this machine.
+            token: The server's token. By default, `AGENTEVAL_TOKEN`.
+        """
+        from ..store.remote import push
+
+        return push(self._record, url, token)
 
     def _suffixes(self) -> str:
         return ".json, .html, .ipynb, .csv, .parquet, .xml, .md or .txt"

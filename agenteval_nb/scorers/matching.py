@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from ..model.values import jsonable, quote, to_text
+
+ABSENT = object()
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?|\.[0-9]+)")
 _FENCED = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
@@ -95,23 +99,29 @@ def same_fields(answer: Any, reference: dict[str, Any]) -> dict[str, bool]:
     return {key: key in fields and _same_part(fields[key], value) for key, value in reference.items()}
 
 
+def first_difference(first: Any, second: Any, path: str = "$") -> tuple[str, Any, Any] | None:
+    """Return the path at which two JSON values first differ, and what each has there or `ABSENT`.
+
+    `1` equals `1.0`, but not `true`.
+    """
+    parts: Iterable[tuple[Any, Any, str]]
+    if isinstance(first, dict) and isinstance(second, dict):
+        parts = ((first.get(key, ABSENT), second.get(key, ABSENT), f"{path}.{key}") for key in second | first)
+    elif isinstance(first, list) and isinstance(second, list):
+        items = enumerate(itertools.zip_longest(first, second, fillvalue=ABSENT))
+        parts = ((a, b, f"{path}[{index}]") for index, (a, b) in items)
+    else:
+        same = first == second and isinstance(first, bool) == isinstance(second, bool)
+        return None if same else (path, first, second)
+    return next(filter(None, itertools.starmap(first_difference, parts)), None)
+
+
 def json_difference(actual: Any, expected: Any, path: str = "$") -> str | None:
-    """Describe the first place where two JSON values differ. `1` equals `1.0`, but not `true`."""
-    if isinstance(actual, dict) and isinstance(expected, dict):
-        for key, value in expected.items():
-            if key not in actual:
-                return f"{path}.{key} is missing; expected {quote(value)}"
-            if difference := json_difference(actual[key], value, f"{path}.{key}"):
-                return difference
-        extra = next((key for key in actual if key not in expected), None)
-        return None if extra is None else f"{path}.{extra} was not expected; got {quote(actual[extra])}"
-    if isinstance(actual, list) and isinstance(expected, list):
-        for index, pair in enumerate(zip(actual, expected)):
-            if difference := json_difference(*pair, f"{path}[{index}]"):
-                return difference
-        if len(actual) == len(expected):
-            return None
-        return f"{path} has {len(actual)} items; expected {len(expected)}"
-    if actual == expected and isinstance(actual, bool) == isinstance(expected, bool):
+    """Describe the first place where a JSON value is not what was expected."""
+    found = first_difference(actual, expected, path)
+    if found is None:
         return None
-    return f"{path} is {quote(actual)}; expected {quote(expected)}"
+    path, actual, expected = found
+    if expected is ABSENT:
+        return f"{path} was not expected; got {quote(actual)}"
+    return f"{path} is {'missing' if actual is ABSENT else quote(actual)}; expected {quote(expected)}"

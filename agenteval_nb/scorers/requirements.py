@@ -13,7 +13,7 @@ from ..model.span import Span
 from ..model.trial import Trial
 from ..model.values import jsonable, quote
 from .adapter import lacks_answer
-from .matching import as_text, json_difference, parse_json
+from .matching import ABSENT, as_text, json_difference, parse_json
 from .schemas import schema_violation, validator_for
 from .step import Resolve, Scores, Step, broken_score, builtin_score, unanswered_score
 
@@ -99,9 +99,7 @@ def _tool_args(trial: Trial, wanted: dict[str, list[str]], name: str) -> str | N
 def _tool_arg_values(trial: Trial, wanted: dict[str, dict[str, Any]], name: str) -> str | None:
     def faults(given: dict[str, Any]) -> list[str]:
         differences = (
-            json_difference(given[key], value, key)
-            if key in given
-            else f"{key} is missing; expected {quote(value)}"
+            json_difference(given.get(key, ABSENT), value, key)
             for key, value in jsonable(wanted[name]).items()
         )
         return [difference for difference in differences if difference]

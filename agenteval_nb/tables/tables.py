@@ -39,6 +39,32 @@ class Tables(Arrays):
         return typed_column(self.cases.ids)
 
     @cached_property
+    def case_inputs(self) -> pa.Array:
+        """For each case, its input as text."""
+        return text_column(self.cases.inputs)
+
+    @cached_property
+    def case_expected(self) -> pa.Array:
+        """For each case, its reference as text."""
+        return text_column(self.cases.expected)
+
+    @cached_property
+    def has_own_metadata(self) -> bool:
+        """Whether some recorded attempt has other metadata than its case."""
+        return not self.experiment.live and any(trial.own_metadata is not None for trial in self.trials)
+
+    @cached_property
+    def _trial_metadata(self) -> dict[str, pa.Array]:
+        if self.has_own_metadata:
+            return metadata_columns([trial.metadata for trial in self.trials])
+        return {key: column.take(self.rows) for key, column in self.case_metadata.items()}
+
+    @property
+    def metadata_names(self) -> dict[str, str]:
+        """For each key of the metadata, the name of its column in the trials table."""
+        return dict(zip(reversed(self._trial_metadata), reversed(self.trials_table.column_names)))
+
+    @cached_property
     def trial_ids(self) -> np.ndarray:
         """For each trial, its id."""
         return np.array([trial.id for trial in self.trials], np.int64)
@@ -54,6 +80,13 @@ class Tables(Arrays):
             "category": pa.nulls(len(rows), TEXT) if category is None else text_column(category).take(rows),
             "tags": pa.array(self.tags.sets, pa.list_(pa.string())).take(self.tags.set_of_case[rows]),
         }
+
+    def _of_case(self, field: str, by_case: pa.Array) -> pa.Array:
+        """Return a text that trials take from their case, unless they were recorded with their own."""
+        if not self.experiment.live and self.experiment.attempts > 1:
+            return text_column([getattr(trial, field) for trial in self.trials])
+        one_each = np.array_equal(self.rows, np.arange(len(self.cases)))
+        return by_case if one_each else by_case.take(self.rows)
 
     def _sparse(self, field: str) -> pa.Array:
         """Return a text that only failures have."""
@@ -75,8 +108,8 @@ class Tables(Arrays):
             "attempt": pa.array(np.array([trial.attempt for trial in trials], np.int64)),
             "status": pa.array(STATUSES, TEXT).take(self.status),
             "passed": number_column(self.passed, pa.bool_()),
-            "input": text_column([trial.input for trial in trials]),
-            "expected": text_column([trial.expected for trial in trials]),
+            "input": self._of_case("input", self.case_inputs),
+            "expected": self._of_case("expected", self.case_expected),
             "output": output,
             "answer": text_column([trial.answer for trial in trials]) if self.experiment.extract else output,
             **self._labels(rows),
@@ -90,10 +123,7 @@ class Tables(Arrays):
             "tool_calls": pa.array(usage.tool_calls),
         }
         _add(columns, "score", {name: number_column(values) for name, values in self.scores.columns.items()})
-        if not self.experiment.live and any(trial.own_metadata is not None for trial in trials):
-            _add(columns, "metadata", metadata_columns([trial.metadata for trial in trials]))
-        else:
-            _add(columns, "metadata", {key: column.take(rows) for key, column in self.case_metadata.items()})
+        _add(columns, "metadata", self._trial_metadata)
         return pa.table(columns)
 
     @cached_property
@@ -104,12 +134,12 @@ class Tables(Arrays):
     @cached_property
     def cases_table(self) -> pa.Table:
         """One row for each case. It has passed if all of its attempts did."""
-        cases, rows = self.cases, self.case_rows
+        rows = self.case_rows
         passed = np.where(np.isnan(self.case_passed), np.nan, self.case_passed == 1)
         columns = {
             "case_id": self.case_ids.take(rows),
-            "input": text_column(cases.inputs).take(rows),
-            "expected": text_column(cases.expected).take(rows),
+            "input": self.case_inputs.take(rows),
+            "expected": self.case_expected.take(rows),
             **self._labels(rows),
             "trials": pa.array(self.case_trials[rows]),
             "passed": number_column(passed[rows], pa.bool_()),

@@ -1,0 +1,112 @@
+"""Finding the same cases in two runs: by id if the user gave ids, otherwise by content."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..model.secrets import mask
+from ..model.values import to_text
+from ..tables.columns import TEXT
+from ..tables.tables import Tables
+
+Normalise = Callable[[str], str]
+
+
+class Pairs(NamedTuple):
+    """The rows of the same cases in two runs, and how many cases changed between them.
+
+    Attributes:
+        changed_references: Cases left out because their reference differs.
+        changed_inputs: Cases kept although their input differs, because their id is the same.
+    """
+
+    new: np.ndarray
+    old: np.ndarray
+    changed_references: int
+    changed_inputs: int
+
+
+class _Side:
+    """The cases of one run that have a finished trial."""
+
+    def __init__(self, tables: Tables, normalise: Normalise | None) -> None:
+        self.tables, self._normalise = tables, normalise
+        self.rows = np.flatnonzero(tables.case_trials)
+        self.inputs, self.expected = self._text(tables.case_inputs), self._text(tables.case_expected)
+
+    def _text(self, column: pa.Array) -> pa.Array:
+        column = column.take(self.rows).fill_null("")
+        return column if self._normalise is None else pa.array(map(self._normalise, column.to_pylist()), TEXT)
+
+    def ids(self, as_text: bool) -> pa.Array:
+        ids = self.tables.case_ids
+        return self._text(ids.cast(TEXT)) if as_text else ids.take(self.rows)
+
+    def fields(self, place: int, names: list[str]) -> str:
+        text = mask(to_text([self.tables.cases.get(name, self.rows[place]) or None for name in names]))
+        return text if self._normalise is None else self._normalise(text)
+
+
+def pair_cases(new: Tables, old: Tables, normalise: Normalise | None = None) -> Pairs:
+    """Pair the cases of two runs. `normalise` is applied to their texts first, as redaction was to one's."""
+    ours, theirs = _Side(new, normalise), _Side(old, normalise)
+    if new.cases.has_ids and old.cases.has_ids:
+        as_text = not (pa.types.is_integer(new.case_ids.type) and pa.types.is_integer(old.case_ids.type))
+        left, right = _matches(ours.ids(as_text), theirs.ids(as_text)) or _by_content(ours, theirs)
+    else:
+        talks = any(name in side.cases.columns for side in (new, old) for name in ("turns", "simulated_user"))
+        left, right = (not talks and _matches(ours.inputs, theirs.inputs)) or _by_content(ours, theirs)
+
+    def same(first: pa.Array, second: pa.Array) -> np.ndarray:
+        return pc.equal(first.take(left), second.take(right)).to_numpy(zero_copy_only=False)
+
+    kept = same(ours.expected, theirs.expected)
+    changed_inputs = int((kept & ~same(ours.inputs, theirs.inputs)).sum())
+    return Pairs(ours.rows[left[kept]], theirs.rows[right[kept]], int((~kept).sum()), changed_inputs)
+
+
+def _matches(ours: pa.Array, theirs: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the places of equal keys, or None if a key is repeated within a run."""
+    codes = pc.dictionary_encode(pa.concat_arrays([theirs, ours])).indices.to_numpy()
+    first, second = codes[: len(theirs)], codes[len(theirs) :]
+    if first.max(initial=-1) + 1 < len(first) or np.bincount(second).max(initial=0) > 1:
+        return None
+    left = np.flatnonzero(second < len(theirs))
+    return left, second[left].astype(np.int64)
+
+
+def _by_content(ours: _Side, theirs: _Side) -> tuple[np.ndarray, np.ndarray]:
+    """Pair cases among which inputs repeat: those equal in every field first, then ever more loosely."""
+    sides = (ours, theirs)
+    names = sorted({name for side in sides for name in side.tables.cases.columns} - {"name"})
+    talk: list[str] = [name for name in ("turns", "simulated_user") if name in names]
+    keys: list[list[tuple[Any, ...]]] = [
+        [
+            (
+                text,
+                (talk and side.fields(place, talk)) or "",
+                expected,
+                (names and side.fields(place, names)) or "",
+            )
+            for place, (text, expected) in enumerate(zip(side.inputs.to_pylist(), side.expected.to_pylist()))
+        ]
+        for side in sides
+    ]
+    found: dict[int, int] = {}
+    for width in (4, 3, 2):
+        waiting: dict[tuple[Any, ...], deque[int]] = defaultdict(deque)
+        taken = set(found.values())
+        for place, key in enumerate(keys[1]):
+            if place not in taken:
+                waiting[key[:width]].append(place)
+        for place, key in enumerate(keys[0]):
+            if place not in found and waiting.get(key[:width]):
+                found[place] = waiting[key[:width]].popleft()
+    left = np.array(sorted(found), np.int64)
+    return left, np.array([found[place] for place in left.tolist()], np.int64)

@@ -1,0 +1,97 @@
+"""`Calibration` of a judge, and `Alignment` of two traces."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.alignment import diverge
+from ..analysis.calibration import Agreement, labels_of, verdicts_of
+from ..model.errors import InputError
+from ..model.trial import Trial
+from ..tables.tables import Tables
+from ..views.diagnosis import calibration_report, divergence_report
+from ..views.document import Document
+from ..views.words import STATUS_WORDS
+from .shown import Shown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Calibration(Shown):
+    """How a scorer's verdicts compare with labels. A figure that the labels cannot give is None.
+
+    Attributes:
+        labelled: How many trials have both a verdict and a label.
+        agreement: The share of those on which the two agree.
+        kappa: Cohen's kappa: 0 is chance, and 1 is perfect.
+        true_positive_rate: The share of real passes that the scorer passes.
+        true_negative_rate: The share of real failures that it fails.
+        judged_rate: The pass rate by the scorer alone.
+        corrected_rate: The pass rate that labelling every trial would give. It needs labels on both
+            trials that the scorer passed and trials that it failed, chosen at random within each.
+        interval: The corrected rate's 95% interval, for the noise of both labels and cases.
+    """
+
+    def __init__(self, tables: Tables, scorer: str, labels: Any, threshold: float | None) -> None:
+        self._tables, self._scorer = tables, scorer
+        found = self._found = Agreement(
+            tables, verdicts_of(tables, scorer, threshold), labels_of(tables, labels)
+        )
+        if not found.labelled:
+            raise InputError(
+                f"No trial has both a label and a score from {scorer}. Add labels with label() or "
+                'explore("label"), or name a column with labels=.'
+            )
+        self.labelled, self.agreement, self.kappa = found.labelled, found.agreement, found.kappa
+        self.true_positive_rate, self.true_negative_rate = found.true_positive_rate, found.true_negative_rate
+        self.judged_rate, self.corrected_rate, self.interval = (
+            found.judged_rate,
+            found.corrected_rate,
+            found.interval,
+        )
+
+    @cached_property
+    def disagreements(self) -> pd.DataFrame:
+        """The trials on which the scorer and the label differ."""
+        at = self._found.disagreeing
+        frame = self._tables.frame("trials", at)[["trial_id", "case_id", "input", "expected", "output"]]
+        return frame.assign(scorer_passed=self._found.verdicts[at] == 1, label=self._found.labels[at] == 1)
+
+    def _document(self) -> Document:
+        return calibration_report(self._found, self._scorer, self._tables)
+
+
+class Alignment(Shown):
+    """Where two trials' tool calls part.
+
+    Attributes:
+        step: The number, from 1, of the first call that differs. None if none does.
+        tools: The tool that each trial called there, or None for one that had stopped.
+        argument: If the tool is the same, the path of the first argument that differs.
+        values: That argument's value in each trial.
+    """
+
+    def __init__(self, first: Trial, second: Trial) -> None:
+        found = self._found = diverge(first, second)
+        self.step, self.tools, self.argument, self.values = (
+            found.step,
+            found.tools,
+            found.argument,
+            found.values,
+        )
+        self._names = (
+            f"trial {first.id} ({STATUS_WORDS[first.status]})",
+            f"trial {second.id} ({STATUS_WORDS[second.status]})",
+        )
+
+    def _document(self) -> Document:
+        return divergence_report(self._found, self._names)
+
+
+def align(first: Trial, second: Trial) -> Alignment:
+    """Find the first step at which two trials' tool calls part, and the argument that differs."""
+    if not (isinstance(first, Trial) and isinstance(second, Trial)):
+        raise InputError("align takes two trials, such as results.trials[0] and results.trials[1].")
+    return Alignment(first, second)

@@ -1,0 +1,90 @@
+"""The ways in, in a real ipykernel."""
+
+import pytest
+
+SETUP = """
+import asyncio, threading, time
+import agenteval_nb as ae
+cases = [{"input": str(i), "expected": str(i)} for i in range(8)]
+async def echo(question): return question
+"""
+
+
+@pytest.fixture
+def cell(kernel):
+    kernel.run(SETUP)
+    return kernel.run
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "ae.Eval('e', cases, echo, [ae.equals])",
+        "ae.evaluate(echo, cases)",
+        "await ae.aevaluate(echo, cases)",
+        "await ae.aevaluate(str, cases)",
+        "ae.start(echo, cases).wait()",
+        "await ae.start(str, cases)",
+        "ae.evaluate_recorded([{**case, 'output': case['input']} for case in cases])",
+    ],
+)
+def test_each_way_in_displays_a_report(kernel, cell, call):
+    assert cell(call) == ""
+    assert any("Decided by" in html and "100%" in html for html in kernel.shown())
+
+
+def test_an_async_client_made_in_a_cell_works_run_after_run(cell):
+    cell("""
+        import http.server, openai
+        class Handler(http.server.BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            def log_message(self, *args): pass
+            def do_GET(self):
+                self.wfile.write(b"HTTP/1.1 200 OK\\r\\nContent-Type: application/json\\r\\nContent-Length: 2\\r\\n\\r\\n{}")
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        client = openai.AsyncOpenAI(base_url=f"http://127.0.0.1:{server.server_port}", api_key="x", max_retries=0)
+        async def agent(question):
+            await client.models.retrieve("m")
+            return question
+    """)
+    assert [cell("print(ae.evaluate(agent, cases).pass_rate)") for _ in range(3)] == ["1.0"] * 3
+
+
+@pytest.mark.parametrize(
+    ("call", "error"), [("ae.evaluate", "KeyboardInterrupt"), ("await ae.aevaluate", "CancelledError")]
+)
+def test_an_interrupt_returns_control_and_keeps_finished_trials(kernel, cell, call, error):
+    interrupted = []
+
+    def interrupt_once_stuck(message):
+        if "3/8 trials" in str(message["content"]) and not interrupted:
+            interrupted.append(True)
+            kernel.manager.interrupt_kernel()
+
+    code = f"{call}(lambda q: q if int(q) < 3 else time.sleep(600), cases, attempts=1)"
+    cell(code, interrupt_once_stuck, raises=error)
+    assert "Partial run: 3 of 8 trials" in kernel.shown()[-1]
+    assert cell("print(ae.last_results().counts['passed'], ae.evaluate(echo, cases).pass_rate)") == "3 1.0"
+
+
+def test_start_leaves_the_kernel_free(cell):
+    cell("gate = threading.Event(); run = ae.start(lambda q: gate.wait() and q, cases)")
+    assert cell("print(run.done, run.results.status)") == "False running"
+    assert cell("gate.set(); print(run.wait().pass_rate)") == "1.0"
+
+
+def test_progress_shows_spend_and_what_is_left(kernel, cell):
+    cell("""
+        def agent(question):
+            with ae.llm_call() as call:
+                time.sleep(0.2)
+                call.tokens(1_000_000, 0)
+            return question
+        _ = ae.evaluate(agent, cases, attempts=1, concurrency=1, price=(1, 1))
+    """)
+    lines = kernel.shown("text/plain")
+    assert any(
+        "100% passed so far" in line and "about $8.00 in all" in line and "left" in line for line in lines
+    )
+    assert "8/8 trials" in lines[-1]
