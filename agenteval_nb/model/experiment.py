@@ -29,6 +29,7 @@ class Experiment:
         status: `running`, `completed` or `interrupted`.
         stop_reason: Why an interrupted run stopped.
         dataset_version: A digest of the cases before any masking, once the run is saved.
+        fingerprint: A digest, before any redaction, of all that a resume needs to be unchanged.
         agent: The agent's name.
         agent_source: A digest of the agent's own source.
         config: The user's settings, with secrets masked.
@@ -54,6 +55,7 @@ class Experiment:
     duration_ms: float | None = None
     dataset_name: str = "inline"
     dataset_version: str | None = None
+    fingerprint: str | None = None
     suite_version: str | None = None
     attempts: int = 1
     planned_trials: int = 0

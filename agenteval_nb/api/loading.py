@@ -1,0 +1,86 @@
+"""Opening saved runs."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.intervals import wilson
+from ..model.errors import InputError
+from ..model.trial import STATUSES
+from ..results.results import Results
+from ..store.database import Database
+from ..store.json_file import read_run
+from ..store.rows import RunRow
+from .session import results_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HISTORY = {
+    **dict.fromkeys(("id", "name"), "str"),
+    "created_at": "datetime64[ms, UTC]",
+    **dict.fromkeys(("status", "model", "version"), "str"),
+    **dict.fromkeys(("cases", "trials"), "int64"),
+    **dict.fromkeys(("pass_rate", "ci_low", "ci_high", "cost_usd", "latency_ms"), "float64"),
+    **dict.fromkeys((*STATUSES, "not_run"), "int64"),
+    **dict.fromkeys(("agent", "dataset", "dataset_version", "git_commit", "rescored_from"), "str"),
+}
+
+
+def load(path: str | os.PathLike[str], id: str | None = None, *, token: str | None = None) -> Results:
+    """Open a saved run.
+
+    Args:
+        path: A `.json` file that `Results.save` wrote, a database that `db=` wrote, or a server's URL.
+        id: Which run of a database: its id, the start of its id, or its name. By default, the latest.
+        token: The server's token.
+
+    Raises:
+        InputError: If there is no such file or run, or the JSON is not a saved run.
+        StoreError: If the database is not ours, is damaged, or is of a newer format.
+    """
+    if not isinstance(path, str | os.PathLike) or not isinstance(id, str | None):
+        raise InputError(f"load takes a path or a URL, and a run's id as text, but got {path!r} and {id!r}.")
+    if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
+        return results_of(importlib.import_module("..store.remote", __package__).pull(path, id, token))
+    if Path(path).suffix.lower() != ".json":
+        database = Database(path)
+        return results_of(database.load(id), database.path)
+    record = read_run(Path(path).expanduser())
+    if id not in (None, record.experiment.id, record.experiment.name):
+        raise InputError(f"{path} holds run {record.experiment.id}, not {id!r}.")
+    return results_of(record)
+
+
+def load_all(db: str | os.PathLike[str]) -> list[Results]:
+    """Open every run of a database, oldest first."""
+    database = Database(db)
+    return [results_of(database.load(row.experiment.id), database.path) for row in database.runs()]
+
+
+def describe(row: RunRow) -> dict[str, Any]:
+    """Return a stored run's line of `history` as plain JSON data."""
+    run, figures = row.experiment, row.figures()
+    rate = figures["pass_rate"]
+    low, high = (None, None) if rate is None else map(float, wilson(rate, row.totals.rated))
+    figures.update(
+        ci_low=low, ci_high=high, dataset=run.dataset_name, git_commit=run.environment.get("git_commit")
+    )
+    return {column: figures[column] if column in figures else getattr(run, column) for column in _HISTORY}
+
+
+def history(db: str | os.PathLike[str]) -> pd.DataFrame:
+    """Return one row for each run of a database, oldest first. No trial is read.
+
+    The columns are `id`, `name`, `created_at`, `status`, `model`, `version`, `cases`, `trials`,
+    `pass_rate`, `ci_low`, `ci_high`, `cost_usd`, `latency_ms` (the mean), the trials of each status,
+    `not_run`, `agent`, `dataset`, `dataset_version`, `git_commit` and `rescored_from`.
+    """
+    import pandas as pd
+
+    frame = pd.DataFrame([describe(row) for row in Database(db).runs()], columns=list(_HISTORY))
+    frame["created_at"] = pd.to_datetime(frame["created_at"], utc=True, format="ISO8601")
+    return frame.astype({column: kind for column, kind in _HISTORY.items() if kind != "str"})
