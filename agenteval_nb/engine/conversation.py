@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import time
 from collections.abc import Callable, Generator
 from typing import Any
 
 from ..model.calls import call_async
 from ..model.caseset import CaseSet
+from ..model.chat import Messages as Messages
+from ..model.chat import as_messages as as_messages
 from ..model.errors import AgentFailure, error_line
 from ..model.scope import acting_as
 from ..model.values import detach, to_text
 from .flight import Flight
 
-Messages = list[dict[str, Any]]
 Speak = Callable[[Messages], Any]
 Simulator = Callable[[Any, Messages], Any]
 
@@ -24,13 +26,6 @@ _AGENT, _USER = "agent", "user"
 def is_conversation(cases: CaseSet, row: int) -> bool:
     """Whether the case at `row` has `turns` or a `simulated_user`."""
     return bool(cases.get("turns", row) or cases.get("simulated_user", row))
-
-
-def as_messages(question: Any) -> Messages:
-    """Return an input as chat messages: itself if it is already a list of them."""
-    if isinstance(question, list) and question and all(isinstance(m, dict) and "role" in m for m in question):
-        return detach(question)
-    return [{"role": "user", "content": question if isinstance(question, str) else to_text(question)}]
 
 
 def _dialogue(flight: Flight) -> Generator[tuple[str, Messages], Any, Any]:
@@ -54,12 +49,16 @@ def _dialogue(flight: Flight) -> Generator[tuple[str, Messages], Any, Any]:
 
 
 async def _simulate(simulator: Simulator, flight: Flight, messages: Messages) -> Any:
+    began, trial = time.perf_counter(), flight.trial
     with acting_as("simulator"):
         try:
             return await call_async(simulator, flight.trial.case, messages)
         except Exception as error:
             message = f"the simulated user failed: {error_line(error)}"
             raise AgentFailure(message, failure_type="simulator_error") from error
+        finally:
+            if not flight.given_up:  # latency is the agent's, and the whole call's time is added later
+                trial.latency_ms = (trial.latency_ms or 0.0) - (time.perf_counter() - began) * 1000
 
 
 def converse(flight: Flight, speak: Speak, simulator: Any) -> Any:

@@ -16,16 +16,26 @@ def price_call(span: Span, prices: Prices) -> float | None:
 
     Args:
         span: The call. One that failed without reporting tokens costs nothing.
-        prices: Dollars per million input and output tokens, by model. They go before the bundled table.
+        prices: Dollars per million input and output tokens, by model. They go before a cost that the
+            provider stated, and that before the bundled table.
     """
-    given = prices.get(span.name) or prices.get(ANY_MODEL)
+    notes = span.attributes or {}
+    served = notes.get("response_model")
+    given = prices.get(span.name) or prices.get(served or ANY_MODEL) or prices.get(ANY_MODEL)
+    if given is not None and not any(given):
+        return 0.0
+    if notes.get("incomplete"):  # the provider bills what it made, but never said how much
+        return None
     if span.input_tokens is None and span.output_tokens is None:
-        free = given is not None and not any(given)
-        return 0.0 if free or span.status == "error" else None
+        return notes.get("stated_cost", 0.0 if span.status == "error" else None)
     prompt, reply = span.input_tokens or 0, span.output_tokens or 0
     if given is not None:
         return (prompt * given[0] + reply * given[1]) / 1e6
-    return _listed_price(span.name, prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0)
+    if "stated_cost" in notes:
+        return notes["stated_cost"]
+    tokens = (prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0)
+    listed = _listed_price(span.name, *tokens)
+    return _listed_price(served, *tokens) if listed is None and isinstance(served, str) else listed
 
 
 def is_priced(model: str, prices: Prices) -> bool:

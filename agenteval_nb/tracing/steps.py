@@ -13,6 +13,7 @@ from ..model.calls import call_async, is_async, name_of
 from ..model.scope import CURRENT, Scope
 from ..model.span import Span
 from ..model.values import to_text
+from .twins import INSIDE_BLOCK, end_block
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,13 +23,18 @@ def _step(scope: Scope | None, kind: str, name: str) -> Iterator[Span]:
     if scope is None:
         yield Span(kind, name)
         return
-    span = scope.open(kind, name)
+    span, inside, outer = scope.open(kind, name), list[Span](), INSIDE_BLOCK.get()
+    if kind == "llm":
+        INSIDE_BLOCK.set(inside)
     try:
         yield span
     except BaseException as error:
-        scope.close(span, error)
+        end_block(scope, span, inside, error)
         raise
-    scope.close(span)
+    else:
+        end_block(scope, span, inside, None)
+    finally:
+        INSIDE_BLOCK.set(outer)  # not `reset`, which raises if a generator ends in another context
 
 
 class ModelCall:

@@ -1,0 +1,142 @@
+"""LangChain's and LangGraph's model and tool calls, as steps of the running trial."""
+
+from __future__ import annotations
+
+import traceback
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from ..model.errors import require
+from ..model.scope import CURRENT, Scope
+from ..model.span import Span
+from ..model.values import jsonable, quote, to_text
+from ..tracing.causes import cause_of
+from ..tracing.exchange import prompt_text
+from ..tracing.quiet import quietly
+from ..tracing.replies import count_of, read_usage
+from ..tracing.twins import begin_call, end_call
+
+if TYPE_CHECKING:
+    from langchain_core.callbacks import BaseCallbackHandler
+else:
+    BaseCallbackHandler = require(
+        "langchain_core.callbacks", "AgentEvalCallback", "agenteval-nb[langchain]"
+    ).BaseCallbackHandler
+
+_ROLES = {"human": "user", "ai": "assistant"}
+_MAX_OPEN = 10_000  # a cancelled run reports no end, so the oldest are forgotten
+_guarded = quietly("A LangChain step could not be traced")
+_open: dict[UUID, tuple[Scope, Span]] = {}  # shared, so that two callbacks on one run record it once
+
+
+class AgentEvalCallback(BaseCallbackHandler):
+    """Records model and tool calls. Put it in `config={"callbacks": [...]}`.
+
+    One instance serves any number of trials at once. Outside a trial it does nothing.
+    """
+
+    run_inline = True  # on the caller's thread, which knows the trial
+
+    @property
+    def ignore_chain(self) -> bool:
+        return True
+
+    @_guarded
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
+        if span := _begin(run_id, "llm", _model_name(serialized, details)):
+            span.input = prompt_text([_message(message) for message in messages[0]])
+
+    @_guarded
+    def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
+        if span := _begin(run_id, "llm", _model_name(serialized, details)):
+            span.input = prompt_text(prompts[0])
+
+    @_guarded
+    def on_llm_end(self, response: Any, *, run_id: UUID, **details: Any) -> None:
+        if held := _open.pop(run_id, None):
+            _read_result(response, held[1])
+            end_call(*held)
+
+    @_guarded
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        if held := _open.pop(run_id, None):
+            held[1].error_type = cause_of(error)
+            end_call(*held, None if isinstance(error, GeneratorExit) else error)
+
+    @_guarded
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
+        if span := _begin(run_id, "tool", (serialized or {}).get("name") or details.get("name") or "tool"):
+            inputs = details.get("inputs")
+            span.input = to_text(input_str if inputs is None else inputs)
+
+    @_guarded
+    def on_tool_end(self, output: Any, *, run_id: UUID, **details: Any) -> None:
+        if held := _open.pop(run_id, None):
+            span, is_message = held[1], hasattr(output, "tool_call_id")
+            span.output = to_text(output.content if is_message else output)
+            if is_message and output.status == "error":
+                span.error_type, span.error_message = "tool_error", quote(span.output, 1000)
+            end_call(*held)
+
+    @_guarded
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        if held := _open.pop(run_id, None):
+            if any(
+                frame.f_code.co_name == "_parse_input" for frame, _ in traceback.walk_tb(error.__traceback__)
+            ):
+                held[1].error_type = "ToolArgumentError"
+            steers_graph = any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
+            end_call(*held, None if steers_graph else error)
+
+
+def _begin(run_id: UUID, kind: str, name: str) -> Span | None:
+    scope = CURRENT.get()
+    if scope is None or run_id in _open:
+        return None
+    if len(_open) >= _MAX_OPEN:
+        _open.pop(next(iter(_open)), None)
+    span, _ = begin_call(scope, kind, name, "langchain")
+    _open[run_id] = (scope, span)
+    return span
+
+
+def _model_name(serialized: Any, details: dict[str, Any]) -> str:
+    asked, metadata = details.get("invocation_params") or {}, details.get("metadata") or {}
+    names = (asked.get("model"), asked.get("model_name"), metadata.get("ls_model_name"))
+    return str(next(filter(None, names), None) or (serialized or {}).get("name") or "model")
+
+
+def _message(message: Any) -> dict[str, Any]:
+    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
+    calls = _tool_calls(message)
+    return {"role": role, "content": message.content, **({"tool_calls": calls} if calls else {})}
+
+
+def _tool_calls(message: Any) -> list[dict[str, Any]]:
+    return [
+        {"id": call.get("id"), "name": call["name"], "arguments": to_text(call["args"])}
+        for call in getattr(message, "tool_calls", None) or ()
+    ]
+
+
+@_guarded
+def _read_result(result: Any, span: Span) -> None:
+    generation, overall = result.generations[0][0], result.llm_output or {}
+    message = getattr(generation, "message", None)
+    calls, usage = _tool_calls(message), getattr(message, "usage_metadata", None) or {}
+    span.output = to_text(generation.text or calls or "")
+    if "input_tokens" in usage:  # each of several choices carries the usage of the whole call
+        given, made = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
+        span.input_tokens, span.output_tokens = (
+            count_of(usage["input_tokens"]),
+            count_of(usage["output_tokens"]),
+        )
+        span.cached_tokens = count_of(given.get("cache_read"))
+        span.cache_write_tokens = count_of(given.get("cache_creation"))
+        span.reasoning_tokens = count_of(made.get("reasoning"))
+    else:
+        read_usage(jsonable(overall.get("token_usage") or overall.get("usage") or {}), span)
+    span.replayed = usage.get("total_cost") == 0  # how LangChain marks a reply from its own cache
+    about = {**overall, **(getattr(message, "response_metadata", None) or {})}
+    details = {"response_id": about.get("id"), "response_model": about.get("model_name"), "tool_calls": calls}
+    span.attributes = {**(span.attributes or {}), **{key: value for key, value in details.items() if value}}

@@ -1,0 +1,88 @@
+"""OpenAI's and Anthropic's clients: making recorded copies of them, and asking either for text."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from ..model.calls import is_async
+from ..model.chat import Messages
+from ..model.errors import AgentEvalError, InputError
+from .cache import ReplyCache, open_cache
+from .taps import Tap, tap
+
+DEFAULT_MAX_TOKENS = 1024  # Anthropic requires a limit
+
+
+def sdk_of(client: Any) -> str | None:
+    """Return `openai` or `anthropic` for a client of that SDK, and None for anything else."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(client).__mro__]
+    is_client = hasattr(client, "with_options") and hasattr(client, "base_url")
+    return next((name for name in packages if name in ("openai", "anthropic") and is_client), None)
+
+
+def recorded(client: Any, cache: Any = None, sdk: str | None = None) -> Any:
+    """Return a copy of a client whose model calls are recorded. It keeps its cache unless given another.
+
+    Raises:
+        InputError: If `client` is not one of `sdk`, or of either if that is None.
+        AgentEvalError: If this version of the SDK cannot be traced.
+    """
+    found = sdk_of(client)
+    if found is None or sdk not in (None, found):
+        wanted = {"openai": "an OpenAI client", "anthropic": "an Anthropic client"}
+        given = f"the class {client.__name__}" if isinstance(client, type) else type(client).__name__
+        hint = f" Use wrap_{found}." if found else ""
+        raise InputError(
+            f"Expected {wanted.get(sdk or '', ' or '.join(wanted.values()))}, but got {given}.{hint}"
+        )
+    http = getattr(client, "_client", None)
+    if isinstance(http, Tap) and cache is None:
+        return client
+    kept = None if cache is None else open_cache(cache)
+    _view_of(client, kept)
+    return _copy(client, kept)
+
+
+def _view_of(client: Any, cache: ReplyCache | None) -> Tap:
+    view = tap(getattr(client, "_client", None), cache)
+    if view is None:
+        sdk = sdk_of(client) or ""
+        raise AgentEvalError(
+            f"This client of {sdk} {getattr(sys.modules[sdk], '__version__', '')} cannot be traced: it does "
+            "not send through a plain httpx client in `_client`. Record its calls with llm_call instead."
+        )
+    return view
+
+
+def _copy(client: Any, cache: ReplyCache | None, /, **options: Any) -> Any:
+    copied = type(client).copy(client, **options)
+    copied._client = _view_of(copied, cache)
+    # The SDK's own copies share the view, but would lose it when given another `http_client`.
+    copied.copy = copied.with_options = functools.partial(_copy, copied, cache)
+    return copied
+
+
+def is_async_client(client: Any) -> bool:
+    """Whether a recorded client's calls must be awaited."""
+    return is_async(client._client.send)
+
+
+def request_text(client: Any, model: str, messages: Messages, options: dict[str, Any]) -> Any:
+    """Send chat messages with either SDK. Return its reply, or what an async client gives to await."""
+    if sdk_of(client) == "openai":
+        return client.chat.completions.create(model=model, messages=messages, **options)
+    system = [message["content"] for message in messages if message["role"] == "system"]
+    defaults = {"max_tokens": DEFAULT_MAX_TOKENS, **({"system": "\n\n".join(system)} if system else {})}
+    talk = [message for message in messages if message["role"] != "system"]
+    return client.messages.create(model=model, messages=talk, **{**defaults, **options})
+
+
+def text_of(reply: Any) -> str:
+    """Return the text of what `request_text` got. A refusal has none."""
+    if hasattr(reply, "choices"):
+        return reply.choices[0].message.content or ""
+    if reply.stop_reason == "refusal":
+        return ""
+    return "".join(block.text for block in reply.content if block.type == "text")
