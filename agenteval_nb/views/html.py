@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .document import COLOURS, MARKS, Document, Range, Title
-from .text import printable
+from .text import printable, render_text
 from .words import STATUS_WORDS
 
 
@@ -56,6 +56,11 @@ def _widths(cell: Range) -> dict[str, float]:
 def render_html(document: Document) -> str:
     """Return a document as a fragment, for a notebook's output or for a page."""
     return template("document.html").render(document=document)
+
+
+def bundle(document: Document) -> dict[str, str]:
+    """Return a document as a notebook's output."""
+    return {"text/html": render_html(document), "text/plain": render_text(document)}
 
 
 def render_page(document: Document) -> str:

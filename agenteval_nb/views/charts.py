@@ -1,0 +1,159 @@
+"""The few kinds of Plotly chart that the figures are made of, in one style."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .document import COLOURS, Tone
+from .words import excerpt
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+GREY = "#6b6b6b"
+RATE_AXIS = {"tickformat": ".0%", "range": [-0.02, 1.02]}
+_SYMBOLS = {"good": "triangle-up", "bad": "triangle-down", "warn": "circle-open", "plain": "circle"}
+
+
+class Dot(NamedTuple):
+    """A value with its interval. `words` stand beside it."""
+
+    label: Any
+    value: float
+    low: float
+    high: float
+    words: str
+    tone: Tone = "plain"
+
+
+def literal(value: Any, limit: int = 40) -> str:
+    """Return a user's value so that Plotly reads neither tags nor maths in it."""
+    return html.escape(" ".join(excerpt(value, limit).split()), quote=False).replace("$", "&#36;")
+
+
+def figure(title: str, subtitle: str, height: int = 380, **layout: Any) -> Figure:
+    """Return an empty figure. `title` and `subtitle` must already be `literal`."""
+    from plotly.graph_objects import Figure
+
+    axis = {"gridcolor": "#ececec", "zeroline": False, "automargin": True, "title": {"standoff": 10}}
+    style = {
+        "font": {"family": "system-ui, -apple-system, 'Segoe UI', sans-serif", "size": 13, "color": "#222"},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "xaxis": axis,
+        "yaxis": axis,
+        "hoverlabel": {"bgcolor": "white", "font": {"color": "#222"}},
+    }
+    heading = f'<b>{title}</b><br><span style="font-size:12px;color:{GREY}">{subtitle}</span>'
+    made = Figure(
+        layout={
+            "template": {"layout": style},
+            "title": {"text": heading, "x": 0, "pad": {"l": 16}, "y": 1 - 28 / height, "font": {"size": 15}},
+            "height": height,
+            "margin": {"l": 60, "r": 30, "t": 80, "b": 56},
+            "showlegend": False,
+        }
+    )
+    return made.update_layout(**layout)
+
+
+def blank(title: str, why: str) -> Figure:
+    """Return a figure that says why there is nothing to draw."""
+    hidden = {"visible": False}
+    return figure(title, literal(why, 200), 140, xaxis=hidden, yaxis=hidden)
+
+
+def points_with_intervals(dots: Sequence[Dot], places: Sequence[Any], across: bool) -> dict[str, Any]:
+    """Return a trace of dots with error bars, whose values run `across` or up."""
+    value, other = ("x", "y") if across else ("y", "x")
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        value: [dot.value for dot in dots],
+        other: list(places),
+        f"error_{value}": {
+            "array": [max(0.0, dot.high - dot.value) for dot in dots],
+            "arrayminus": [max(0.0, dot.value - dot.low) for dot in dots],
+            "color": "#9db4c8",
+            "thickness": 2,
+            "width": 0 if across else 4,
+        },
+        "marker": {
+            "size": 11,
+            "color": [COLOURS[dot.tone] for dot in dots],
+            "symbol": [_SYMBOLS[dot.tone] for dot in dots],
+        },
+        "hovertext": [f"{literal(dot.label, 100)}<br>{dot.words}" for dot in dots],
+        "hoverinfo": "text",
+    }
+
+
+def dot_plot(
+    title: str, subtitle: str, dots: Sequence[Dot], axis: dict[str, Any], guide: float | None
+) -> Figure:
+    """Return a row for each dot: its label, its interval, and its words. `guide` is a dashed line."""
+    rows = list(range(len(dots)))
+    side = {"tickvals": rows, "range": [len(dots) - 0.5, -0.5], "showgrid": False, "ticklabelstandoff": 8}
+    made = figure(
+        title,
+        subtitle,
+        140 + 28 * max(len(dots), 2),
+        xaxis=axis,
+        yaxis={**side, "ticktext": [literal(dot.label) for dot in dots]},
+        yaxis2={
+            **side,
+            "ticktext": [dot.words for dot in dots],
+            "tickfont": {"size": 12, "color": GREY},
+            "overlaying": "y",
+            "side": "right",
+        },
+    )
+    made.add_trace(points_with_intervals(dots, rows, across=True))
+    made.add_scatter(x=[None], y=[None], yaxis="y2", hoverinfo="skip")  # an axis is only drawn if it is used
+    if guide is not None:
+        made.add_vline(guide, line={"color": GREY, "dash": "dash", "width": 1}, layer="below")
+    return made
+
+
+def histogram(title: str, subtitle: str, unit: str, parts: dict[str, np.ndarray], bins: int = 30) -> Figure:
+    """Return stacked counts of the values in each part. They are counted here, so the figure stays small."""
+    every = np.concatenate(list(parts.values()))
+    low, high = float(every.min()), float(every.max())
+    wide = low > 0 and high > 30 * low
+    edges = np.geomspace(low, high, bins + 1) if wide else np.linspace(low, high or 1.0, bins + 1)
+    if low == high > 0:
+        edges = np.linspace(0, low * 2, bins)
+    drawn = np.log10(edges) if wide else edges
+    axis: dict[str, Any] = {"title": unit + " (log scale)" * wide, "showgrid": False}
+    if wide:  # Plotly's own log axis gives bars of unequal width
+        powers = range(int(np.floor(drawn[0])), int(np.ceil(drawn[-1])) + 1)
+        ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if len(powers) < 6 else (1,))]
+        axis |= {"tickvals": np.log10(ticks).tolist(), "ticktext": [f"{tick:,.10g}" for tick in ticks]}
+    legend = {
+        "orientation": "h",
+        "x": 1,
+        "xanchor": "right",
+        "y": 1,
+        "yanchor": "bottom",
+        "traceorder": "normal",
+    }
+    made = figure(
+        title, subtitle, xaxis=axis, yaxis_title="Trials", barmode="stack", bargap=0.06, legend=legend
+    )
+    looks = {"passed": ("passed", ""), "did not pass": ("failed", "/"), "unscored": ("unscored", ".")}
+    for name, values in parts.items():
+        if len(values):
+            counts, (status, pattern) = np.histogram(values, edges)[0].tolist(), looks[name]
+            made.add_bar(
+                name=name,
+                x=((drawn[:-1] + drawn[1:]) / 2).tolist(),
+                y=counts,
+                marker={"color": COLOURS[status], "pattern": {"shape": pattern, "size": 6, "solidity": 0.2}},
+                hovertext=[f"{n:,} {name}: {a:.3g} to {b:.3g}" for n, a, b in zip(counts, edges, edges[1:])],
+                hoverinfo="text",
+            )
+    return made.update_layout(showlegend=True)

@@ -1,0 +1,91 @@
+"""What both explorers do as widgets: talk to a source, show a static twin, and let go when dropped."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import os
+import weakref
+from typing import Any, ClassVar
+
+import anywidget
+import traitlets
+from ipywidgets.widgets import widget as registry
+
+from ..document import Document
+from ..html import bundle
+from .assets import script, stylesheet
+from .source import Json, Source, request_key
+
+KEPT_ALIVE = 8
+_MAX_SENT_AHEAD = 60_000
+
+
+class Explorer(anywidget.AnyWidget):
+    """A widget that pages from a source in the kernel.
+
+    ipywidgets keeps every widget for good, and an explorer holds a whole run. So only the `KEPT_ALIVE`
+    explorers used last are kept for their own sake. An older one works while anything refers to it,
+    and then closes, which brings its static report back.
+    """
+
+    _esm = traitlets.Unicode().tag(sync=True)
+    _css = traitlets.Unicode().tag(sync=True)
+    _twin = traitlets.Unicode().tag(sync=True)
+    _replies = traitlets.Dict().tag(sync=True)
+
+    _recent: ClassVar[collections.OrderedDict[str, Explorer]] = collections.OrderedDict()
+
+    def __init__(self, source: Source, replies: list[tuple[Json, Json]], **traits: Any) -> None:
+        """`replies` go out with the widget, so that it is drawn even while later cells keep the kernel busy."""
+        self._source = source
+        ahead, room = {}, _MAX_SENT_AHEAD
+        for request, reply in replies:
+            if (size := len(json.dumps(reply, indent=1))) <= room:
+                ahead[request_key(request)], room = reply, room - size
+        twin = f"agenteval-static-{os.urandom(6).hex()}"
+        super().__init__(_esm=script("widget"), _css=stylesheet(), _twin=twin, _replies=ahead, **traits)
+        handler = weakref.WeakMethod(self._handle_msg)
+        self.comm.on_msg(lambda message: (handle := handler()) and handle(message))
+        self.on_msg(Explorer._answer)
+        self._keep()
+
+    def _keep(self) -> None:
+        """Note that this explorer is in use, and stop holding the one that was used longest ago."""
+        recent, model_id = Explorer._recent, self.model_id
+        recent[model_id] = registry._instances[model_id] = self
+        recent.move_to_end(model_id)
+        while len(recent) > KEPT_ALIVE:
+            registry._instances.pop(recent.popitem(last=False)[0], None)
+
+    def _answer(self, message: Any, _buffers: Any) -> None:
+        if isinstance(message, dict) and "request" in message:
+            self._keep()
+            reply = {"error": "The kernel could not answer. Its log has the traceback."}
+            try:
+                reply = self._source.answer(message["request"])
+            finally:
+                self.send({"id": message.get("id"), "reply": reply})
+
+    def _report(self) -> Document:
+        raise NotImplementedError
+
+    def _ipython_display_(self) -> None:
+        """Emit the static report, then the widget that hides it. A saved notebook keeps the first."""
+        from IPython.display import display
+
+        static = bundle(self._report())
+        display({**static, "text/html": f'<div class="{self._twin}">{static["text/html"]}</div>'}, raw=True)
+        if self.comm is not None:
+            self._keep()
+            data, metadata = self._repr_mimebundle_() or ({}, {})
+            display({**data, "text/plain": "Run this cell to explore."}, metadata=metadata, raw=True)
+
+    def close(self) -> None:
+        """Close the widget and its layout. The static report takes its place."""
+        if getattr(self, "comm", None) is not None:
+            Explorer._recent.pop(self.model_id, None)
+            with contextlib.suppress(AttributeError):  # at exit, the kernel may be gone first
+                super().close()
+                self.layout.close()

@@ -1,0 +1,200 @@
+"""What the explorer can ask about a comparison."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pydantic
+
+from ...analysis.comparison import Paired
+from ...model.errors import InputError
+from ..comparison import TONES, run_names, verdict_blocks
+from ..words import decimal, percent, points
+from .detail import side_by_side, trial_detail, trial_row
+from .filters import Finder
+from .header import header
+from .run_source import MAX_CHOICES, RunSource, TrialId
+from .source import Json, Offset, Source, one_of, operation, page_of
+from .texts import line, name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+VIEWS = ("cases", "breakdown")
+CHANGES = {"broken": "bad", "fixed": "good", "flaky": "warn"}
+_MOST_EXACT_GROUPS = 5000
+
+
+class CaseFilters(pydantic.BaseModel, extra="forbid"):
+    """What a case must meet to be listed. `ComparisonExplorer` describes each."""
+
+    change: str = "all"
+    search: str = pydantic.Field("", max_length=1000)
+    tag: str | None = None
+    where: dict[str, Any] = {}
+
+
+class ComparisonSource(Source):
+    """Answers the explorer's requests about a comparison.
+
+    Attributes:
+        places: The places among the pairs of the cases that changed: broken, then fixed, then flaky.
+            A case's `id` in a request is its place in this array.
+        kinds: For each of those cases, its place in `CHANGES`.
+    """
+
+    operations = ("overview", "cases", "pair", "trial", "changes")
+
+    def __init__(self, paired: Paired) -> None:
+        super().__init__()
+        self.paired, self.finder = paired, Finder(paired.new)
+        self._runs = {"old": RunSource(paired.old), "new": RunSource(paired.new)}
+        self.places = np.concatenate([paired.flips[kind] for kind in CHANGES])
+        self.kinds = np.repeat(np.arange(len(CHANGES)), [len(paired.flips[kind]) for kind in CHANGES])
+        self._words = percent if paired.metric is None else decimal
+
+    @cached_property
+    def shown_trials(self) -> dict[str, np.ndarray]:
+        """For the `old` and the `new` run, the position of the trial shown for each changed case."""
+        new, old = self.paired.telling_trials(self.places)
+        return {"old": old, "new": new}
+
+    def meeting(self, field: str, value: Any) -> np.ndarray:
+        """Return, for each changed case, whether it meets one filter other than the search."""
+        if field == "change":
+            at = ["all", *CHANGES].index(one_of("change", value, ["all", *CHANGES]))
+            return (self.kinds == at - 1) | (at == 0)
+        new = self.paired.new
+        cases = np.bincount(new.rows[self.finder.meeting(field, value)], minlength=len(new.cases)) > 0
+        return cases[self.paired.new_rows[self.places]]
+
+    def ids(self, filters: CaseFilters) -> np.ndarray:
+        """Return the ids of the changed cases that meet the filters."""
+        chosen = self.meeting("change", filters.change)
+        for field in ("tag", "where"):
+            if value := getattr(filters, field):
+                chosen = chosen & self.meeting(field, value)
+        ids = np.flatnonzero(chosen)
+        if not filters.search.strip():
+            return ids
+        found = np.zeros(len(ids), bool)
+        for side, run in self._runs.items():
+            trials = self.shown_trials[side][ids]
+            found |= np.isin(trials, run.finder.containing(filters.search, np.sort(trials)))
+        return ids[found]
+
+    def frame(self, filters: CaseFilters) -> pd.DataFrame:
+        """Return the cases that meet the filters, with how each changed."""
+        import pandas as pd
+
+        frames = [self.paired.flips_frame(kind).assign(change=kind) for kind in CHANGES]
+        every = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+        return every.iloc[self.ids(filters)].reset_index(drop=True)
+
+    @operation
+    def overview(self) -> Json:
+        """Return the header, the tabs, and what each menu offers."""
+        paired, sizes = self.paired, {kind: len(self.paired.flips[kind]) for kind in CHANGES}
+        counts = [
+            {"name": kind, "status": CHANGES[kind], "total": sizes[kind], "pickable": True}
+            for kind in ("fixed", "broken", "flaky")
+        ]
+        counts.append({"status": "even", "total": paired.change.cases - len(self.places), "pickable": False})
+        new, old = run_names(paired)
+        columns = [column for column in self.finder.columns if self._few_values(column)]
+        tags = np.argsort(-np.bincount(paired.new.tags.tag), kind="stable")[:MAX_CHOICES]
+        return {
+            "kind": "comparison",
+            **header(verdict_blocks(paired)),
+            "counts": [entry for entry in counts if entry["total"]],
+            "views": [("cases", "Changed cases", len(self.places)), ("breakdown", "Breakdown", None)],
+            "changes": [("all", len(self.places)), *sizes.items()],
+            "names": ["", ""] if old == "its baseline" else [old, new],
+            "tags": [paired.new.tags.names[at] for at in np.sort(tags)],
+            "columns": sorted(columns, key=lambda column: column != paired.default_grouping),
+        }
+
+    def _few_values(self, column: str) -> bool:
+        """Only what describes a case can be compared by: a run's own outcomes would pick their cases."""
+        new = self.paired.new
+        described = {own for key, own in new.metadata_names.items() if key in new.case_metadata}
+        return column in ("tag", "category") or (
+            column in described and len(new.trials_table[column].unique()) <= _MOST_EXACT_GROUPS
+        )
+
+    @operation
+    def cases(self, offset: Offset = 0, **filters: Any) -> Json:
+        """Return a page of the changed cases that meet the filters."""
+        ids = self.ids(CaseFilters(**filters))
+        page, paging = page_of(len(ids), offset)
+        return {**paging, "rows": [self.row(id) for id in ids[page].tolist()]}
+
+    def row(self, id: int) -> Json:
+        """Return what a list shows of a changed case."""
+        paired, place, kind = self.paired, self.places[id], list(CHANGES)[self.kinds[id]]
+        old, new = (run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items())
+        said = [line(t.error if t.answer is None and t.error else t.answer, 60) for t in (old, new)]
+        means = [self._words(means[place]) for means in (paired.old_means, paired.new_means)]
+        listed = trial_row(new, paired.new)
+        return {
+            "id": id,
+            "status": CHANGES[kind],
+            "case": listed["case"],
+            "input": listed["input"],
+            "said": said,
+            "means": " → ".join(means) if kind == "flaky" or paired.metric else None,
+            "trials": [old.id, new.id],
+        }
+
+    @staticmethod
+    def pair_requests(row: Json) -> list[Json]:
+        """Return the requests that opening a row makes."""
+        trials = [{"op": "trial", "side": side, "id": id} for side, id in zip(("old", "new"), row["trials"])]
+        return [{"op": "pair", "id": row["id"]}, *trials]
+
+    @operation
+    def pair(self, id: Offset) -> Json:
+        """Return the differences between a changed case's trials in the two runs."""
+        if id >= len(self.places):
+            raise InputError(f"There is no changed case {id}.")
+        return side_by_side(*(run.tables.trials[self.shown_trials[s][id]] for s, run in self._runs.items()))
+
+    @operation
+    def trial(self, side: Literal["old", "new"], id: TrialId) -> Json:
+        """Return one trial of either run."""
+        run = self._runs[side]
+        return trial_detail(run.tables, run.position(id))
+
+    @operation
+    def changes(self, by: str | None = None) -> Json:
+        """Return the change overall, in each scorer, and in the largest groups by a column."""
+        paired = self.paired
+
+        def row(label: str, cases: Any, values: Any, verdict: str = "", words: Any = self._words) -> Json:
+            before, after, delta, low, high = map(float, values)
+            return {
+                "label": label,
+                "cases": int(cases),
+                "range": [delta, low, high],
+                "words": [words(before), words(after), points(delta), f"{points(low)} to {points(high)}"],
+                "verdict": "" if verdict == "inconclusive" else verdict,
+                "tone": TONES.get(verdict, "plain"),
+            }
+
+        rows, total = [], 0
+        if by is not None:
+            groups = paired.breakdown(by)
+            cases, *values, _, verdicts = groups.columns.values()
+            largest, total = np.argsort(-cases, kind="stable")[:MAX_CHOICES], len(cases)
+            for at in largest[np.argsort(values[2][largest], kind="stable")].tolist():
+                label = groups.labels[at] if by == "tag" else name(groups.labels[at])
+                rows.append(row(label, cases[at], [column[at] for column in values], verdicts[at]))
+        scorers = list(paired.metrics.items())[:MAX_CHOICES]
+        return {
+            "overall": row("All cases", paired.change.cases, paired.change[:5], paired.verdict),
+            "groups": rows,
+            "more_groups": total - len(rows),
+            "scorers": [row(name(key), change.cases, change[:5], words=decimal) for key, change in scorers],
+        }

@@ -1,0 +1,209 @@
+"""Which of a run's trials meet the explorer's filters, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pydantic
+
+from ...analysis.calibration import verdicts_of
+from ...analysis.failure_groups import FailureGroup, group_failures
+from ...analysis.groups import Grouping, grouping
+from ...analysis.slices import Slice, find_slices
+from ...model.trial import STATUSES
+from ...model.values import encodable
+from ...tables.tables import Tables
+from ..words import count, decimal, dollars, duration
+from .source import one_of
+from .texts import name
+
+_MOST_EXACT_NUMBERS = 12
+_RANGES = 5
+_FIELDS = ("category", "attempt", "failure_type", "tool_calls", "latency_ms", "cost_usd")
+
+
+class Filters(pydantic.BaseModel, extra="forbid"):
+    """What a trial must meet to be listed, and the list's order. `RunExplorer` describes each."""
+
+    status: str = "failures"
+    search: str = pydantic.Field("", max_length=1000)
+    tag: str | None = None
+    scorer: str | None = None
+    group: str | None = None
+    slice: str | None = None
+    where: dict[str, Any] = {}
+    sort: str = "case"
+
+
+class Order(NamedTuple):
+    """A way to sort: its name in a menu, each trial's value, its direction, and how a value reads."""
+
+    label: str
+    values: np.ndarray
+    sign: int
+    words: Callable[[Any], str]
+
+
+class Finder:
+    """Applies filters to one run. What takes long to work out is kept."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self._groupings: dict[str, Grouping] = {}
+        self._latest: tuple[Filters, np.ndarray] | None = None
+
+    @cached_property
+    def groups(self) -> list[FailureGroup]:
+        """The failures that look alike."""
+        return group_failures(self.tables)
+
+    @cached_property
+    def slices(self) -> list[Slice]:
+        """The cases that fail more than chance explains."""
+        return find_slices(self.tables)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """What is worth grouping by: tags, tools, and the fields and metadata that have any value."""
+        tables, table = self.tables, self.tables.trials_table
+        traced = bool(tables.usage.tool_calls.any())
+        useless = {"attempt": tables.experiment.attempts < 2, "tool_calls": not traced}
+        names = ["tag"] * bool(tables.tags.names) + ["tool"] * traced
+        for column in (*tables.metadata_names.values(), *_FIELDS):
+            if table[column].null_count < len(table) and not useless.get(column):
+                names.append(column)
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def orders(self) -> dict[str, Order]:
+        """The ways to sort other than by case, where the run has values for them."""
+        tables, usage = self.tables, self.tables.usage
+        orders = {
+            "latency": Order("Slowest first", tables.latency, -1, duration),
+            "cost": Order("Costliest first", usage.cost, -1, dollars),
+            "tool_calls": Order("Most tool calls", usage.tool_calls, -1, lambda n: count(int(n), "call")),
+        }
+        orders = {key: order for key, order in orders.items() if (order.values > 0).any()}
+        for metric, values in tables.scores.columns.items():
+            orders[f"score:{metric}"] = Order(f"Lowest {name(metric)}", values, 1, decimal)
+        return orders
+
+    def grouping(self, by: str) -> Grouping:
+        """Return the groups by a column, with text labels. A column of many numbers is cut into ranges."""
+        if by not in self._groupings:
+            groups = self._ranges(by) or grouping(self.tables, by)
+            if by != "tag":
+                groups.labels = list(map(name, groups.labels))
+            self._groupings[by] = groups
+        return self._groupings[by]
+
+    def _ranges(self, by: str) -> Grouping | None:
+        tables = self.tables
+        column = tables.trials_table[by] if by in tables.trials_table.column_names else pa.array([])
+        numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+        if by in ("tag", "tool") or not numeric or pc.count_distinct(column).as_py() <= _MOST_EXACT_NUMBERS:
+            return None
+        values = column.cast(pa.float64(), safe=False).to_numpy()
+        cuts = np.unique(np.nanquantile(values, np.arange(1, _RANGES) / _RANGES, method="lower"))
+        ends = next(
+            texts for digits in range(3, 18) if len(set(texts := _rounded(cuts, digits))) == len(cuts)
+        )
+        between = [f"over {low}, up to {high}" for low, high in zip(ends, ends[1:])]  # noqa: RUF007
+        labels = [f"up to {ends[0]}", *between, f"over {ends[-1]}", name(None)]
+        trial = np.flatnonzero(~tables.has_status("cancelled"))
+        group = np.where(np.isnan(values), len(labels) - 1, np.searchsorted(cuts, values))[trial]
+        members, member = np.unique(tables.rows[trial] * len(labels) + group, return_inverse=True)
+        return Grouping([by], labels, members // len(labels), members % len(labels), trial, member)
+
+    def meeting(self, field: str, value: Any) -> np.ndarray:
+        """Return, for each trial, whether it meets one filter other than the search.
+
+        Raises:
+            InputError: If the run has no such status, tag, scorer, group, slice or column.
+        """
+        tables = self.tables
+        if field == "status":
+            one_of("status", value, ("failures", "all", *STATUSES))
+            return tables.failed if value == "failures" else tables.has_status(value) | (value == "all")
+        if field == "scorer":
+            return verdicts_of(tables, value) == 0
+        if field == "slice":
+            slices = {found.name: found for found in self.slices}
+            return slices[one_of("slice", value, slices)].trials(tables)
+        if field == "group":
+            one_of("failure group", value, [group.description for group in self.groups])
+            trials = np.concatenate([group.trials for group in self.groups if group.description == value])
+            return np.bincount(trials, minlength=len(tables.trials)) > 0
+        wanted = {"tag": value} if field == "tag" else value
+        return np.all([self._in_group(by, label) for by, label in wanted.items()], axis=0)
+
+    def _in_group(self, by: str, label: Any) -> np.ndarray:
+        groups = self.grouping(by)
+        label = one_of(by, label if label in groups.labels else name(label), groups.labels)
+        if groups.labels.count(label) == 1:
+            return groups.trials_of(label, self.tables)
+        # Long values can be cut to the same label, and a missing value reads like the text "(none)".
+        same = np.array([other == label for other in groups.labels])[groups.group]
+        assert groups.trial is not None and groups.member is not None
+        return np.bincount(groups.trial[same[groups.member]], minlength=len(self.tables.trials)) > 0
+
+    def positions(self, filters: Filters) -> np.ndarray:
+        """Return the positions of the trials that meet the filters, in order."""
+        if self._latest is None or self._latest[0] != filters:
+            chosen = self.meeting("status", filters.status)
+            for field in ("tag", "scorer", "group", "slice", "where"):
+                if value := getattr(filters, field):
+                    chosen = chosen & self.meeting(field, value)
+            found = self.containing(filters.search, np.flatnonzero(chosen))
+            self._latest = filters, self.in_order(found, filters.sort)
+        return self._latest[1]
+
+    def in_order(self, positions: np.ndarray, sort: str) -> np.ndarray:
+        """Return the positions sorted, with trials that lack the value last."""
+        if sort == "case":
+            return positions
+        order = self.orders[one_of("sort", sort, ["case", *self.orders])]
+        return positions[np.argsort(order.values[positions] * order.sign, kind="stable")]
+
+    def containing(self, text: str, positions: np.ndarray) -> np.ndarray:
+        """Return those trials whose case id, input, reference, output, error or steps hold the text."""
+        text, tables = encodable(text.strip()), self.tables
+        if not text or not len(positions):
+            return positions
+        table = tables.trials_table
+        # A live run's attempts share their case's texts, so only the first of each is read.
+        first = np.diff(tables.rows[positions], prepend=-1) != 0
+        first |= not tables.experiment.live
+        found = _holding(table.select(["case_id", "input", "expected"]), positions[first], text)
+        found = found[np.cumsum(first) - 1]
+        own = ["output", "error", *["answer"] * bool(tables.experiment.extract)]
+        found[~found] = _holding(table.select(own), positions[~found], text)
+        if any(tables.trials[at].spans for at in tables.usage.traced):
+            spans = tables.spans_table
+            owners = np.searchsorted(tables.trial_ids, spans["trial_id"].to_numpy())
+            steps = np.flatnonzero(np.isin(owners, positions[~found], kind="table"))
+            hits = steps[_holding(spans.select(["name", "input", "output"]), steps, text)]
+            found |= np.isin(positions, owners[hits], kind="table")
+        return positions[found]
+
+
+def _holding(table: pa.Table, rows: np.ndarray, text: str) -> np.ndarray:
+    """Return, for some rows, whether any column holds the text, ignoring letter case."""
+    found = np.zeros(len(rows), bool)
+    for column in table.columns:
+        if column.null_count < len(column) and len(rows):
+            values = column.take(rows).cast(pa.large_string())
+            found |= pc.match_substring(values, text, ignore_case=True).fill_null(False).to_numpy()
+    return found
+
+
+def _rounded(values: np.ndarray, digits: int) -> list[str]:
+    return [
+        f"{value:,.0f}" if value.is_integer() else np.format_float_positional(value, digits, True, False, "-")
+        for value in values.tolist()
+    ]

@@ -1,0 +1,49 @@
+// A trial's steps: as a timeline, and within its conversation.
+import { count, h, share } from "./dom.js";
+import { clipped, fold, section, textBox } from "./parts.js";
+
+const KINDS = { llm: "model", tool: "tool" };
+
+/** One step, which opens to show what went in and came out. `timed` adds its place on the timeline. */
+export function step(item, timed = false) {
+  const [asked, answered] = item.kind === "llm" ? ["Prompt", "Reply"] : ["Arguments", "Result"];
+  const bar = item.bar && h("span", { style: { left: share(item.bar[0]), width: share(item.bar[1]) } });
+  const summary = [
+    h("span.kind.ink", item.role ?? KINDS[item.kind] ?? "step"),
+    clipped(item.name, ".name.mono"),
+    item.problem && h("span.fixed.small.ink", "✗ error"),
+    item.unfinished && h("span.fixed.small.soft", "unfinished"),
+    item.retry && h("span.fixed.small.soft", item.retry),
+    clipped(item.preview, ".grow.soft.small"),
+    timed && [h("span.track", bar), h("span.time.soft.small", item.duration)],
+  ];
+  return fold(`.step${item.problem ? ".bad" : item.kind === "llm" ? ".llm" : ""}`, summary, () => [
+    item.facts.length > 0 && h(".soft.small", item.facts.join(" · ")),
+    item.problem && h(".why.bad", item.problem),
+    section(asked, "", textBox(item.marked ?? item.input, ".mono.warn", "not recorded")),
+    (item.output != null || !item.problem) && section(answered, "", textBox(item.output, ".mono", "not recorded")),
+  ]);
+}
+
+export function timeline(trial) {
+  if (!trial.steps.length) return null;
+  const timed = trial.steps.some((item) => item.bar);
+  const hint = [count(trial.step_count, "step"), trial.traced_time].filter(Boolean).join(" · ");
+  return section("Trace", hint, h(".box", trial.steps.map((item) => step(item, timed))));
+}
+
+export function conversation(trial) {
+  if (!trial.messages.length) return null;
+  const turns = trial.messages.map(({ role, text, steps }) => {
+    const folded = role === "system" || role === "tool";
+    const preview = () => clipped(text.slice(0, 200), ".grow.soft.small");
+    const said = folded ? h(".box", fold("", preview(), () => textBox(text))) : textBox(text, role === "user" ? ".user" : "");
+    const calls = steps.map((at) => trial.steps[at]).filter(Boolean);
+    const speaker = clipped(role === "assistant" ? "agent" : role, ".role");
+    return [
+      (text || !calls.length) && [speaker, said],
+      calls.length > 0 && [text ? h("") : speaker, h(".box", calls.map((item) => step(item)))],
+    ];
+  });
+  return section("Conversation", count(trial.message_count, "message"), h(".chat", turns));
+}

@@ -1,0 +1,71 @@
+// Everything about one trial.
+import { h, number, share } from "./dom.js";
+import { STATUSES, clipped, fold, mark, section, textBox } from "./parts.js";
+import { conversation, timeline } from "./steps.js";
+
+/** `onTag` makes the tags buttons, and `onFull` offers what was cut. A trial to be labelled has no status or scores. */
+export function trialDetail(trial, { onTag, onFull } = {}) {
+  const tag = (name) => h(`${onTag ? "button" : "span"}.chip.clip`, { title: name, onclick: () => onTag?.(name) }, h("bdi", name));
+  return [
+    h(
+      ".line",
+      trial.status && mark(trial.status),
+      clipped(`Case ${trial.case}`, ".title"),
+      trial.status && h(`span.fixed.ink.${trial.status}`, STATUSES[trial.status][1]),
+      h("span.grow"),
+      h("span.fixed.soft.small", [trial.attempt && `attempt ${trial.attempt}`, `trial ${trial.id}`].filter(Boolean).join(" · ")),
+    ),
+    h(
+      ".facts.line.wrap",
+      trial.tags.map(tag),
+      trial.more_tags > 0 && h("span.soft.small", `and ${number(trial.more_tags)} more`),
+      h("span.soft.small", trial.facts.join(" · ")),
+    ),
+    trial.why && h(`.why.${trial.status}`, h("bdi", trial.why)),
+    trial.cut && cutNotice(onFull),
+    section("Input", "", textBox(trial.input)),
+    answers(trial),
+    trial.output != null && section("Whole output", "", textBox(trial.output)),
+    scores(trial.scores),
+    trial.traceback && section("Traceback", "", textBox(trial.traceback, ".mono")),
+    conversation(trial),
+    timeline(trial),
+    metadata(trial.metadata),
+  ];
+}
+
+function cutNotice(onFull) {
+  const more = onFull ? h("button.link", { onclick: onFull }, "Show everything") : "The run itself has all of it.";
+  return h(".notice.small", "Some of this trial is too long to show here. ", more);
+}
+
+function answers(trial) {
+  const actual = section(trial.extracted ? "Extracted answer" : "Output", "", textBox(trial.actual, ".bad", "no answer"));
+  return trial.expected ? h(".two", section("Expected", "", textBox(trial.expected, ".good")), actual) : actual;
+}
+
+export function scores(items) {
+  if (!items?.length) return null;
+  const row = (score) =>
+    h(
+      `.score.${score.status}`,
+      h(
+        ".line",
+        mark(score.status),
+        clipped(score.name),
+        score.decides && h("span.chip.fixed", { title: "This score decides whether the trial passes" }, "decides"),
+        h("span.grow"),
+        score.value != null && h("span.meter", h("span", { style: { width: share(score.value) } })),
+        h("span.fixed", score.shown),
+      ),
+      score.reason && h(".reason.soft.small", { dir: "auto" }, score.reason),
+      score.traceback && fold("", h("span.soft.small", "Traceback"), () => textBox(score.traceback, ".mono")),
+    );
+  return section("Scores", "", h(".box", items.map(row)));
+}
+
+function metadata(items) {
+  if (!items?.length) return null;
+  const row = ([key, value]) => h(".field.small", clipped(key, ".soft"), h("", { dir: "auto" }, value));
+  return section("Metadata", "", h(".box", items.map(row)));
+}

@@ -1,0 +1,98 @@
+"""A run as a notebook that already shows its findings, and reruns from the file saved beside it.
+
+Nothing that a user wrote goes into Markdown or code, apart from the file's name as a Python literal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..analysis.breakdown import breakdown, reliability
+from ..analysis.failure_groups import failure_groups_frame
+from ..analysis.slices import slices_frame
+from ..tables.tables import Tables
+from .document import Document, Table
+from .html import bundle
+from .report import run_report, trials_report
+from .words import excerpt
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS, _COLUMNS = 15, 16
+
+
+class _Step(NamedTuple):
+    """A heading with its text, the code under it, and what that code shows."""
+
+    text: str
+    code: str
+    shown: Document | None = None
+
+
+def analysis_notebook(tables: Tables, run_file_name: str) -> str:
+    """Return the notebook as JSON. Its first cell loads `run_file_name` from the notebook's folder."""
+    from nbformat import v4, writes
+
+    cells: list[Any] = []
+    for step in _steps(tables, run_file_name):
+        outputs = [v4.new_output("display_data", bundle(step.shown))] if step.shown else []  # type: ignore[no-untyped-call]
+        cells += [v4.new_markdown_cell(step.text), v4.new_code_cell(step.code, outputs=outputs)]  # type: ignore[no-untyped-call]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})) + "\n"  # type: ignore[no-untyped-call]
+
+
+def _steps(tables: Tables, run_file_name: str) -> Iterator[_Step]:
+    yield _Step(
+        "# Evaluation findings\n\nThe run is in the file beside this notebook. Running the cells calls no agent.",
+        f"import agenteval_nb as ae\n\nresults = ae.load({run_file_name!r})\nresults",
+        run_report(tables),
+    )
+    tags = breakdown(tables).frame()
+    if len(tags):
+        yield _Step(
+            "## By tag\n\nWeakest first. `ci_low` and `ci_high` are the ends of the 95% interval.",
+            f'results.breakdown().sort_values("pass_rate", kind="stable").head({_ROWS})',
+            _frame(tags.sort_values("pass_rate", kind="stable").reset_index()),
+        )
+    if tables.failed.any():
+        yield from _failures(tables)
+    if tables.experiment.attempts > 1:
+        yield _Step(
+            "## Reliability\n\nThe chance that some (`pass_at_k`) and that all (`pass_all_k`) of k attempts pass.",
+            f"results.reliability().head({_ROWS})",
+            _frame(reliability(tables).reset_index()),
+        )
+    yield _Step(
+        "## Look closer\n\nRun the notebook to browse the trials. `explorer.selection` is then the filtered rows.",
+        "explorer = results.explore()\nexplorer",
+    )
+
+
+def _failures(tables: Tables) -> Iterator[_Step]:
+    slices = slices_frame(tables)
+    if len(slices):
+        yield _Step(
+            "## Where it fails\n\nThese cases fail more than chance explains.",
+            f"results.slices().head({_ROWS})",
+            _frame(slices),
+        )
+    yield _Step(
+        "## How it fails\n\nFailures that look alike, largest group first. `examples` holds trial ids.",
+        f"results.failure_groups().head({_ROWS})",
+        _frame(failure_groups_frame(tables)),
+    )
+    failures = [tables.trials[at] for at in tables.failed.nonzero()[0].tolist()]
+    yield _Step("## The failures", "results.failures()", trials_report(failures))
+
+
+def _frame(frame: pd.DataFrame) -> Document:
+    """Return the top of a frame as a table, which unlike pandas' own keeps `$` from being read as maths."""
+    top = frame.iloc[:_ROWS, :_COLUMNS]
+    align = "".join("r" if kind.kind in "if" else "l" for kind in top.dtypes)
+    rows = [
+        [f"{value:.3g}" if isinstance(value, float) else excerpt(value, 120) for value in row]
+        for row in top.itertuples(index=False)
+    ]
+    return [Table("", [excerpt(name, 40) for name in top.columns], align, rows)]
