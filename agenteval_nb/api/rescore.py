@@ -35,7 +35,8 @@ _RESCORE = Accepts([name for name in ALL if name not in _TAKEN])
 
 def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Session:
     """Plan a new run of an old one's answers. Its scores are kept, apart from those that are replaced."""
-    source, old = origin.unredacted or record, record.experiment
+    source = origin.unredacted or record
+    old = dataclasses.replace(source.experiment, redacted=record.experiment.redacted)
     inherited = {"pass_on": old.pass_on, "price": old.prices or None, "redact": old.redacted}
     options = _RESCORE.read({**inherited, "db": None if old.subset else origin.db, **given})
     options.model = (
@@ -49,7 +50,7 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
         raise InputError(f"{old.name} has no finished trials to score again.")
     scores = {id(score): score for trial in trials for score in trial.scores}.values()
     kept = list(dict.fromkeys(name for score in scores for name in _names(score)))
-    redacted = old.redacted and origin.unredacted is None
+    redacted = source.experiment.redacted
     scoring = scoring_of(
         old.style, options, old.threshold, kept=kept, match=match, checks=False, redacted=redacted
     )
@@ -59,7 +60,7 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
         old.live or (options.pass_on is None and "exact_match" in kept)
     )
     fresh = new_experiment(job, options, None)
-    own = ("id", "created_at", "status", "pass_on", "prices", "environment")
+    own = ("id", "created_at", "status", "pass_on", "prices", "environment", "fingerprint", "duration_ms")
     experiment = dataclasses.replace(
         old,
         **{field: getattr(fresh, field) for field in own},
@@ -71,7 +72,7 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
         notes=[*old.notes, *_stale(scores, new_answers)],
     )
     session = Session(experiment, job, options)
-    session.labels = dict(record.labels)
+    session.labels, session.from_redacted = dict(record.labels), redacted
     return session
 
 

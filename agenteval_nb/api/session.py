@@ -11,17 +11,21 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..engine.job import Job
 from ..engine.ledger import Ledger
 from ..engine.watchdog import start_run
+from ..model.errors import StoreError, error_line
 from ..model.experiment import Experiment, Label, RunRecord
 from ..model.scope import CURRENT
 from ..model.trial import STATUSES, Trial
 from ..results.results import Origin, Results
 from ..views.progress import Progress, in_notebook, progress_display
 from .options import Options
+
+if TYPE_CHECKING:
+    from .saving import Saver
 
 _REPAINT_SECONDS = 0.25
 _POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
@@ -34,6 +38,7 @@ class Session:
     Attributes:
         latest: The session of this process that started last, not counting runs inside trials.
         ended: Resolves when the run has ended and is saved.
+        from_redacted: Whether some of its trials were read from a redacted run, and so lack their text.
     """
 
     latest: ClassVar[Session | None] = None
@@ -48,7 +53,9 @@ class Session:
             False if self._nested and options.progress is None else options.progress
         )
         self._reported: list[Trial] = []
-        self._saver: Any = None
+        self.from_redacted = False
+        self._waiting: list[Trial] = []
+        self._saver: Saver | None = None
         self._results: Results | None = None
         self._paint_at = 0.0
 
@@ -56,17 +63,39 @@ class Session:
         """Open the store, if there is one, and set the engine going."""
         if self.job.agent is None and all(step.quick for step in self.job.panel.steps):
             self.job.concurrency = 1  # nothing waits, so more threads would only take turns
+        saves = self.options.db is not None or self.options.resumes or self.experiment.redacted
+        notes = self._open_store() if saves else []
         self._began = time.perf_counter()
         self._seconds: float | None = None
         self.ledger = Ledger(self.job, self._reported.append, self._end)
         if not self._nested:
             Session.latest = self
-        start_run(self.ledger, loop)
+        try:
+            for note in notes:
+                self.ledger.note(note, note)
+            if self._saver is not None:
+                self._saver.follow(self._reported, self.ledger)
+            start_run(self.ledger, loop)
+        except Exception as error:
+            self.ledger.stop(f"it could not start: {error_line(error)}")
+            self.ledger.close()
+            raise
+
+    def _open_store(self) -> list[str]:
+        """Store the run's beginning, or take up the run that it resumes. Return what to tell the user."""
+        from .saving import open_run
+
+        opening, self._saver = open_run(self.experiment, self.labels, self.job, self.options)
+        self.experiment, self.labels, self._waiting = opening.experiment, opening.labels, opening.waiting
+        self.from_redacted |= opening.from_redacted
+        return opening.notes
 
     def _end(self) -> None:
         try:
             self._seconds = time.perf_counter() - self._began
             self.experiment = self._state(final=True)
+            if self._saver is not None:
+                self._saver.close(self.experiment)
         finally:
             self._reported.clear()
             self.ended.set_result(None)
@@ -92,13 +121,24 @@ class Session:
         if self._results is not None:
             return self._results
         ended = self.ended.done()
-        record = RunRecord(
-            self.experiment if ended else self._state(), self.job.cases, self.ledger.trials(), self.labels
-        )
-        results = results_of(record)
+        experiment, trials = self.experiment if ended else self._state(), self.ledger.trials()
+        if self._waiting:
+            trials = sorted({t.id: t for t in (*self._waiting, *trials)}.values(), key=lambda t: t.id)
+        record = RunRecord(experiment, self.job.cases, trials, self.labels)
+        db = self._saver.path if self._saver is not None and self._saver.error is None else None
+        results = self._redacted(record, db) if experiment.redacted else results_of(record, db)
         if ended:
             self._results = results
         return results
+
+    def _redacted(self, record: RunRecord, db: Path | None) -> Results:
+        from ..store.redaction import redact_record
+
+        clean = redact_record(record)
+        self.labels.update(clean.labels)
+        clean.labels = self.labels
+        record.experiment = dataclasses.replace(record.experiment, redacted=self.from_redacted)
+        return Results(clean, Origin(_rescore, db, record))
 
     def progress(self) -> Progress:
         """Return how far the run has got."""
@@ -175,7 +215,17 @@ class Session:
             raise
 
     def finish(self) -> Results:
-        """Return the results of a run that has ended, with the trials table ready."""
+        """Return the results of a run that has ended, with the trials table ready.
+
+        Raises:
+            StoreError: If a write to the database stopped the run, or left it unsaved.
+        """
+        if self._saver is not None and self._saver.error is not None:
+            raise StoreError(
+                f"{self._saver.error} No more trials were started. last_results() has the "
+                f"{len(self.ledger.done):,} that finished: save() them, or continue with "
+                "resume=last_results() and a db= that works."
+            )
         results = self.results()
         results.to_arrow()
         return results

@@ -17,6 +17,7 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from ..model.bulk import in_bulk
 from ..model.case import Case
 from ..model.caseset import CaseSet, refuse_repeated_ids
 from ..model.errors import InputError
@@ -78,11 +79,13 @@ def decode_run(plain: Any, source: str) -> RunRecord:
         InputError: Naming `source` and the place, if the data is anything else.
     """
     if type(plain) is not dict or plain.get("format") != FORMAT:
-        raise InputError(f'{source} is not a saved run. Results.save("run.json") writes one.')
+        what = "only a run's summary" if type(plain) is dict and "pass_rate" in plain else "not a saved run"
+        raise InputError(f'{source} is {what}. save("run.json") and --out run.json write a whole run.')
     version = plain.get("version")
     if type(version) is not int or version != VERSION:
         raise InputError(
-            f"{source} has format {quote(version, 20)}, and this release reads {VERSION}. Upgrade agenteval-nb."
+            f"{source} has format {quote(version, 20)}, and this release reads {VERSION}. "
+            "Upgrade agenteval-nb."
         )
     try:
         checked_object(plain, _RUN, "the run")
@@ -94,6 +97,7 @@ def decode_run(plain: Any, source: str) -> RunRecord:
         raise InputError(f"{source}: {error}") from None
 
 
+@in_bulk()
 def decode_parts(
     experiment: Experiment, cases: Iterable[Any], trials: Iterable[Any], labels: Any, revised: bool
 ) -> RunRecord:

@@ -151,14 +151,16 @@ class Database:
             row = self._find(db, run_id, exact=True)
             rows.add_labels(db, row.key, labels, row.experiment.redacted)
 
-    def delete(self, run_id: str) -> None:
-        """Remove the run with exactly this id, overwriting its bytes. One that is being written is refused."""
+    def delete(self, *run_ids: str) -> None:
+        """Remove the runs with exactly these ids, or none of them. A live run is refused."""
         with self._open(write=True) as db:
-            row = self._find(db, run_id, exact=True)
-            if row.experiment.status == "running":
-                raise StoreError(f"Run {run_id} is still being written. Stop it first.")
-            db.execute("DELETE FROM runs WHERE key = ?", (row.key,))
-        locks.discard(self.path, row.writer)
+            found = [self._find(db, run_id, exact=True) for run_id in run_ids]
+            for row in found:
+                if locks.is_held(self.path, row.writer):
+                    raise StoreError(f"Run {row.experiment.id} is still being written. Stop it first.")
+                db.execute("DELETE FROM runs WHERE key = ?", (row.key,))
+        for row in found:
+            locks.discard(self.path, row.writer)
 
 
 def _is_later(run: Experiment, finished: int, old: RunRow) -> bool:

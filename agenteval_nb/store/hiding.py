@@ -17,6 +17,8 @@ from ..model.values import digest
 Hide = Callable[[Any, str], Any]  # given a text or a whole number, and the key that it is under
 
 PLACEHOLDERS = re.compile("|".join(map(re.escape, (PLACEHOLDER, *REDACTED))))
+MARK = re.compile(rf"({PLACEHOLDERS.pattern})#[a-p]{{10}}")
+_ESCAPE = re.compile(r"(\\[nrt])")
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")  # digits could be taken for a phone number
 # In JSON text, a word may also begin after an escape such as \n.
 _SECRET_IN_JSON = (
@@ -64,10 +66,17 @@ def may_hold_secret(plain: Any) -> bool:
     )
 
 
+def between_escapes(text: str, change: Callable[[str], str]) -> str:
+    """Change the parts of a text between written escapes, because the n of a `\\n` begins no word."""
+    return "".join(piece if at % 2 else change(piece) for at, piece in enumerate(_ESCAPE.split(text)))
+
+
 def hide_secret(value: Any, key: str) -> Any:
     """Mask API keys and auth headers, going by the text and by the key that it is under."""
     if type(value) is not str:
         return value
+    if "\\" in value:
+        value = between_escapes(mask(value), mask)
     if not key:
         return mask(value)
     if SECRET_NAME.fullmatch(key):

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 
 from ..model.secrets import REDACTED
+from .hiding import between_escapes
 
 EMAIL, PHONE, CARD, IBAN, IP = REDACTED
 
@@ -18,7 +19,6 @@ _START = r"(?<![0-9A-Za-z])(?<!\d\.)"
 _END = r"(?![0-9A-Za-z]|\.\d)"
 _GAP = r"[ \u00a0\u202f\u2010-\u2013.-]"
 _HINT = re.compile(r"@|%40|\d[^\d]{0,3}\d[^\d]{0,3}\d|::|:\w{1,4}:")
-_ESCAPE = re.compile(r"(\\[nrt])")
 _DIGITS = re.compile(r"\d+")
 _DATE = re.compile(r"\d\d?([./ -])\d\d?\1(?:19|20)\d\d(?!\d)|(?:19|20)\d\d([./-])\d\d?\2\d\d?(?!\d)")
 _DECIMAL = re.compile(r"\+?\d+\.\d+")
@@ -28,14 +28,16 @@ _DOMAIN = re.compile(
 )
 _MAILBOX_BACKWARDS = re.compile(r"[\w.%+'-]{0,127}\w")
 _IBAN = re.compile(
-    rf"{_START}[A-Za-z]{{2}}\d\d(?:[ \u00a0-]?[A-Za-z0-9]{{4}}){{2,7}}(?:[ \u00a0-]?[A-Za-z0-9]{{1,3}})?{_END}"
+    rf"{_START}[A-Za-z]{{2}}\d\d(?:[ \u00a0-]?[A-Za-z0-9]{{4}}){{2,7}}"
+    rf"(?:[ \u00a0-]?[A-Za-z0-9]{{1,3}})?{_END}"
 )
 _CARD = re.compile(
     rf"{_START}[2-6]\d{{3}}(?:\d{{9,15}}|(?:{_GAP}\d{{4,6}}){{2,3}}(?:{_GAP}\d{{1,3}})?){_END}"
 )
 _IPV4 = re.compile(rf"{_START}(?<![Vv]ersion )(?:\d{{1,3}}\.){{3}}\d{{1,3}}{_END}")
 _IPV6 = re.compile(
-    r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{0,4}:){2,7}(?:(?:\d{1,3}\.){3}\d{1,3}|[0-9A-Fa-f]{1,4}|(?<=::))(?![0-9A-Za-z])"
+    r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{0,4}:){2,7}"
+    r"(?:(?:\d{1,3}\.){3}\d{1,3}|[0-9A-Fa-f]{1,4}|(?<=::))(?![0-9A-Za-z])"
 )
 _PHONE = re.compile(
     rf"{_START}(?:\+[1-9]\d{{0,14}}(?:{_GAP}?\(\d{{1,4}}\){_GAP}?\d{{1,10}})?(?:{_GAP}\d{{1,10}}){{0,6}}"
@@ -134,8 +136,10 @@ def replace_personal(text: str) -> str:
     """Return `text` with a placeholder for each piece of personal data."""
     if not _HINT.search(text):
         return text
-    if "\\" in text and len(pieces := _ESCAPE.split(text)) > 1:  # the n of a written \n begins no word
-        return "".join(piece if at % 2 else replace_personal(piece) for at, piece in enumerate(pieces))
+    return between_escapes(text, _replace_all) if "\\" in text else _replace_all(text)
+
+
+def _replace_all(text: str) -> str:
     text = _replace_emails(text)
     text = _replace(text, _IBAN, _is_iban, IBAN)
     text = _replace(text, _CARD, _is_card, CARD)

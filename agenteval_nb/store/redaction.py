@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from ..model.experiment import RunRecord
 from .codec import decode_run, encode_run, hide_cases, hide_experiment, hide_labels
 from .columns import Columns
-from .hiding import hidden
+from .hiding import MARK, hidden
 from .personal import CARD, PHONE, PHONE_KEY, is_card, is_named_phone, replace_personal, without_cut_words
 from .trial_codec import hide_trials
 
@@ -20,10 +20,16 @@ _SHORTEST_PHONE = 10**6
 def redact_text(text: str) -> str:
     """Replace e-mail addresses, and phone, card, IBAN and IP numbers. Text that is JSON stays JSON.
 
+    The marks that keep a run's ids apart are dropped, so a stored text and its original come out equal.
+
     Example:
         >>> redact_text("Ask ann@example.com about order 1234567890123 of 2024-05-01.")
         'Ask [EMAIL] about order 1234567890123 of 2024-05-01.'
     """
+    return MARK.sub(r"\1", _redacted(text))
+
+
+def _redacted(text: str) -> str:
     if text[:1] not in ("{", "["):
         return replace_personal(text)
     try:
@@ -43,7 +49,7 @@ def hide_personal(value: Any, key: str) -> Any:
         return PHONE
     if type(value) is int:
         return CARD if is_card(str(value)) else value
-    return redact_text(value)
+    return _redacted(value)
 
 
 def redact_experiment(plain: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,7 @@ from ..model.trial import Trial
 from . import codec, locks
 from .columns import Columns
 from .redaction import redact_cases, redact_experiment, redact_labels, redact_trials
+from .schema import connect
 from .totals import Totals
 from .trial_codec import encode_trials
 
@@ -58,9 +60,17 @@ def read_rows(db: Connection, path: Path, where: str = "1", *values: Any) -> lis
             rows.append(RunRow(key, experiment, Totals(**from_json(totals)), spent, writer, bool(growing)))
         except (ValueError, TypeError) as error:
             raise StoreError(f"{path}: run {run_id} is damaged: {error}") from None
-        if experiment.status == "running" and not locks.is_held(path, writer):
+        if experiment.status == "running" and _is_abandoned(path, key, writer):
             experiment.status, experiment.stop_reason = "interrupted", "its process ended before it finished"
     return sorted(rows, key=lambda row: datetime.datetime.fromisoformat(row.experiment.created_at))
+
+
+def _is_abandoned(path: Path, key: int, writer: str | None) -> bool:
+    if locks.is_held(path, writer):
+        return False
+    # The writer may have finished since the caller's view of the database was taken.
+    with contextlib.closing(connect(path, create=False)) as fresh:
+        return fresh.execute("SELECT writer FROM runs WHERE key = ?", (key,)).fetchall() == [(writer,)]
 
 
 def read_record(db: Connection, path: Path, row: RunRow) -> RunRecord:

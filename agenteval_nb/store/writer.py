@@ -101,7 +101,7 @@ class RunWriter:
             )
 
     def write(self, trials: Sequence[Trial], spent: float) -> None:
-        """Store trials with distinct ids, and the dollars spent so far. After a failure it may be repeated."""
+        """Store trials with distinct ids, and the dollars spent so far. It is safe to repeat."""
         bodies: list[str | None] = [*rows.trial_bodies(trials, self._redact)] or [None]
         totals = rows.json_text(self._tally.add(trials))
         with explained(self.path, "written"):

@@ -1,0 +1,226 @@
+"""`resume=`: which run may be continued, and which of its trials are kept, scored again or repeated."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import hashlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_core import to_json
+
+from ..engine.job import Job
+from ..model.caseset import CaseSet
+from ..model.errors import InputError
+from ..model.experiment import Experiment, Label, RunRecord
+from ..model.secrets import PLACEHOLDER
+from ..model.trial import UNANSWERED, Trial
+from ..model.values import digest, jsonable, quote, to_text
+from ..scorers.adapter import CaseEvaluatorStep, ScorerStep
+from ..scorers.step import Resolve, Scores, Step
+from ..store.database import Database
+from ..store.hiding import PLACEHOLDERS
+from ..store.rows import stored_experiment
+from ..store.totals import spend_of
+from ..store.trial_codec import encode_trials
+
+_OPAQUE = {"dataset_version": "the cases differ", "agent_source": "the agent's source differs"}
+_NAMES = {"redacted": "redact", "style": "the way in", "live": "whether an agent is called"}
+
+
+@dataclasses.dataclass
+class Opening:
+    """A run just before its first trial.
+
+    Attributes:
+        waiting: The trials that a resume is to do again. They stand as cancelled until it has.
+        from_redacted: Whether the trials that it keeps are redacted.
+        notes: What to tell the user.
+    """
+
+    experiment: Experiment
+    labels: dict[int, Label]
+    waiting: list[Trial] = dataclasses.field(default_factory=list)
+    from_redacted: bool = False
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def fingerprint(run: Experiment, job: Job) -> str:
+    """Return a digest of a planned run's version, cases and recorded answers."""
+    answers = None if run.live else hashlib.sha256(to_json(encode_trials(job.answered))).hexdigest()
+    return digest([run.version, run.dataset_version, run.style, run.redacted, answers])
+
+
+def differences(old: Experiment, new: Experiment) -> list[str]:
+    """Return, in words, what keeps a planned run from continuing an old one."""
+    if old.subset or old.rescored_from:
+        return ["it is a subset" if old.subset else f"it is a rescoring of run {old.rescored_from}"]
+    if old.fingerprint == new.fingerprint:
+        return []
+    redacted = old.redacted or new.redacted  # what was redacted can only be compared in that form
+    before, now = (stored_experiment(dataclasses.replace(run, redacted=redacted)) for run in (old, new))
+    before["redacted"], now["redacted"] = old.redacted, new.redacted
+    found = [
+        words
+        for field in ("dataset_version", *new.settings(), *_NAMES)
+        if before[field] != now[field]
+        for words in _changes(field, before[field], now[field])
+    ]
+    if found or old.fingerprint is None:
+        return found
+    return ["a redacted setting differs" if new.live else "the recorded answers differ"]
+
+
+def _changes(field: str, before: Any, now: Any) -> Iterator[str]:
+    if field in _OPAQUE:
+        yield _OPAQUE[field]
+    elif field == "config":
+        for key in {**before, **now}:
+            if key not in before or key not in now or before[key] != now[key]:
+                yield from _changes(f"config[{key!r}]", before.get(key), now.get(key))
+    else:
+        yield f"{_NAMES.get(field, field)} was {quote(before, 60)} and is now {quote(now, 60)}"
+
+
+def refuse_different(old: Experiment, new: Experiment, job: Job, record: RunRecord) -> None:
+    """Raise `InputError`, naming what differs, unless the planned run can continue `record`."""
+    found = differences(
+        dataclasses.replace(old, dataset_version=old.dataset_version or record.cases.digest), new
+    )
+    if not found and old.fingerprint is None and not new.live:
+        answers = {trial.id: jsonable(trial.output) for trial in job.answered}
+        if any(t.id not in answers or answers[t.id] != jsonable(t.output) for t in record.trials):
+            found = ["the recorded answers differ"]
+    if found:
+        raise InputError(f"Run {old.id} cannot be resumed: {'; '.join(found)}.")
+
+
+def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple[list[str], str]:
+    """Return the ids of the runs that `resume=True` may continue, latest first, and why if there is none."""
+    name = stored_experiment(run)["name"]
+    named = [row for row in database.runs(name) if not row.growing and not row.experiment.rescored_from][::-1]
+    left = [
+        row.experiment
+        for row in named
+        if row.experiment.status != "completed"
+        or (rerun_errors and any(map(row.totals.counts.get, (*UNANSWERED, "score_error"))))
+    ]
+    if not left:
+        return [], f"every run named {name!r} is complete" if named else f"no run is named {name!r}"
+    # Without a fingerprint, recorded answers could only be compared by reading every trial.
+    same = [old.id for old in left if not differences(old, run) and (old.fingerprint or run.live)]
+    return same, f"in run {left[0].id}, {'; '.join(differences(left[0], run)) or 'the answers may differ'}"
+
+
+def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, spent: float = 0.0) -> Opening:
+    """Change `job` to do only what is left of `old`. `spent` is what the database counted for it."""
+    before, fresh = old.experiment, {trial.id: trial for trial in job.answered}
+    job.spent = max(spent, before.earlier_spend + spend_of(old.trials, run.live))
+    finished, answered, waiting, reruns = [], [], [], before.reruns
+    labels, good_scores = dict(old.labels), {}
+    for trial in old.trials:
+        crashed = run.live and trial.status in UNANSWERED
+        if trial.status != "cancelled" and not (rerun_errors and (crashed or _is_broken(trial))):
+            fresh.pop(trial.id, None)
+            finished.append(_moved(trial, old.cases, job.cases))
+            continue
+        reruns += trial.status != "cancelled"
+        again = fresh.pop(trial.id, None) or _answer_of(trial, old, job.cases)
+        if again is None:
+            labels.pop(trial.id, None)
+        else:
+            again.side_spans, good_scores[trial.id] = trial.side_spans, trial.scores
+            answered.append(again)
+        stand_in = Trial(job.cases, trial.row, trial.id, trial.attempt) if again is None else copy.copy(again)
+        stand_in.status, stand_in.passed, stand_in.scores = "cancelled", None, ()
+        waiting.append(stand_in)
+    job.finished, job.answered = finished, [*answered, *fresh.values()]
+    notes = _new_scorers(job)
+    _reuse_scores(job, good_scores)
+    lost = job.spent - spend_of([*finished, *waiting], run.live)
+    kept = {field: getattr(before, field) for field in ("id", "name", "created_at", "duration_ms", "notes")}
+    run = dataclasses.replace(run, **kept, reruns=reruns, earlier_spend=lost if lost > 1e-9 else 0.0)
+    return Opening(run, labels, waiting, before.redacted, notes)
+
+
+def _is_broken(trial: Trial) -> bool:
+    """Whether a scorer, or the function given as `extract`, raised or hung."""
+    extract_broke = trial.failure_type == "no_answer" and trial.error is not None
+    return extract_broke or any(score.error is not None for score in trial.scores)
+
+
+def _moved(trial: Trial, old: CaseSet, new: CaseSet) -> Trial:
+    """Return a copy of a trial that refers to the cases as they were given, not as they were stored."""
+    moved = copy.copy(trial)
+    moved.cases, moved.case_id = new, new.ids[trial.row]
+    if trial.input is old.inputs[trial.row]:
+        moved.input = new.inputs[trial.row]
+    if trial.expected is old.expected[trial.row]:
+        moved.expected = new.expected[trial.row]
+    return moved
+
+
+def _answer_of(trial: Trial, old: RunRecord, cases: CaseSet) -> Trial | None:
+    """Return a live trial ready to be scored again, or None if the agent has to answer again."""
+    if trial.status in UNANSWERED or trial.latency_ms is None:
+        return None
+    if trial.status == "cancelled" and trial.output is None:
+        return None
+    # A placeholder must not be graded. Only personal data, not a masked key, is something that checks
+    # look for in a tool's arguments or result.
+    steps = [(span.input, span.output) for span in trial.spans] if old.experiment.redacted else []
+    marks = set(PLACEHOLDERS.findall(to_text([trial.output, trial.transcript, steps])))
+    if marks if old.experiment.redacted else PLACEHOLDER in marks:
+        return None
+    again = _moved(trial, old.cases, cases)
+    again.status, again.passed, again.scores, again.answer = "unscored", None, (), trial.output
+    again.failure_type = again.error = None
+    return again
+
+
+def _new_scorers(job: Job) -> list[str]:
+    seen = {score.evaluator for trial in job.finished for score in trial.scores}
+    new = [step.name for step in job.panel.steps if isinstance(step, ScorerStep) and step.name not in seen]
+    if not (new and job.finished):
+        return []
+    return [f"Trials from before the resume have no score from {', '.join(new)}. rescore() adds it."]
+
+
+def _reuse_scores(job: Job, earlier: dict[int, Scores]) -> None:
+    """Keep scorers that did not break on a trial from being called, and paid for, again."""
+    if any(earlier.values()):
+        nth = itertools.count()
+        job.panel.steps = [
+            _Reusing(step, earlier, next(nth) if isinstance(step, CaseEvaluatorStep) else None)
+            if isinstance(step, ScorerStep | CaseEvaluatorStep) and not step.quick
+            else step
+            for step in job.panel.steps
+        ]
+
+
+class _Reusing(Step):
+    """A scorer's step, or that of each case's nth evaluator, that first looks for its earlier scores."""
+
+    quick = False
+
+    def __init__(self, step: Step, earlier: dict[int, Scores], nth: int | None) -> None:
+        self._step, self._earlier, self._nth = step, earlier, nth
+        self.name, self.longest = step.name, step.longest
+
+    def _scorer(self, trial: Trial) -> str | None:
+        if self._nth is None:
+            return self.name
+        names = [config.name for config in trial.cases.get("evaluators", trial.row) or ()]
+        return names[self._nth] if self._nth < len(names) and names.count(names[self._nth]) == 1 else None
+
+    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+        name = self._scorer(trial)
+        own = tuple(score for score in self._earlier.get(trial.id, ()) if score.evaluator == name)
+        if own and not any(score.error is not None or score.stands_for for score in own):
+            return own
+        return self._step.score(trial, resolve)
+
+    def broke(self, trial: Trial, error: BaseException) -> Scores:
+        return self._step.broke(trial, error)

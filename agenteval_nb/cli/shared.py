@@ -1,0 +1,115 @@
+"""What the commands have in common: naming a run, and where a report goes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from ..results.results import Results
+    from ..results.shown import Shown
+
+GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+DEFAULT_DB = "agenteval.db"
+Decorator = Callable[[Any], Any]
+
+db_option = click.option(
+    "--db",
+    default=DEFAULT_DB,
+    envvar="AGENTEVAL_DB",
+    metavar="FILE",
+    show_default=True,
+    show_envvar=True,
+    help="The database of runs.",
+)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Return several options as one, in the order given."""
+
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def output_options(formats: Sequence[str], suffixes: Sequence[str]) -> Decorator:
+    """Return `--format` and `--out`. A file that could not be written is refused before any work."""
+
+    def writable(context: click.Context, option: click.Parameter, paths: Sequence[str]) -> list[Path]:
+        files = [Path(path).expanduser() for path in paths if path != "-"]
+        for file in files:
+            if file.suffix.lower() not in suffixes:
+                raise click.BadParameter(f"{file} must end in {', '.join(suffixes)}.")
+            folder = next(parent for parent in file.absolute().parents if parent.exists())
+            if file.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise click.BadParameter(f"{file} cannot be written.")
+        return files
+
+    return together(
+        click.option("--format", "fmt", type=click.Choice(formats), default="text", help="What stdout gets."),
+        click.option(
+            "--out",
+            "-o",
+            multiple=True,
+            metavar="FILE",
+            callback=writable,
+            help=f"Also save a file, by its extension: {' '.join(suffixes)}. Repeatable.",
+        ),
+    )
+
+
+run_output = output_options(
+    ("text", "markdown", "html", "json", "csv", "junit"),
+    (".json", ".html", ".ipynb", ".csv", ".parquet", ".xml", ".md", ".txt"),
+)
+
+
+def pairs(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    """Read a repeated `NAME=VALUE` option."""
+    if not all("=" in text[1:] for text in given):
+        raise click.BadParameter(f"expected {option.metavar}.")
+    return dict(text.split("=", 1) for text in given)
+
+
+def typed(text: str) -> Any:
+    """Return the JSON value that a text spells, or else the text."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def say(message: str) -> None:
+    """Print a message on stderr, with no control character that a terminal would act on."""
+    from ..views.text import printable
+
+    click.echo(printable(message), err=True)
+
+
+def emit(shown: Shown, fmt: str, out: Sequence[Path]) -> None:
+    """Save the files first, since stdout may be a pipe that has closed, and then print the report."""
+    for path in out:
+        say(f"Wrote {shown.save(path)}.")
+    click.echo(shown.report(fmt).encode(), nl=False)
+
+
+def open_run(reference: str | None, db: str) -> Results:
+    """Load a run named by a file, `FILE#ID`, or its id or name in `db`. By default, the latest of `db`."""
+    from ..api.loading import load
+
+    if reference is None:
+        return load(db)
+    file, _, run = reference.rpartition("#")
+    if file and not os.path.isfile(reference) and os.path.isfile(file):
+        return load(file, run)
+    if os.path.isfile(reference) or reference.lower().endswith((".json", ".db", ".sqlite")):
+        return load(reference)
+    return load(db, reference)

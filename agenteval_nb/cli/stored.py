@@ -1,0 +1,156 @@
+"""The commands that read saved runs: `gate`, `compare`, `report`, `list` and `delete`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .shared import GATE_FAILED, db_option, emit, open_run, output_options, pairs, run_output, say
+
+_RUN = (
+    "A run is a .json file, a database (its latest run), FILE#ID, or an id or name in --db. "
+    "Without one, the latest run of --db is taken."
+)
+
+
+@click.command(epilog=_RUN)
+@click.argument("run", required=False)
+@db_option
+@run_output
+def report(run: str | None, db: str, fmt: str, out: list[Path]) -> None:
+    """Print the report of a saved RUN, or export it."""
+    emit(open_run(run, db), fmt, out)
+
+
+@click.command(epilog=_RUN)
+@click.argument("run", required=False)
+@db_option
+@click.option("--config", metavar="FILE", help="GateConfig's fields, in YAML or JSON. Flags override it.")
+@click.option("--min-pass-rate", type=float, metavar="RATE", help="From 0 to 1. By default 1.")
+@click.option(
+    "--min-score",
+    "min_scores",
+    multiple=True,
+    metavar="NAME=MEAN",
+    callback=pairs,
+    help="The lowest mean of a scorer. Repeatable.",
+)
+@click.option(
+    "--min-tag-pass-rate",
+    multiple=True,
+    metavar="TAG=RATE",
+    callback=pairs,
+    help="The lowest pass rate of a tag. Repeatable.",
+)
+@click.option("--max-failures", type=int, metavar="N", help="The most trials that may fail.")
+@click.option(
+    "--max-cost", "max_total_cost_usd", type=float, metavar="DOLLARS", help="The agent's total cost."
+)
+@click.option(
+    "--max-latency-ms", "max_average_latency_ms", type=float, metavar="MS", help="The mean latency."
+)
+@output_options(("text", "markdown", "html", "json", "junit"), (".json", ".html", ".xml", ".md", ".txt"))
+def gate(run: str | None, db: str, config: str | None, fmt: str, out: list[Path], **flags: Any) -> None:
+    """Hold a saved RUN to limits, and exit with 1 if it misses any.
+
+    A partial run never passes, and neither does a limit on something that the run does not know.
+
+    \b
+    agenteval-nb gate run.json --min-pass-rate 0.9 --max-cost 0.50
+    """
+    from ..api.suites import evaluate_gate
+    from ..datasets.documents import read_model
+    from ..model.gate import GateConfig
+
+    limits = (GateConfig() if config is None else read_model(config, GateConfig)).model_dump()
+    for name, value in flags.items():
+        if value is not None:
+            limits[name] = {**limits[name], **value} if isinstance(value, dict) else value
+    decision = evaluate_gate(open_run(run, db), limits)
+    emit(decision, fmt, out)
+    if not decision:
+        raise click.exceptions.Exit(GATE_FAILED)
+
+
+@click.command(epilog=_RUN)
+@click.argument("baseline")
+@click.argument("run", required=False)
+@db_option
+@click.option("--metric", metavar="NAME", help="Compare this scorer's mean, not the pass rate.")
+@click.option("--check", is_flag=True, help="Exit with 1 if RUN is worse, or the runs cannot be compared.")
+@click.option("--max-drop", type=float, metavar="RATE", help="Check, and fail if a larger fall is possible.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="Check each group by tag or this column too.")
+@output_options(("text", "markdown", "html"), (".html", ".md", ".txt"))
+def compare(baseline: str, run: str | None, db: str, fmt: str, out: list[Path], **given: Any) -> None:
+    """Say whether RUN is better than BASELINE, case by case.
+
+    \b
+    agenteval-nb compare main.json branch.json --max-drop 0.05 --out comparison.md
+    """
+    old, new = open_run(baseline, db), open_run(run, db)
+    if run is None and old.id == new.id:
+        raise click.UsageError(f"The baseline, {old.id}, is itself the latest run. Name the run to compare.")
+    comparison = new.compare(old, given["metric"])
+    emit(comparison, fmt, out)
+    by = given["by"][0] if len(given["by"]) == 1 else list(given["by"]) or None
+    if given["check"] or given["max_drop"] is not None or by:
+        try:
+            comparison.check(max_drop=given["max_drop"], by=by)
+        except AssertionError as shortfall:
+            say(str(shortfall))
+            raise click.exceptions.Exit(GATE_FAILED) from None
+
+
+@click.command("list")
+@click.argument("file", required=False)
+@db_option
+@click.option(
+    "--format", "fmt", type=click.Choice(["text", "json"]), default="text", help="What stdout gets."
+)
+def list_runs(file: str | None, db: str, fmt: str) -> None:
+    """List the runs of a database, oldest first. FILE stands for --db."""
+    from ..api.loading import describe
+    from ..store.database import Database
+
+    runs = [describe(row) for row in Database(file or db).runs()]
+    if fmt == "json":
+        click.echo(json.dumps(runs, indent=2))
+        return
+    lines = [["id", "created", "name", "model", "status", "trials", "pass rate", "cost"], *map(_cells, runs)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip().encode())
+
+
+def _cells(run: dict[str, Any]) -> list[str]:
+    from ..model.values import shorten
+    from ..views.text import printable
+    from ..views.words import dollars, percent
+
+    done, planned = run["trials"] - run["cancelled"], run["trials"] + run["not_run"]
+    rate = "-"
+    if run["pass_rate"] is not None:
+        rate = f"{percent(run['pass_rate'])} ({percent(run['ci_low'])[:-1]}-{percent(run['ci_high'])})"
+    return [
+        run["id"],
+        run["created_at"][:16].replace("T", " "),
+        *(shorten(" ".join(printable(text).split()), 40) for text in (run["name"], run["model"] or "-")),
+        run["status"],
+        f"{done:,}" if done == planned else f"{done:,}/{planned:,}",
+        rate,
+        "-" if run["cost_usd"] is None else dollars(run["cost_usd"]),
+    ]
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True)
+@db_option
+def delete(ids: tuple[str, ...], db: str) -> None:
+    """Delete runs for good, with their labels. Each is named by its whole id, as `list` shows it."""
+    from ..store.database import Database
+
+    Database(db).delete(*ids)
+    say(f"Deleted {', '.join(ids)}.")
