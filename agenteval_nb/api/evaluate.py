@@ -116,10 +116,10 @@ def evaluate_recorded(data: Any, *, score_columns: Sequence[str] = (), **options
         >>> evaluate_recorded([{"input": "2 + 2?", "expected": 4, "output": "4.0"}]).pass_rate
         1.0
     """
-    from .plans import plan_recorded
+    from .plans import plan_recorded, run_answered
 
     names = [score_columns] if isinstance(score_columns, str) else list(score_columns)
-    return plan_recorded(data, names, _RECORDED.read(options)).run()
+    return run_answered(plan_recorded, data, names, _RECORDED.read(options))
 
 
 def last_results() -> Results | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..datasets.cases import load_cases
@@ -13,6 +14,7 @@ from ..datasets.sampling import sample_rows
 from ..engine.agents import agent_of, identity_of
 from ..engine.job import Job
 from ..engine.targets import LiveTarget
+from ..model.bulk import in_bulk
 from ..model.calls import name_of
 from ..model.caseset import CaseSet
 from ..model.errors import InputError, OptionError, suggestion
@@ -23,6 +25,7 @@ from ..model.suite import EvaluationSample, TestSuite, attach_trace, spans_of
 from ..model.trial import Trial
 from ..model.values import jsonable
 from ..model.version import __version__
+from ..results.results import Results
 from ..scorers.deciders import Deciders
 from ..scorers.panel import Panel, Scoring
 from ..tracing.prices import is_priced
@@ -59,6 +62,10 @@ def plan_live(
         RetryPolicy.of(options.retry),
         style == "evaluate",
     )
+    if options.executor is not None:
+        from ..engine.shipping import ship
+
+        job.shipment = ship(job, options.executor)
     experiment = new_experiment(job, options, source)
     experiment.agent, experiment.agent_source = identity_of(job.agent.function)
     if options.user_simulator is not None:
@@ -91,9 +98,22 @@ def plan_answered(
         for number, trial in enumerate(trials, 1):
             trial.cases, trial.row, trial.id = cases, rows[trial.row], number
     job = new_job(cases, scoring, options)
-    job.answered, job.attempts = trials, -(-len(trials) // len(cases))
+    job.answered = [trial for trial in trials if trial.status != "cancelled"]
+    job.attempts = max(Counter([trial.row for trial in trials]).values()) if len(trials) > len(cases) else 1
     job.blank_fails = scoring.style == "evaluate" and scoring.match and options.pass_on is None
-    return Session(new_experiment(job, options, source), job, options)
+    experiment = new_experiment(job, options, source)
+    if len(job.answered) < len(trials):
+        experiment.planned_trials, experiment.stop_reason = len(trials), "the recording has cancelled trials"
+    return Session(experiment, job, options)
+
+
+def run_answered(plan: Callable[..., Session], *args: Any) -> Results:
+    """Plan the scoring of recorded answers, and run it. Without users' scorers, all of that is bulk work."""
+    with in_bulk():
+        session = plan(*args)
+        if session.job.panel.quick:
+            return session.run()
+    return session.run()
 
 
 def suite_of(suite: Any) -> TestSuite:
@@ -102,7 +122,7 @@ def suite_of(suite: Any) -> TestSuite:
         from ..datasets.suites import load_suite
 
         return load_suite(suite)
-    return TestSuite.model_validate(suite)
+    return suite if isinstance(suite, TestSuite) else TestSuite.model_validate(suite)
 
 
 def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
@@ -123,7 +143,7 @@ def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
         if trial.output is not None:
             raise InputError(f"There are two samples for case {sample.case_id!r}.")
         trial.output = trial.answer = sample.output
-        trial.spans = tuple(spans_of(sample.trace))
+        trial.spans = spans_of(sample.trace)
         attach_trace(trial, sample.trace)
     for trial in trials.values():
         if trial.output is None:

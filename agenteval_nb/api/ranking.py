@@ -10,6 +10,7 @@ from typing import Any
 from ..model.errors import InputError
 from ..results.leaderboard import Leaderboard
 from ..results.results import Results
+from .loading import load_all
 
 
 def leaderboard(runs: Mapping[str, Results] | Iterable[Results] | str | os.PathLike[str]) -> Leaderboard:
@@ -19,10 +20,8 @@ def leaderboard(runs: Mapping[str, Results] | Iterable[Results] | str | os.PathL
         runs: A dict of names to `Results`, a list of them, or the path of a database.
     """
     if isinstance(runs, str | os.PathLike):
-        from .loading import load_all
-
-        runs = load_all(runs)
-    given: list[Any] = list(runs.values() if isinstance(runs, Mapping) else runs)
+        return leaderboard(load_all(runs))
+    given: list[Any] = [*runs.values()] if isinstance(runs, Mapping) else [*runs]
     if not given or not all(isinstance(run, Results) for run in given):
         raise InputError(
             "leaderboard takes Results in a dict or a list, or a database with at least one run."

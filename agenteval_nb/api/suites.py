@@ -9,7 +9,7 @@ from ..model.errors import InputError
 from ..model.gate import GateConfig
 from ..results.results import Results
 from .options import FOR_AGENTS, Accepts
-from .plans import plan_live, plan_samples, suite_of
+from .plans import plan_live, plan_samples, run_answered, suite_of
 from .session import Session
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def evaluate_suite(
         registry: The evaluators that cases name. By default, `default_registry()`.
         **options: As for `evaluate`, apart from those about calling an agent.
     """
-    return plan_samples(suite, samples, _OFFLINE.read({"registry": registry, **options})).run()
+    return run_answered(plan_samples, suite, samples, _OFFLINE.read({"registry": registry, **options}))
 
 
 @_OFFLINE

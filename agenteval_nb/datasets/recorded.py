@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import json
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ..model.bulk import in_bulk
 from ..model.caseset import CaseSet
 from ..model.errors import InputError, OptionError
 from ..model.trial import Trial
@@ -76,23 +75,11 @@ def load_recorded(
     ours = is_trial_table(table)
     numbered = restore_trial_table(table, named, outcomes=True)
     rows = _read(Layout(table, chosen, scored), scored, ours)
-    with _collection_paused():
+    with in_bulk():
         cases, trials, order = _one_each(rows) if rows.attempts is None else _grouped(rows, rows.attempts)
     cases.has_ids &= not numbered
     _record_outcomes(rows, trials, order)
     return cases, trials
-
-
-@contextlib.contextmanager
-def _collection_paused() -> Iterator[None]:
-    """Keep the cycle collector from scanning the growing list of trials over and over."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _score_names(score_columns: Any) -> list[str]:

@@ -29,13 +29,13 @@ class Agent:
         call: Returns the output, a `Reply`, or an awaitable of either.
         on_loop: Whether `call` is known to give a coroutine, so that it needs no thread.
         function: The user's own object, for its name and source, or just a name.
-        close: Releases what the calls opened on the run's loop.
+        close: Releases what a runner's calls opened on its loop.
     """
 
     call: Callable[[Flight], Any]
     on_loop: bool
     function: Any
-    close: Callable[[], Awaitable[None]] | None = None
+    close: Callable[[object], Awaitable[None]] | None = None
 
 
 def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> Agent:
@@ -57,7 +57,7 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
     if talking and ("messages" in keywords or "case" not in keywords):
         _check_conversations(agent, keywords, cases, talking, simulator)
     if question and not keywords:
-        return Agent(functools.partial(_ask, agent), on_loop, agent)
+        return Agent(_asker(agent), on_loop, agent)
 
     def speak(flight: Flight, messages: Messages | None) -> Any:
         asked = flight.trial.input if messages is None else messages[-1]["content"]
@@ -72,9 +72,12 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
     return Agent(call, on_loop, agent)
 
 
-def _ask(agent: Callable[[Any], Any], flight: Flight) -> Any:
-    question = flight.trial.input
-    return agent(question if type(question) is str else detach(question))
+def _asker(agent: Callable[[Any], Any]) -> Callable[[Flight], Any]:
+    def ask(flight: Flight) -> Any:
+        question = flight.trial.input
+        return agent(question if type(question) is str else detach(question))
+
+    return ask
 
 
 def _has_talk(cases: CaseSet) -> bool:
@@ -95,7 +98,7 @@ def _parameters(agent: Callable[..., Any]) -> tuple[bool, list[str]]:
     keywords = [p.name for p in parameters if p.name in ("case", "messages") and p.kind not in _VARIADIC]
     question = not keywords or (parameters[0].name not in keywords and parameters[0].kind in _BY_POSITION)
     try:
-        if parameters or inspect.isfunction(agent):
+        if parameters or inspect.isfunction(inspect.unwrap(agent)):
             inspect.signature(agent).bind(*["question"] * question, **dict.fromkeys(keywords))
     except TypeError as error:
         raise InputError(

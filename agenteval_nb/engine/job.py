@@ -7,6 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from ..model.trial import Trial
 from ..scorers.panel import Panel
 from ..tracing.prices import Prices
 from .agents import Agent
+
+if TYPE_CHECKING:
+    from .shipping import Shipment
 
 
 @dataclass(kw_only=True)
@@ -29,6 +33,7 @@ class Job:
         spent: Dollars that the earlier part spent.
         blank_fails: Whether an empty output is a failure.
         only: The ids of the trials to run, in order, if the job is a share of a larger one.
+        shipment: The executor that runs the trials, if they do not run in this process.
     """
 
     cases: CaseSet
@@ -46,6 +51,7 @@ class Job:
     prices: Prices = field(default_factory=dict)
     blank_fails: bool = False
     only: Sequence[int] | None = None
+    shipment: Shipment | None = None
 
     @property
     def planned(self) -> int:

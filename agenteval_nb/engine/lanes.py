@@ -84,7 +84,7 @@ class TaskLanes(ThreadLanes):
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
-        self._score_inline = all(step.quick for step in runner.job.panel.steps)
+        self._score_inline = runner.job.panel.quick
         self._to_score: queue.SimpleQueue[Flight | None] = queue.SimpleQueue()
         self._scoring: set[int] = set()
         self._scorers = 0
@@ -138,6 +138,7 @@ class TaskLanes(ThreadLanes):
                 except BaseException as error:
                     value = Raised(error)
                 following = runner.land(ticket, value)
+            flight.worker = None  # its context holds the flight, and a cycle would outlive them
             if following is None and not self._scored(flight):
                 return
             following = following or runner.next_flight()

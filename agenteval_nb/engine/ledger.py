@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import operator
 import threading
 from collections.abc import Callable
 
@@ -26,6 +27,7 @@ class Ledger:
     Attributes:
         guarded: Whether `admit` must be asked before each trial starts.
         cancelled: Set when the trials in flight are to be given up too.
+        abandoned: The threads of calls that timed out and may still be running.
         notes: What the user should know about the run, by topic.
     """
 
@@ -40,10 +42,11 @@ class Ledger:
         self.stop_reason: str | None = None
         self.cancelled = threading.Event()
         self.ended = threading.Event()
+        self.abandoned: list[threading.Thread] = []
         self.notes: dict[str, str] = {}
         self._on_trial, self._on_end = on_trial, on_end
         self._open = True
-        self._can_spend = job.agent is not None or not all(step.quick for step in job.panel.steps)
+        self._can_spend = job.agent is not None or not job.panel.quick
 
     def report(self, trial: Trial) -> None:
         """Take a finished trial."""
@@ -56,8 +59,8 @@ class Ledger:
         if self.done.get(trial.id) is trial:
             self.report(trial)
 
-    def admit(self) -> bool:
-        """Return whether another call may start, stopping the run if its budget says no."""
+    def admit(self, retry: bool = False) -> bool:
+        """Return whether a trial, or a retry, may start, stopping the run if its budget says no."""
         meter, budget = self.meter, self.job.max_cost
         if self.stop_reason is None and budget is not None:
             if meter.spent >= budget - 1e-12:
@@ -94,8 +97,7 @@ class Ledger:
 
     def trials(self) -> list[Trial]:
         """Return the trials so far, in the order of their ids."""
-        done = self.done.copy()
-        return [done[key] for key in sorted(done)]
+        return sorted(self.done.copy().values(), key=operator.attrgetter("id"))
 
     @property
     def complete(self) -> bool:

@@ -22,14 +22,13 @@ class DeadlinePassed(TimeoutError):
 DeadlinePassed.__name__ = "TimeoutError"
 
 
-def record_call(flight: Flight, seconds: float) -> None:
-    """Add a call's time, steps and conversation to its trial."""
+def record_steps(flight: Flight) -> None:
+    """Add a call's stalls, steps and conversation to its trial."""
     trial = flight.trial
-    trial.latency_ms = seconds * 1000 + (trial.latency_ms or 0.0)
     if flight.stalled:
         trial.stalled_ms = flight.stalled * 1000 + (trial.stalled_ms or 0.0)
     if flight.spans:
-        trial.latency_ms += _replayed_ms(flight.spans)
+        trial.latency_ms = (trial.latency_ms or 0.0) + _replayed_ms(flight.spans)
         flight.hand_in_spans()
     if flight.transcript is not None:
         messages = jsonable(flight.transcript)
@@ -52,7 +51,7 @@ def record_output(flight: Flight, output: Any) -> None:
         attach_trace(trial, trace)
         trial.latency_ms = max(measured, trial.latency_ms or 0.0)
         if not trial.tool_calls:
-            trial.spans += tuple(spans_of(trace, trial.retries))
+            trial.spans += spans_of(trace, trial.retries)
         if trial.reported_cost is not None and not any(span.kind == "llm" for span in trial.spans):
             flight.runner.meter.add(trial.reported_cost)
     trial.output = trial.answer = detach(output)

@@ -55,7 +55,6 @@ class Runner:
         self._steps = list(enumerate(self.job.panel.steps))
         self._pending = itertools.chain(self.job.to_score(), self.job.new_trials(self.job.ids_to_run()))
         self._call: Any = self.job.agent and self.job.agent.call
-        self._abandoned: list[threading.Thread] = []
 
     def event_loop(self) -> asyncio.AbstractEventLoop:
         """Return the run's loop. A run that awaits nothing never starts one."""
@@ -113,7 +112,7 @@ class Runner:
         """After a wait, decide whether the call goes ahead. If not, the trial keeps its last failure."""
         if not flight.ready_at:
             return True
-        if overlaps or not self.ledger.admit():
+        if overlaps or not self.ledger.admit(retry=True):
             flight.step = 0
             return False
         flight.retry = flight.trial.retries = flight.trial.retries + 1
@@ -140,13 +139,14 @@ class Runner:
         seconds = perf_counter() - began
         if not self.watched.pop(ticket, False):
             raise GivenUp
-        outcome.record_call(flight, seconds)
-        flight.step = 0
+        trial, flight.step = flight.trial, 0
+        trial.latency_ms = seconds * 1000 + (trial.latency_ms or 0.0)
+        if flight.spans or flight.stalled or flight.transcript is not None:
+            outcome.record_steps(flight)
         if seconds - flight.stalled > limit:
             return self._failed(flight, DeadlinePassed(limit))
         if type(value) is Raised:
             return self._failed(flight, value.error)
-        trial = flight.trial
         if flight.retry:
             outcome.clear_failure(trial)
         if type(value) is str:
@@ -218,8 +218,9 @@ class Runner:
         return retry
 
     def _abandon(self, thread: threading.Thread) -> None:
-        self._abandoned = [other for other in (*self._abandoned, thread) if other.is_alive()]
-        if len(self._abandoned) >= MAX_ABANDONED_THREADS:
+        abandoned = self.ledger.abandoned
+        abandoned[:] = [other for other in (*abandoned, thread) if other.is_alive()]
+        if len(abandoned) >= MAX_ABANDONED_THREADS:
             self.ledger.cancel(f"{MAX_ABANDONED_THREADS} calls that timed out are still running")
 
     def give_up(self, ticket: Ticket) -> None:
@@ -227,7 +228,8 @@ class Runner:
         flight, began, _ = ticket
         flight.given_up = True
         if flight.step == AGENT:
-            outcome.record_call(flight, perf_counter() - began)
+            flight.trial.latency_ms = (perf_counter() - began) * 1000 + (flight.trial.latency_ms or 0.0)
+            outcome.record_steps(flight)
         flight.hand_in_spans()
         awaited = flight.awaited
         with contextlib.suppress(RuntimeError):  # the caller's loop may have closed

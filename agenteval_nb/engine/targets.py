@@ -167,7 +167,7 @@ class _Client:
         import aiohttp
 
         self._aiohttp, self._target, self._adapter = aiohttp, target, adapter
-        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+        self._sessions: dict[tuple[object, asyncio.AbstractEventLoop], Any] = {}
         self._headers = {
             "Content-Type": "application/json",
             **{k.title(): v for k, v in target.headers.items()},
@@ -175,26 +175,26 @@ class _Client:
         credentials = [value for name, value in target.headers.items() if _CREDENTIAL.search(name)]
         self._in_errors, self._in_answers = _words(target.headers.values()), _words(credentials)
 
-    def _session(self) -> Any:
-        loop, aiohttp = asyncio.get_running_loop(), self._aiohttp
-        if loop not in self._sessions:
-            self._sessions[loop] = aiohttp.ClientSession(
+    def _session(self, runner: object) -> Any:
+        owner, aiohttp = (runner, asyncio.get_running_loop()), self._aiohttp
+        if owner not in self._sessions:
+            self._sessions[owner] = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
                 timeout=aiohttp.ClientTimeout(total=None),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers=self._headers,
             )
-        return self._sessions[loop]
+        return self._sessions[owner]
 
-    async def close(self) -> None:
-        session = self._sessions.pop(asyncio.get_running_loop(), None)
+    async def close(self, runner: object) -> None:
+        session = self._sessions.pop((runner, asyncio.get_running_loop()), None)
         if session is not None:
             await session.close()
 
     async def call(self, flight: Flight) -> Reply:
         body = json.dumps({"input": jsonable(flight.trial.input), "case_id": flight.trial.case_id}).encode()
         try:
-            text = await self._exchange(self._target.url, body)
+            text = await self._exchange(self._session(flight.runner), self._target.url, body)
         except self._aiohttp.ClientError as error:
             # The error's own text can hold the request's URL and headers.
             cause = getattr(error, "message", None) or getattr(error, "os_error", None) or error
@@ -208,10 +208,8 @@ class _Client:
         echoed = [word for word in self._in_answers if word in text]
         return _reply(_without(payload, echoed) if echoed else payload, self._adapter)
 
-    async def _exchange(self, url: Any, body: bytes, redirects: int = 5) -> str:
-        async with self._session().request(
-            self._target.method, url, data=body, allow_redirects=False
-        ) as reply:
+    async def _exchange(self, session: Any, url: Any, body: bytes, redirects: int = 5) -> str:
+        async with session.request(self._target.method, url, data=body, allow_redirects=False) as reply:
             content = bytearray()
             async for chunk in reply.content.iter_any():
                 content += chunk
@@ -226,7 +224,7 @@ class _Client:
         if "Location" in reply.headers and reply.status < 400:
             moved = reply.url.join(type(reply.url)(reply.headers["Location"]))
             if redirects and reply.status in (307, 308) and moved.origin() == reply.url.origin():
-                return await self._exchange(moved, body, redirects - 1)
+                return await self._exchange(session, moved, body, redirects - 1)
             detail = f"redirect to {moved.origin()}{moved.path} was not followed"
         raise HTTPStatusError(reply.status, detail, reply.headers.get("Retry-After"))
 

@@ -7,6 +7,7 @@ import contextlib
 import threading
 from time import perf_counter
 
+from ..model.bulk import set_bulk
 from ..model.calls import submit
 from ..model.errors import error_line
 from .flight import AGENT, Flight
@@ -18,9 +19,10 @@ from .stalls import Pulse
 TICK = 0.02
 LOOP_GRACE = 5.0
 _WORTH_NAMING = 0.15
+_BULK_PER_TICK = 100
 
 
-def start_run(ledger: Ledger, loop: asyncio.AbstractEventLoop | None = None) -> None:
+def start_here(ledger: Ledger, loop: asyncio.AbstractEventLoop | None = None) -> None:
     """Start a ledger's job in this process, and return at once.
 
     Args:
@@ -40,13 +42,16 @@ class _Watchdog:
         self._pulse = None if runner.loop is None else Pulse(runner.loop, threading.get_ident())
         self._holder: Flight | None = None
         self._held = self._orphaned = 0.0
+        self._done = -_BULK_PER_TICK
 
     def run(self) -> None:
         try:
+            self._mind_pace()
             self._lanes.start()
             while not self._lanes.drained.wait(TICK) and not self._ledger.cancelled.is_set():
                 self._mind_loop()
                 self._keep_deadlines()
+                self._mind_pace()
         except BaseException as error:
             self._ledger.cancel(f"the engine failed with {error_line(error)}")
         try:
@@ -55,7 +60,13 @@ class _Watchdog:
             self._lanes.close()
             self._close_agent()
         finally:
+            set_bulk(self, False)
             self._ledger.close()
+
+    def _mind_pace(self) -> None:
+        """Count a large run as bulk for as long as its trials are next to instant."""
+        done, self._done = self._done, len(self._ledger.done)
+        set_bulk(self, self._runner.job.planned > 10 * _BULK_PER_TICK and self._done - done >= _BULK_PER_TICK)
 
     def _keep_deadlines(self) -> None:
         watched, now = self._runner.watched, perf_counter()
@@ -76,7 +87,7 @@ class _Watchdog:
         agent, loop = self._runner.job.agent, self._runner.loop
         if agent is not None and agent.close is not None and loop is not None:
             with contextlib.suppress(TimeoutError, RuntimeError):
-                submit(agent.close(), loop).result(0.3)
+                submit(agent.close(self._runner), loop).result(0.3)
 
     def _on_loop(self) -> list[Ticket]:
         return [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar, overload
@@ -56,20 +57,23 @@ class CaseSet(Sequence[Case]):
         """
         given = [case.__pydantic_fields_set__ for case in cases]
         rows = [case.__dict__ for case in cases]
+        used = set().union(*given)
         # A list filled by `case.tags.append(...)` does not count as set, so look at the values too.
-        filled = {field for field, _ in _CONTAINERS if any([row[field] for row in rows])}  # noqa: C419
-        used = filled.union(*given)
+        unset = [field for field, _ in _CONTAINERS if field not in used]
+        if unset and any(map(any, map(operator.itemgetter(unset[0], *unset), rows))):
+            used.update(field for field in unset if any(row[field] for row in rows))
         columns = {
-            field: [
-                row[field] if field in keys or field in filled else None for row, keys in zip(rows, given)
-            ]
-            for field in _DEFAULTS
+            field: [row[field] or None for row in rows]
+            if isinstance(default, list | dict)
+            else [row[field] if field in keys else None for row, keys in zip(rows, given)]
+            for field, default in _DEFAULTS.items()
             if field in used and field not in _CORE
         }
-        ids = [position if row["id"] is None else row["id"] for position, row in enumerate(rows, 1)]
+        ids = [row["id"] for row in rows]
+        has_ids = None not in ids and all("id" in keys for keys in given)
+        ids = [position if case_id is None else case_id for position, case_id in enumerate(ids, 1)]
         refuse_repeated_ids(ids, name)
         inputs, expected = [row["input"] for row in rows], [row["expected_output"] for row in rows]
-        has_ids = all("id" in keys and row["id"] is not None for row, keys in zip(rows, given))
         return cls(inputs, expected, ids, columns, name, has_ids)
 
     def get(self, field: str, row: int) -> Any:

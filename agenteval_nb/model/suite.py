@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -80,19 +81,24 @@ class EvaluationContext(Validated):
     config: EvaluatorConfig
 
 
-def spans_of(trace: EvalTrace, retry: int = 0) -> list[Span]:
+def spans_of(trace: EvalTrace, retry: int = 0) -> tuple[Span, ...]:
     """Convert a recorded trace's steps to spans."""
-    spans = []
-    for step in trace.spans:
-        span = Span("tool", step.tool_name) if step.tool_name else Span("step", "step")
-        span.retry = retry
-        if step.attributes:
-            attributes = step.attributes.copy()
-            if attributes.get("tool_args") is not None:
-                span.input = to_text(attributes.pop("tool_args"))
-            span.attributes = attributes or None
-        spans.append(span)
-    return spans
+    return tuple([_detailed(s, retry) if s.attributes else _bare(s.tool_name, retry) for s in trace.spans])
+
+
+@functools.lru_cache(maxsize=1024)
+def _bare(name: str | None, retry: int) -> Span:
+    """Steps that have only a name share one span, as trials with one verdict share a score."""
+    return Span("tool" if name else "step", name or "step", retry=retry)
+
+
+def _detailed(step: EvalSpan, retry: int) -> Span:
+    attributes = step.attributes.copy()
+    span = Span("tool" if step.tool_name else "step", step.tool_name or "step", retry=retry)
+    if attributes.get("tool_args") is not None:
+        span.input = to_text(attributes.pop("tool_args"))
+    span.attributes = attributes or None
+    return span
 
 
 def attach_trace(trial: Trial, trace: EvalTrace) -> None:

@@ -19,6 +19,9 @@ _LONGEST_INTEGER_BITS = 14_000  # Python refuses to write out more than 4,300 di
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
 def encodable(text: str) -> str:
     """Return `text` with lone surrogates backslash-escaped, so that it can be written as UTF-8."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
@@ -43,8 +46,11 @@ def jsonable(value: Any, _parents: tuple[int, ...] = ()) -> Any:
         return "..."
     parents = (*_parents, id(value))
     try:
-        if isinstance(value, Mapping):
-            return {to_text(key): jsonable(item, parents) for key, item in value.items()}
+        if kind is dict or isinstance(value, Mapping):
+            return {
+                encodable(key) if type(key) is str else to_text(key): jsonable(item, parents)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [jsonable(item, parents) for item in value]
         return jsonable(_simpler(value), parents)
@@ -78,7 +84,7 @@ def _simpler(value: Any) -> Any:
 def to_text(value: Any) -> str:
     """Return text as it is, and any other value as JSON."""
     plain = jsonable(value)
-    return plain if type(plain) is str else json.dumps(plain, ensure_ascii=False)
+    return plain if type(plain) is str else _encode(plain)
 
 
 def digest(plain: Any) -> str:

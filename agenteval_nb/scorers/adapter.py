@@ -73,6 +73,8 @@ class ScorerStep(Step):
         self._may_decide = any(
             names.is_free(name) for name in named.written_names() & set(deciders.named or ())
         )
+        self._required, threshold = deciders.bar(self.name)
+        self._threshold = 1.0 if threshold is None else threshold
         self._shared: dict[float | None, Scores] = {}
         self.quick = self._shortfall is not None
 
@@ -87,17 +89,25 @@ class ScorerStep(Step):
         return self._read(resolve(result) if inspect.isawaitable(result) else result)
 
     def _plain(self, value: float | None, trial: Trial) -> Scores:
-        scores = self._read(value)
-        if self._shortfall and not (scores[0].passed or scores[0].skipped):
-            scores[0].explanation = self._shortfall.format(
+        """Score a bare number, which is what most scorers return. Equal numbers share their score."""
+        name, threshold = self.name, self._threshold
+        if value is None:
+            score = self._read(None)[0]
+        else:
+            score = Score(name, float(value), value >= threshold, "", name, self._required, evaluator=name)
+        if self._shortfall and not (score.passed or score.skipped):
+            score.explanation = self._shortfall.format(
                 output=quote(trial.answer), expected=quote(trial.expected)
             )
         elif len(self._shared) < _SHARED_VERDICTS:
-            self._shared[value] = scores
-        return scores
+            self._shared[value] = (score,)
+        return (score,)
+
+    def unanswered(self, trial: Trial) -> Scores:
+        return (self._deciders.apply(unanswered_score(self.name, trial), self._may_decide),)
 
     def _score_failure(self, trial: Trial, resolve: Resolve) -> Scores:
-        zero = self._deciders.apply(unanswered_score(self.name, trial), self._may_decide)
+        (zero,) = self.unanswered(trial)
         if not self._form.sees_failures and lacks_answer(trial, self._form.uses_reference):
             return (zero,)
         result = self._form.call(trial)

@@ -25,19 +25,21 @@ class Deciders:
         """Whether `exact_match` decides, as it does unless something takes its place."""
         return self.named is None and self.threshold is None
 
+    def bar(self, *names: str) -> tuple[bool, float | None]:
+        """Return whether a score that goes by these names decides, and the threshold it faces, if any."""
+        if self.named is None:
+            return self.threshold is not None, self.threshold
+        for name in names:
+            if name in self.named:
+                return True, self.threshold if self.named[name] is None else self.named[name]
+        return False, self.threshold
+
     def apply(self, score: Score, required: bool = False) -> Score:
         """Return the score marked as deciding or not, and passed by the threshold that it faces."""
-        threshold = self.threshold
-        if self.named is None:
-            required = required or threshold is not None
-        else:
-            name = next((n for n in (score.name, score.metric, score.evaluator) if n in self.named), None)
-            if name is not None:
-                required = True
-                threshold = threshold if self.named[name] is None else self.named[name]
+        decides, threshold = self.bar(score.name, score.metric, score.evaluator)
         passed = score.passed if threshold is None else score.value >= threshold
         passed = passed and not score.skipped and not score.stands_for and score.error is None
-        required = required and not score.skipped
+        required = (required or decides) and not score.skipped
         if passed == score.passed and required == score.required:
             return score
         return dataclasses.replace(score, passed=passed, required=required)

@@ -95,6 +95,8 @@ def form_of(named: NamedScorer, blank_is_absent: bool) -> Form:
         [getters[name] for name in by_position],
         {name: getters[name] for name in by_keyword},
     )
+    if by_position == ["output", "expected"] and not keywords:
+        return Form(_on_texts(scorer, *positional), False, True)
     if len(positional) == 2 and not keywords:
         first, second = positional
         return Form(lambda trial: scorer(first(trial), second(trial)), "trial" in wanted, uses_reference)
@@ -105,6 +107,18 @@ def form_of(named: NamedScorer, blank_is_absent: bool) -> Form:
         "trial" in wanted,
         uses_reference,
     )
+
+
+def _on_texts(scorer: Callable[[Any, Any], Any], *getters: Callable[[Trial], Any]) -> Callable[[Trial], Any]:
+    """The commonest form by far: two texts, which need no copying."""
+
+    def call(trial: Trial) -> Any:
+        answer, expected = trial.answer, trial.expected
+        if type(answer) is str and type(expected) is str and expected.strip():
+            return scorer(answer, expected)
+        return scorer(getters[0](trial), getters[1](trial))
+
+    return call
 
 
 def context_of(trial: Trial, config: EvaluatorConfig, uses_reference: bool) -> EvaluationContext:

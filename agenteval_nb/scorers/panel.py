@@ -13,7 +13,7 @@ from ..model.score import BUILTIN_EVALUATOR, STANDS_FOR, Score
 from ..model.secrets import PLACEHOLDER, REDACTED
 from ..model.trial import UNANSWERED, Trial
 from .adapter import CaseEvaluatorStep, Names, ScorerStep
-from .deciders import Deciders
+from .deciders import Deciders, decide
 from .evaluators import EvaluatorRegistry, default_registry
 from .forms import NamedScorer, as_scorer
 from .matching import as_text
@@ -53,6 +53,7 @@ class Panel:
 
     Attributes:
         steps: To be run in order, and followed by `decide`.
+        quick: Whether none of them is the user's code.
         deciders: What decides pass or fail, in words.
 
     Raises:
@@ -88,6 +89,7 @@ class Panel:
             ]
         if scoring.style == "suite":
             self.steps.append(_UnansweredStep())
+        self.quick = all(step.quick for step in self.steps)
         self._refuse_unknown_deciders([step.name for step in added], given)
         self.deciders = self._describe([step.name for step in added])
 
@@ -128,6 +130,13 @@ class Panel:
                     f"pass_on names {name!r}, but no scorer has that name.{suggestion(name, known)} "
                     f"The scorers are: {', '.join(known) or 'none'}."
                 )
+
+    def score_unanswered(self, trial: Trial) -> None:
+        """Score and decide a crashed trial without calling any of the user's code."""
+        for step in self.steps:
+            scores = step.unanswered(trial)
+            trial.scores += scores
+        decide(trial)
 
     def requirements_of(self, trials: Sequence[Trial]) -> list[str]:
         """Return the requirements among the scores that trials bring with them."""

@@ -187,7 +187,9 @@ class RequirementsStep(Step):
     def __init__(self, cases: CaseSet, any_contains: Container[int]) -> None:
         self._checks = []
         for field, metric, each, check in _CHECKS:
-            column = [_asked(field, value) for value in cases.columns.get(field, ())]
+            column = cases.columns.get(field, [])
+            if field != "output_json_schema":  # an empty list asks for nothing, but a limit of 0 does
+                column = [value if value or value == 0 else None for value in column]
             if field == "expected_contains":
                 column = [None if row in any_contains else value for row, value in enumerate(column)]
             elif field == "max_turns":
@@ -219,11 +221,6 @@ class RequirementsStep(Step):
                 met = _met(metric, entry)
                 scores.append(met if fault is None else builtin_score(met.name, 0, fault, metric))
         return tuple(scores)
-
-
-def _asked(field: str, value: Any) -> Any:
-    """An empty list asks for nothing, but a limit of 0 and the schema `{}` do."""
-    return value if value or value == 0 or field == "output_json_schema" else None
 
 
 def _check_schemas(schemas: list[Any], cases: CaseSet) -> None:

@@ -33,7 +33,9 @@ def _parts(expected: Any) -> list[str]:
 
 def equals(output: Any, expected: Any) -> bool:
     """Whether the output is the expected text once both are trimmed. Letter case matters."""
-    return _text(output).strip() == str(_reference(expected)).strip()
+    if type(output) is not str or type(expected) is not str:
+        output, expected = _text(output), str(_reference(expected))
+    return output.strip() == expected.strip()
 
 
 def contains(output: Any, expected: Any) -> bool:

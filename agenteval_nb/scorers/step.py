@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from ..model.calls import wait_for
 from ..model.errors import error_line, error_report
 from ..model.score import BUILTIN_EVALUATOR, STANDS_FOR, Score
 from ..model.trial import Trial
@@ -29,6 +30,10 @@ class Step:
     def score(self, trial: Trial, resolve: Resolve) -> Scores:
         """Return the scores. `resolve` waits for an awaitable, on the run's event loop."""
         raise NotImplementedError
+
+    def unanswered(self, trial: Trial) -> Scores:
+        """Return the scores of a trial without an answer, calling none of the user's code."""
+        return self.score(trial, wait_for)
 
     def broke(self, trial: Trial, error: BaseException) -> Scores:
         """Return what stands for the scores when `score` raised or hung."""

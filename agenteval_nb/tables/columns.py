@@ -33,11 +33,23 @@ def _text(value: Any) -> str | None:
 
 def masked(column: pa.Array) -> pa.Array:
     """Return a text column with its secrets masked. Python only sees the rows that hold one."""
+    if not _may_hold_secret(column):
+        return column
     found = pc.match_substring_regex(column, SECRET_PATTERN)
     if not found.true_count:
         return column
     found = found.fill_null(False)
     return pc.replace_with_mask(column, found, pa.array(map(mask, column.filter(found).to_pylist()), TEXT))
+
+
+def _may_hold_secret(column: pa.Array) -> bool:
+    """Search the texts end to end, which is quicker than one by one but loses word boundaries."""
+    data = column.buffers()[2]
+    if data is None or not data.size:
+        return False
+    ends = pa.py_buffer(np.array([0, data.size], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, data])
+    return bool(pc.match_substring_regex(whole, SECRET_PATTERN.replace(r"\b", "")).true_count)
 
 
 def number_column(values: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:

@@ -28,8 +28,13 @@ class Usage:
         trials = record.trials
         self.cost, self.input_tokens, self.output_tokens = np.full((3, len(trials)), np.nan)
         self.tool_calls = np.zeros(len(trials), np.int64)
+        stated = [
+            trial for trial in trials if trial.spans or trial.side_spans or trial.reported_cost is not None
+        ]
         self.traced = [
-            at for at, trial in enumerate(trials) if trial.spans or trial.reported_cost is not None
+            at
+            for at, trial in enumerate(trials if stated else ())
+            if trial.spans or trial.reported_cost is not None
         ]
         self._calls: list[Span] = []
         self._unpriced: str | None = None
@@ -37,9 +42,7 @@ class Usage:
         self.tool_calls[self.traced] = tool_calls
         self.unknown_because = self._why_unknown(record)
         self.total = None if self.unknown_because else math.fsum(self.cost[~np.isnan(self.cost)].tolist())
-        side = [
-            span for trial in trials if trial.side_spans for span in trial.side_spans if span.kind == "llm"
-        ]
+        side = [span for trial in stated for span in trial.side_spans if span.kind == "llm"]
         roles = dict.fromkeys(span.role for span in side)
         self.side = {role: cost_of(span for span in side if span.role == role) for role in roles}
         self.replayed = math.fsum(span.cost_usd or 0.0 for span in (*self._calls, *side) if span.replayed)

@@ -47,7 +47,7 @@ class ScoreArrays:
         self.broken = np.array([score.error is not None for score in scores], bool)[self.source]
 
     def _spread(self) -> None:
-        names = [[score.metric] for score in self.distinct]
+        names: list[Sequence[str]] = [(score.metric,) for score in self.distinct]
         stand_ins = [
             place for place, score in enumerate(self.distinct) if score.metadata and score.stands_for
         ]

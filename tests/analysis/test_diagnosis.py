@@ -86,7 +86,7 @@ def test_subsets_are_marked(results):
 
 def test_results_are_a_dataframe(results):
     assert polars.DataFrame(results)["passed"].sum() == 8
-    assert duckdb.sql("select sum(size) from results where passed").fetchone() == (24,)
+    assert duckdb.sql("select sum(size) from results where passed").fetchall() == [(24,)]
     frame = results.to_pandas()
     assert (frame["size"].dtype, frame["metadata_status"][0], frame["tags"][0]) == (float, "x", ["b"])
     assert results.failures().to_pandas()["case_id"].tolist() == [3, 6, 9, 12]

@@ -40,10 +40,14 @@ def test_an_async_client_made_in_a_cell_works_run_after_run(cell):
             protocol_version = "HTTP/1.1"
             def log_message(self, *args): pass
             def do_GET(self):
-                self.wfile.write(b"HTTP/1.1 200 OK\\r\\nContent-Type: application/json\\r\\nContent-Length: 2\\r\\n\\r\\n{}")
+                self.send_response(200)
+                self.send_header("Content-Length", "2")
+                self.end_headers()
+                self.wfile.write(b"{}")
         server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        client = openai.AsyncOpenAI(base_url=f"http://127.0.0.1:{server.server_port}", api_key="x", max_retries=0)
+        url = f"http://127.0.0.1:{server.server_port}"
+        client = openai.AsyncOpenAI(base_url=url, api_key="x", max_retries=0)
         async def agent(question):
             await client.models.retrieve("m")
             return question

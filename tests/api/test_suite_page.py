@@ -33,11 +33,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.wfile.write(b'HTTP/1.0 200 OK\\r\\n\\r\\n{"output": "hi", "trace": {}}')
-server = http.server.HTTPServer(("127.0.0.1", PORT), Handler)
+server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 suite = TestSuite(name="s", version="1", cases=[TestCase(id="a", name="a", input="hi", expected_output="hi")])
 your_model_call = lambda prompt: "Verdict: A"
-assert Eval("quick", [{"input": "a", "expected": "a"}], str, [equals, contains, icontains, levenshtein, matches], 1.0)
+assert Eval("quick", [{"input": "a", "expected": "a"}], str, [equals, contains, levenshtein, matches], 1.0)
 report = evaluate_suite(suite, [EvaluationSample(case_id="a", output="hi", trace=EvalTrace())], None)
 """
 
@@ -50,7 +50,7 @@ def examples(shared):
         code = page[start : page.index(last, start) + len(last)].replace("agentic_evals", "agenteval_nb")
         # The page's port may be another program's here.
         found.append(code.replace('"http://localhost:8000/', 'f"http://127.0.0.1:{server.server_port}/'))
-    return [SETUP.replace("PORT", "0"), *(f"{code}\nassert report" for code in found)]
+    return [SETUP, *(f"{code}\nassert report" for code in found)]
 
 
 def test_in_a_script(examples, tmp_path):

@@ -1,0 +1,146 @@
+"""A worker's side of a cluster run: one batch of trials, on the same engine as a local run."""
+
+from __future__ import annotations
+
+import dataclasses
+import pickle
+import threading
+import time
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from ..model.caseset import CaseSet
+from ..model.errors import error_line
+from ..model.trial import Trial
+from ..model.values import jsonable
+from .job import Job
+from .ledger import Ledger
+from .watchdog import start_here
+
+SECONDS_TO_START = 0.5
+_JOBS_KEPT = 4
+_SENT = [
+    name for name in Trial.__slots__ if name not in ("cases", "row", "id", "attempt", "input", "expected")
+]
+
+_jobs: dict[str, tuple[Job, list[threading.Thread]]] = {}
+_jobs_lock = threading.Lock()
+
+
+class Batch(NamedTuple):
+    """Some of a run's trials, for one worker.
+
+    Attributes:
+        job: The run's job, pickled, unless the worker is expected to have it under `key` already.
+        ids: The trials that need the agent.
+        answered: Packed trials that only need scoring.
+        budget, share: The dollars left to the run, and those after which this batch starts no trial.
+    """
+
+    key: str
+    job: bytes | Job | None
+    ids: list[int]
+    answered: bytes
+    concurrency: int
+    budget: float | None
+    share: float | None
+
+
+class Outcome(NamedTuple):
+    """What a batch did. Trials that it had no time or money to start are simply absent."""
+
+    trials: bytes
+    seconds: float
+    spent: float
+    calls: int
+    unpriced: str | None
+    notes: dict[str, str]
+    fatal: str | None
+
+
+def pack(trials: list[Trial]) -> bytes:
+    """Pickle trials without their cases. A value that cannot be pickled goes as JSON data."""
+    rows = [(t.row, t.id, t.attempt, [getattr(t, name) for name in _SENT]) for t in trials]
+    try:
+        packed = cloudpickle.dumps(rows)
+        pickle.loads(packed)
+    except Exception:
+        for trial in trials:
+            trial.output, trial.answer = jsonable(trial.output), jsonable(trial.answer)
+            trial.scores = tuple(dataclasses.replace(s, metadata=jsonable(s.metadata)) for s in trial.scores)
+            for span in trial.spans + trial.side_spans:
+                span.attributes = jsonable(span.attributes)
+        return cloudpickle.dumps(
+            [(t.row, t.id, t.attempt, [getattr(t, name) for name in _SENT]) for t in trials]
+        )
+    return packed
+
+
+def unpack(packed: bytes, cases: CaseSet) -> list[Trial]:
+    """Return the trials that `pack` was given."""
+    trials = []
+    for row, trial_id, attempt, values in pickle.loads(packed):
+        trial = Trial(cases, row, trial_id, attempt)
+        for name, value in zip(_SENT, values):
+            setattr(trial, name, value)
+        trials.append(trial)
+    return trials
+
+
+def receive(key: str, sent: bytes | Job) -> str | None:
+    """Keep a run's job on this worker. Return why it cannot be loaded, if it cannot.
+
+    The job is unpickled here, and not by the executor, whose workers may die of a failed import.
+    """
+    try:
+        job = pickle.loads(sent) if isinstance(sent, bytes) else sent
+    except Exception as error:
+        return error_line(error)
+    with _jobs_lock:
+        _jobs.setdefault(key, (job, []))
+        while len(_jobs) > _JOBS_KEPT:
+            del _jobs[next(iter(_jobs))]
+    return None
+
+
+class _BatchLedger(Ledger):
+    """Starts trials only for a moment, so that results, budgets and interrupts are never far behind."""
+
+    def __init__(self, job: Job, share: float | None) -> None:
+        super().__init__(job, lambda trial: None)
+        self.guarded, self._share = True, share
+        self._first_at: float | None = None
+
+    def admit(self, retry: bool = False) -> bool:
+        now = time.perf_counter()
+        if self._first_at is None:
+            self._first_at = now
+        elif not retry and (
+            now - self._first_at > SECONDS_TO_START or self.meter.spent >= (self._share or 1e99)
+        ):
+            return False
+        return super().admit(retry)
+
+
+def run_batch(batch: Batch) -> Outcome | None:
+    """Run a batch to its end. Return None if this worker needs to be sent the job."""
+    if batch.job is not None and batch.key not in _jobs and (problem := receive(batch.key, batch.job)):
+        return Outcome(pack([]), 0.0, 0.0, 0, None, {}, f"a worker could not load the run: {problem}")
+    kept: Any = _jobs.get(batch.key)
+    if kept is None:
+        return None
+    whole, abandoned = kept
+    answered = unpack(batch.answered, whole.cases)
+    job = dataclasses.replace(
+        whole, only=batch.ids, answered=answered, concurrency=batch.concurrency, max_cost=batch.budget
+    )
+    ledger, began = _BatchLedger(job, batch.share), time.perf_counter()
+    ledger.abandoned = abandoned
+    start_here(ledger)
+    ledger.ended.wait()
+    meter, fatal = ledger.meter, ledger.stop_reason if ledger.cancelled.is_set() else None
+    seconds = time.perf_counter() - began
+    return Outcome(
+        pack(ledger.trials()), seconds, meter.spent, meter.calls, meter.unpriced, ledger.notes, fatal
+    )

@@ -1,0 +1,151 @@
+"""The client's side of a cluster run: handing out batches, and taking each trial back exactly once."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import dataclasses
+import threading
+from collections import deque
+
+from ..model.errors import AgentFailure, error_line
+from ..model.trial import Trial
+from . import outcome
+from .batches import Batch, Outcome, pack, run_batch, unpack
+from .ledger import Ledger
+from .shipping import Shipment
+
+BATCH_SECONDS = 0.2
+MAX_BATCH = 5_000
+_SMALL_JOB_BYTES = 50_000
+_TICK = 0.02
+
+
+def start_on_cluster(ledger: Ledger, shipment: Shipment) -> None:
+    """Start a ledger's job on an executor, and return at once."""
+    threading.Thread(target=_Dispatcher(ledger, shipment).run, name="agenteval-cluster", daemon=True).start()
+
+
+@dataclasses.dataclass
+class _Work:
+    """Trials that go to a worker together.
+
+    Attributes:
+        suspect: Whether it was in a batch that kept killing workers.
+        alone: Whether it must run with nothing else, so that a death can only be its own doing.
+    """
+
+    ids: list[int]
+    with_job: bool = False
+    suspect: bool = False
+    alone: bool = False
+    concurrency: int = 1
+
+
+class _Dispatcher:
+    def __init__(self, ledger: Ledger, shipment: Shipment) -> None:
+        self._ledger, self._job, self._shipment = ledger, ledger.job, shipment
+        self._answered = {trial.id: trial for trial in self._job.to_score()}
+        self._waiting = deque([*self._answered, *self._job.ids_to_run().tolist()])
+        self._again: deque[_Work] = deque()
+        self._flying: dict[concurrent.futures.Future[Outcome | None], _Work] = {}
+        lanes = min(shipment.slots, self._job.concurrency)
+        # The run's concurrency, split among the batches that can be in flight.
+        self._shares = [(self._job.concurrency + lane) // lanes for lane in range(lanes)]
+        self._lanes, self._per_lane = lanes, 1.0
+
+    def run(self) -> None:
+        ledger = self._ledger
+        try:
+            while not ledger.cancelled.is_set() and (self._fill() or self._flying):
+                self._collect(_TICK)
+            if self._flying:
+                self._collect(BATCH_SECONDS, concurrent.futures.ALL_COMPLETED)
+        except BaseException as error:
+            ledger.cancel(f"the executor failed with {error_line(error)}")
+        finally:
+            for future in self._flying:
+                future.cancel()
+            ledger.close()
+
+    def _fill(self) -> bool:
+        """Send batches until the lanes are full. Return whether any was sent."""
+        sent = False
+        while self._shares and (self._again or self._waiting) and self._ledger.admit():
+            if any(work.alone for work in self._flying.values()) or (
+                self._flying and self._again and self._again[0].alone
+            ):
+                break
+            share = self._shares.pop()
+            fair = -(-len(self._waiting) // self._lanes)
+            size = min(max(1, int(self._per_lane)) * share, fair, MAX_BATCH)
+            work = (
+                self._again.popleft()
+                if self._again
+                else _Work([self._waiting.popleft() for _ in range(size)])
+            )
+            work.concurrency, sent = share, True
+            self._flying[self._shipment.executor.submit(run_batch, self._batch(work))] = work
+        return sent
+
+    def _batch(self, work: _Work) -> Batch:
+        job, max_cost = self._shipment.job, self._job.max_cost
+        small = not isinstance(job, bytes) or len(job) < _SMALL_JOB_BYTES
+        left = None if max_cost is None else max_cost - self._ledger.meter.spent
+        return Batch(
+            self._shipment.key,
+            job if small or work.with_job else None,
+            [trial_id for trial_id in work.ids if trial_id not in self._answered],
+            pack([self._answered[trial_id] for trial_id in work.ids if trial_id in self._answered]),
+            work.concurrency,
+            left,
+            None if left is None else left / (2 * self._lanes),
+        )
+
+    def _collect(self, seconds: float, until: str = concurrent.futures.FIRST_COMPLETED) -> None:
+        for future in concurrent.futures.wait(self._flying, seconds, until).done:
+            work = self._flying.pop(future)
+            self._shares.append(work.concurrency)
+            try:
+                result = future.result()
+            except (Exception, concurrent.futures.CancelledError) as error:
+                self._lost(work, error)
+                continue
+            if result is None:
+                self._again.appendleft(dataclasses.replace(work, with_job=True))
+            else:
+                self._take(work, result)
+
+    def _take(self, work: _Work, result: Outcome) -> None:
+        ledger, meter = self._ledger, self._ledger.meter
+        trials = unpack(result.trials, self._job.cases)
+        meter.spent, meter.calls = meter.spent + result.spent, meter.calls + result.calls
+        meter.unpriced = meter.unpriced or result.unpriced
+        for trial in trials:
+            ledger.report(trial)
+        for topic, text in result.notes.items():
+            ledger.note(topic, text)
+        if result.fatal is not None:
+            ledger.cancel(result.fatal)
+        finished = {trial.id for trial in trials}
+        self._waiting.extendleft(reversed([trial_id for trial_id in work.ids if trial_id not in finished]))
+        if not work.suspect and trials:
+            pace = len(trials) / work.concurrency * BATCH_SECONDS / max(result.seconds, 1e-6)
+            self._per_lane = min(pace, self._per_lane * 8 + 1)
+
+    def _lost(self, work: _Work, error: BaseException) -> None:
+        """Narrow a batch that kept killing workers down to the trial that does it."""
+        if type(error).__name__ != "KilledWorker":
+            self._ledger.cancel(f"the executor failed with {error_line(error)}")
+        elif not work.alone:
+            alone = len(work.ids) == 1
+            self._again.extend(_Work([trial_id], suspect=True, alone=alone) for trial_id in work.ids)
+        else:
+            self._blame(work.ids[0])
+
+    def _blame(self, trial_id: int) -> None:
+        """Report a trial as crashed. Users' scorers are not run on it here, in case one was the killer."""
+        row, attempt = divmod(trial_id - 1, self._job.attempts)
+        trial = Trial(self._job.cases, row, trial_id, attempt + 1)
+        outcome.record_failure(trial, AgentFailure("its worker died every time", failure_type="worker_lost"))
+        self._job.panel.score_unanswered(trial)
+        self._ledger.report(trial)

@@ -1,0 +1,97 @@
+"""Getting a job to an executor's workers, or saying beforehand why it cannot go."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import dataclasses
+import inspect
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import cloudpickle
+
+from ..model.calls import name_of
+from ..model.errors import OptionError, error_line
+from ..scorers.forms import NamedScorer
+from .batches import receive
+from .job import Job
+
+
+@dataclasses.dataclass(frozen=True)
+class Shipment:
+    """A job as workers are sent it, and the executor that they belong to.
+
+    Attributes:
+        slots: How many batches the executor can run at once.
+    """
+
+    executor: concurrent.futures.Executor
+    slots: int
+    key: str
+    job: bytes | Job
+
+
+def ship(job: Job, executor: Any) -> Shipment:
+    """Pickle a job, and have one worker load it.
+
+    Raises:
+        OptionError: If `executor` is not one, or the job cannot be pickled or loaded.
+    """
+    if hasattr(executor, "get_executor") and not executor.asynchronous:
+        # Dask runs equal calls only once unless they are marked impure.
+        pool, slots = executor.get_executor(pure=False), sum(executor.nthreads().values())
+    elif isinstance(executor, concurrent.futures.Executor):
+        pool, slots = executor, getattr(executor, "_max_workers", 0)
+    else:
+        raise OptionError(
+            f"executor must be a sync Dask Client or a concurrent.futures.Executor, but is {executor!r}."
+        )
+    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0)
+    sent = bare if isinstance(pool, concurrent.futures.ThreadPoolExecutor) else _pickled(bare)
+    shipment = Shipment(pool, slots or os.cpu_count() or 1, os.urandom(8).hex(), sent)
+    problem = pool.submit(receive, shipment.key, sent).result()
+    if problem is not None:
+        raise OptionError(
+            f"A worker could not load the agent or a scorer: {problem}. Install that module on the workers, "
+            "or send it along with cloudpickle.register_pickle_by_value(module)."
+        )
+    return shipment
+
+
+def _pickled(job: Job) -> bytes:
+    try:
+        return cloudpickle.dumps(job)
+    except Exception as error:
+        culprit = next((words for words, part in _parts(job) if not _can_pickle(part)), "the run")
+        raise OptionError(
+            f"{culprit[0].upper()}{culprit[1:]} cannot be sent to workers ({error_line(error)}). "
+            "Make clients, locks and open files inside the function that uses them."
+        ) from error
+
+
+def _can_pickle(value: Any) -> bool:
+    try:
+        cloudpickle.dumps(value)
+    except Exception:
+        return False
+    return True
+
+
+def _parts(job: Job) -> Iterator[tuple[str, Any]]:
+    """Yield what a job holds of the user's, with the things that each refers to before itself."""
+    scoring = job.panel.scoring
+    scorers = [each.scorer if isinstance(each, NamedScorer) else each for each in scoring.scorers]
+    owners = [("the agent", job.agent and job.agent.function), *(("the scorer", each) for each in scorers)]
+    for role, owner in owners:
+        label = f"{role} {getattr(owner, 'name', None) or name_of(owner)}"
+        if inspect.isfunction(owner):
+            captured = inspect.getclosurevars(owner)
+            held = {**captured.nonlocals, **captured.globals}
+        else:
+            held = getattr(owner, "__dict__", {})
+        if not _can_pickle(owner):
+            yield from ((f"{label} uses `{name}` ({type(v).__name__}), which", v) for name, v in held.items())
+            yield label, owner
+    yield from [("extract", scoring.extract), ("the registry", scoring.registry), ("a case", job.cases)]
+    yield "the user simulator or trace adapter", job.agent

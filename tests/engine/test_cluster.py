@@ -1,0 +1,163 @@
+"""Runs on a real Dask scheduler with two worker processes, and on the standard executors."""
+
+import asyncio
+import concurrent.futures
+import logging
+import multiprocessing
+import os
+import sys
+import threading
+import time
+
+import cloudpickle
+import pytest
+from distributed import Client, LocalCluster
+
+import agenteval_nb as ae
+
+pytestmark = pytest.mark.xdist_group("cluster")
+TIMES = {"latency_ms", "stalled_ms", "start", "end", "duration_ms"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    import dask
+
+    with dask.config.set({"distributed.scheduler.allowed-failures": 1}):
+        settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+        with (
+            LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+            Client(cluster) as connected,
+        ):
+            yield connected
+
+
+def echoes(n):
+    return [{"input": i, "expected": i, "category": "ab"[i % 2]} for i in range(n)]
+
+
+def make_agent():
+    """Nested, so that it travels by value as a function from a cell does."""
+
+    @ae.traced
+    def double(number):
+        return number * 2
+
+    class Agent:
+        def run(self, case, attempt, tracer):
+            with ae.llm_call() as call:
+                call.tokens(1_000_000, attempt)
+            if case.input == 3:
+                raise ValueError("three")
+            if case.input == 4:
+                time.sleep(3)
+            return double(case.input) // 2 + (attempt == 2 and case.input % 5 == 0)
+
+    return Agent()
+
+
+def timeless(results, table):
+    return [{k: v for k, v in row.items() if k not in TIMES} for row in results.to_records(table)]
+
+
+def assert_same_as_local(executor):
+    async def even(output):
+        return output % 2 == 0
+
+    options = {"attempts": 2, "timeout": 1, "price": (1, 1), "scorers": [even]}
+    local, remote = (ae.evaluate(make_agent(), echoes(30), executor=e, **options) for e in (None, executor))
+    assert remote.counts == local.counts
+    assert (remote.counts["timed_out"], remote.counts["error"], remote.counts["failed"]) == (2, 2, 6)
+    for table in ("trials", "cases", "scores", "spans"):
+        for ours, theirs in zip(timeless(remote, table), timeless(local, table), strict=True):
+            assert ours == theirs
+
+
+def test_dask_gives_the_tables_of_a_local_run(client):
+    assert_same_as_local(client)
+
+
+def test_so_do_the_standard_executors():
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        assert_same_as_local(threads)
+    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
+        assert_same_as_local(processes)
+
+
+def test_attempts_are_distinct_and_concurrency_is_for_the_whole_run(client):
+    async def agent(question):
+        began = time.time()
+        await asyncio.sleep(0.05)
+        return began, time.time(), os.getpid()
+
+    outputs = [
+        t.output
+        for t in ae.evaluate(agent, [{"input": "q"}], attempts=40, concurrency=5, executor=client).trials
+    ]
+    assert len(set(outputs)) == 40
+    assert os.getpid() not in {pid for *_, pid in outputs}
+    assert 2 <= max(sum(b <= at < e for b, e, _ in outputs) for at, *_ in outputs) <= 5
+
+
+def test_a_large_job_and_an_output_that_cannot_be_pickled(client):
+    cases = [{"input": "x" * 1000 + str(i)} for i in range(200)]
+    results = ae.evaluate(lambda q: threading.Lock() if q.endswith("x7") else q, cases, executor=client)
+    assert (results.status, len(results)) == ("completed", 600)
+    assert "lock" in results.trials[21].output
+
+
+def test_a_budget_holds_and_the_run_resumes(client, tmp_path):
+    options = {"attempts": 1, "price": (1, 0), "db": tmp_path / "runs.db", "executor": client}
+    first = ae.evaluate(make_agent(), echoes(60)[5:], max_cost=20, **options)
+    assert first.status == "interrupted"
+    assert 20 <= first.cost <= 24
+    second = ae.evaluate(make_agent(), echoes(60)[5:], resume=True, **options)
+    assert (second.id, second.status, second.cost) == (first.id, "completed", 55)
+
+
+def test_cancelling_keeps_what_finished(client):
+    run = ae.start(lambda q: time.sleep(0.05) or q, echoes(5000), attempts=1, executor=client)
+    while not len(run.results):
+        time.sleep(0.02)
+    results = run.cancel()
+    assert results.status == "interrupted"
+    assert 0 < results.counts["passed"] < 5000
+
+
+def test_what_cannot_be_sent_is_refused_by_name(client, tmp_path, monkeypatch):
+    guard = threading.Lock()
+
+    def agent(question):
+        with guard:
+            return question
+
+    with pytest.raises(
+        ValueError, match=r"The agent agent uses `guard` \(lock\), which cannot be sent.*inside"
+    ):
+        ae.evaluate(agent, echoes(1), executor=client)
+    (tmp_path / "only_here.py").write_text("def agent(question): return question")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = __import__("only_here")
+    with pytest.raises(ValueError, match=r"only_here.*register_pickle_by_value"):
+        ae.evaluate(module.agent, echoes(1), executor=client)
+    cloudpickle.register_pickle_by_value(module)
+    assert ae.evaluate(module.agent, echoes(1), executor=client)
+    cloudpickle.unregister_pickle_by_value(sys.modules.pop("only_here"))
+
+
+def test_a_worker_killed_mid_run_leaves_each_trial_once(client, tmp_path):
+    def agent(question):
+        if question == 50 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os._exit(1)
+        return question
+
+    results = ae.evaluate(agent, echoes(200), attempts=1, executor=client)
+    assert (tmp_path / "killed").exists()
+    assert [trial.id for trial in results.check().trials] == list(range(1, 201))
+
+
+def test_a_case_that_always_kills_its_worker_is_one_error(client):
+    results = ae.evaluate(lambda q: os._exit(1) if q == 30 else q, echoes(60), attempts=1, executor=client)
+    assert [(t.input, t.status, t.failure_type) for t in results.failures()] == [(30, "error", "worker_lost")]
+    assert (results.status, results.pass_rate) == ("completed", 59 / 60)
