@@ -160,9 +160,7 @@ class Paired:
             said.append("One run is a suite, whose exact_match is stricter than the other's.")
         for name, run in (("this run", self.new), ("the baseline", self.old)):
             if broken := sum(run.counts[status] for status in ("error", "timed_out", "score_error")):
-                said.append(
-                    f"Counted as failures in {name}: crashes, timeouts and broken scores ({broken:,})."
-                )
+                said.append(f"In {name}, {broken:,} of the failures are crashes, timeouts or broken scores.")
         return said
 
     @cached_property

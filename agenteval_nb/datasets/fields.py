@@ -48,8 +48,13 @@ def tag_categories(options: dict[str, list[Any]]) -> None:
     """Make each case's category one of its tags, as `Case` does."""
     if "category" in options:
         categories = options["category"]
+        alone = {category: [category] for category in set(categories)}
         options["tags"] = [
-            tags if category is None or category in (tags or ()) else [*(tags or ()), category]
+            tags
+            if category is None or category in (tags or ())
+            else [*tags, category]
+            if tags
+            else alone[category]
             for category, tags in zip(categories, options.get("tags") or [None] * len(categories))
         ]
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import linecache
+import marshal
 import pickle
 import threading
 import time
@@ -86,6 +88,13 @@ def unpack(packed: bytes, cases: CaseSet) -> list[Trial]:
             setattr(trial, name, value)
         trials.append(trial)
     return trials
+
+
+def restore_code(marshalled: bytes, source: list[str]) -> Any:
+    """Return a code object that was sent by value, with its source where tracebacks look for it."""
+    code = marshal.loads(marshalled)
+    linecache.cache[code.co_filename] = (len(source), None, source, code.co_filename)
+    return code
 
 
 def receive(key: str, sent: bytes | Job) -> str | None:

@@ -75,7 +75,12 @@ class Job:
     def new_trials(self, ids: np.ndarray) -> Iterator[Trial]:
         """Return an iterator of blank trials, from which several threads may take at once."""
         rows, attempts = np.divmod(ids - 1, self.attempts)
-        return map(Trial, itertools.repeat(self.cases), rows.tolist(), ids.tolist(), (attempts + 1).tolist())
+        shared = (
+            np.arange(rows.max(initial=0) + 1).astype(object)[rows] if len(ids) > len(self.cases) else rows
+        )
+        return map(
+            Trial, itertools.repeat(self.cases), shared.tolist(), ids.tolist(), (attempts + 1).tolist()
+        )
 
     def to_score(self) -> Sequence[Trial]:
         """Return the answered trials, in the order in which they are scored."""

@@ -5,7 +5,11 @@ from __future__ import annotations
 import concurrent.futures
 import dataclasses
 import inspect
+import io
+import linecache
+import marshal
 import os
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +18,7 @@ import cloudpickle
 from ..model.calls import name_of
 from ..model.errors import OptionError, error_line
 from ..scorers.forms import NamedScorer
-from .batches import receive
+from .batches import receive, restore_code
 from .job import Job
 
 
@@ -59,9 +63,19 @@ def ship(job: Job, executor: Any) -> Shipment:
     return shipment
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Keeps the file names and source of code that goes by value, so that tracebacks read as they do here."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):
+            return restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        return super().reducer_override(value)
+
+
 def _pickled(job: Job) -> bytes:
     try:
-        return cloudpickle.dumps(job)
+        _Pickler(sink := io.BytesIO()).dump(job)
+        return sink.getvalue()
     except Exception as error:
         culprit = next((words for words, part in _parts(job) if not _can_pickle(part)), "the run")
         raise OptionError(

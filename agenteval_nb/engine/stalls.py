@@ -10,11 +10,11 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
+from ..model.errors import is_own
 from ..model.scope import CURRENT
 from .flight import Flight
 
 NOTICEABLE = 0.05
-_PACKAGE = str(Path(__file__).parent.parent)
 _CALLBACK = asyncio.Handle._run.__code__
 
 
@@ -56,11 +56,7 @@ class Pulse:
         frame, place = sys._current_frames().get(self._thread_id or 0), ""
         while frame is not None and frame.f_code is not _CALLBACK:
             code = frame.f_code
-            if (
-                not place
-                and code.co_flags & inspect.CO_COROUTINE
-                and not code.co_filename.startswith(_PACKAGE)
-            ):
+            if not place and code.co_flags & inspect.CO_COROUTINE and not is_own(frame):
                 place = f"{code.co_name} ({Path(code.co_filename).name}, line {frame.f_lineno})"
             frame = frame.f_back
         context = getattr(frame and frame.f_locals.get("self"), "_context", None)

@@ -19,7 +19,7 @@ from .stalls import Pulse
 TICK = 0.02
 LOOP_GRACE = 5.0
 _WORTH_NAMING = 0.15
-_BULK_PER_TICK = 100
+_BULK_PER_SECOND = 5_000
 
 
 def start_here(ledger: Ledger, loop: asyncio.AbstractEventLoop | None = None) -> None:
@@ -42,7 +42,7 @@ class _Watchdog:
         self._pulse = None if runner.loop is None else Pulse(runner.loop, threading.get_ident())
         self._holder: Flight | None = None
         self._held = self._orphaned = 0.0
-        self._done = -_BULK_PER_TICK
+        self._milestone, self._reached_at = 0, 0.0
 
     def run(self) -> None:
         try:
@@ -65,8 +65,10 @@ class _Watchdog:
 
     def _mind_pace(self) -> None:
         """Count a large run as bulk for as long as its trials are next to instant."""
-        done, self._done = self._done, len(self._ledger.done)
-        set_bulk(self, self._runner.job.planned > 10 * _BULK_PER_TICK and self._done - done >= _BULK_PER_TICK)
+        done, now = len(self._ledger.done), perf_counter()
+        if done >= self._milestone:
+            self._milestone, self._reached_at = done + _BULK_PER_SECOND, now
+        set_bulk(self, self._runner.job.planned >= _BULK_PER_SECOND and now - self._reached_at < 1)
 
     def _keep_deadlines(self) -> None:
         watched, now = self._runner.watched, perf_counter()

@@ -13,14 +13,14 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import itertools
+import linecache
 import traceback
 from collections.abc import Iterable
-from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from .secrets import mask
 
-_PACKAGE = str(Path(__file__).parent.parent)
 _TRACEBACK = "\n\nTraceback (most recent call last):\n"
 _MAX_MESSAGE = 10_000
 _MAX_FRAMES = 30
@@ -79,15 +79,21 @@ def error_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
+def is_own(frame: FrameType) -> bool:
+    """Whether a frame runs this package's code."""
+    return str(frame.f_globals.get("__name__")).startswith("agenteval_nb.")
+
+
 def error_report(error: BaseException) -> str:
     """Return `Type: message`, then the traceback from the first frame outside this package."""
-    frames = traceback.extract_tb(error.__traceback__)
-    first = next((i for i, frame in enumerate(frames) if not frame.filename.startswith(_PACKAGE)), None)
-    if first is None:
+    steps = traceback.walk_tb(error.__traceback__)
+    frames = list(itertools.dropwhile(lambda step: is_own(step[0]), steps))[-_MAX_FRAMES:]
+    if not frames:
         return error_line(error)
     lines = [
-        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n    {frame.line}'
-        for frame in frames[first:][-_MAX_FRAMES:]
+        f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}\n'
+        f"    {linecache.getline(frame.f_code.co_filename, line or 0).strip()}"
+        for frame, line in frames
     ]
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if cause is not None:

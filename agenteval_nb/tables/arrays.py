@@ -78,7 +78,8 @@ class Arrays:
     @cached_property
     def finished_latency(self) -> np.ndarray:
         """The same without cancelled trials, whose times were cut short."""
-        return np.where(self.has_status("cancelled"), np.nan, self.latency)
+        cancelled = self.has_status("cancelled")
+        return np.where(cancelled, np.nan, self.latency) if cancelled.any() else self.latency
 
     @cached_property
     def usage(self) -> Usage:

@@ -54,7 +54,10 @@ def _may_hold_secret(column: pa.Array) -> bool:
 
 def number_column(values: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
     """Return floats as a column of `kind`, with null for NaN."""
-    column = pa.array(values, mask=np.isnan(values))
+    missing = np.isnan(values)
+    if missing.all():
+        return pa.nulls(len(values), kind or pa.float64())
+    column = pa.array(values, mask=missing if missing.any() else None)
     return column if kind is None else column.cast(kind)
 
 

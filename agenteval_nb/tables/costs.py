@@ -26,8 +26,6 @@ class Usage:
 
     def __init__(self, record: RunRecord) -> None:
         trials = record.trials
-        self.cost, self.input_tokens, self.output_tokens = np.full((3, len(trials)), np.nan)
-        self.tool_calls = np.zeros(len(trials), np.int64)
         stated = [
             trial for trial in trials if trial.spans or trial.side_spans or trial.reported_cost is not None
         ]
@@ -36,6 +34,9 @@ class Usage:
             for at, trial in enumerate(trials if stated else ())
             if trial.spans or trial.reported_cost is not None
         ]
+        unknown = np.broadcast_to(np.nan, (3, len(trials)))
+        self.cost, self.input_tokens, self.output_tokens = unknown.copy() if self.traced else unknown
+        self.tool_calls = np.zeros(len(trials), np.int64)
         self._calls: list[Span] = []
         self._unpriced: str | None = None
         tool_calls = [self._read(at, trials[at]) for at in self.traced]

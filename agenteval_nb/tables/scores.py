@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -47,7 +48,8 @@ class ScoreArrays:
         self.broken = np.array([score.error is not None for score in scores], bool)[self.source]
 
     def _spread(self) -> None:
-        names: list[Sequence[str]] = [(score.metric,) for score in self.distinct]
+        alone = functools.cache(lambda metric: (metric,))
+        names: list[Sequence[str]] = [alone(score.metric) for score in self.distinct]
         stand_ins = [
             place for place, score in enumerate(self.distinct) if score.metadata and score.stands_for
         ]

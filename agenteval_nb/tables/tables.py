@@ -91,9 +91,11 @@ class Tables(Arrays):
     def _sparse(self, field: str) -> pa.Array:
         """Return a text that only failures have."""
         at = np.flatnonzero(self.has_status("failed", "error", "timed_out", "cancelled"))
+        texts = text_column([getattr(self.trials[place], field) for place in at.tolist()])
+        if texts.null_count == len(texts):
+            return pa.nulls(len(self.trials), TEXT)
         places = np.full(len(self.trials), -1)
         places[at] = np.arange(len(at))
-        texts = text_column([getattr(self.trials[place], field) for place in at.tolist()])
         return texts.take(pa.array(places, mask=places < 0))
 
     @cached_property
@@ -101,7 +103,6 @@ class Tables(Arrays):
         """One row for each trial."""
         trials, rows, usage = self.trials, self.rows, self.usage
         output = text_column([trial.output for trial in trials])
-        stalls = [trial.stalled_ms for trial in trials]
         columns = {
             "trial_id": pa.array(self.trial_ids),
             "case_id": self.case_ids.take(rows),
@@ -116,7 +117,7 @@ class Tables(Arrays):
             "failure_type": self._sparse("failure_type"),
             "error": self._sparse("error"),
             "latency_ms": number_column(self.latency),
-            "stalled_ms": pa.array(stalls, pa.float64()),
+            "stalled_ms": pa.array([trial.stalled_ms for trial in trials], pa.float64()),
             "cost_usd": number_column(usage.cost),
             "input_tokens": number_column(usage.input_tokens, pa.int64()),
             "output_tokens": number_column(usage.output_tokens, pa.int64()),
@@ -124,6 +125,7 @@ class Tables(Arrays):
         }
         _add(columns, "score", {name: number_column(values) for name, values in self.scores.columns.items()})
         _add(columns, "metadata", self._trial_metadata)
+        pa.default_memory_pool().release_unused()
         return pa.table(columns)
 
     @cached_property

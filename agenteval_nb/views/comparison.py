@@ -157,7 +157,11 @@ def _changes(paired: Paired) -> Block:
         if change is None:
             return "unknown"
         before, after = shown(change.baseline), shown(change.new)
-        ratio = f" ({change.delta / change.baseline:+.0%})" if change.baseline and before != after else ""
+        ratio = (
+            f" ({change.delta / change.baseline:+.0%})"
+            if change.baseline and "<" not in before + after
+            else ""
+        )
         return f"{before} → {after} a trial{ratio}"
 
     items = [("Cost", moved(paired.cost, dollars)), ("Latency", moved(paired.latency, duration))]

@@ -38,13 +38,10 @@ def percent_range(low: float, high: float) -> str:
 
 def points(delta: float) -> str:
     """Return a difference of rates in signed percentage points, such as `+8` or `-0.4`."""
-    if delta != delta:
-        return "–"
-    return (
-        "0"
-        if abs(delta) < 1e-12
-        else f"{delta * 100:+.{0 if abs(delta) >= 0.01 else 1 if abs(delta) >= 0.001 else 2}f}"
-    )
+    size = abs(delta)
+    if not size >= 1e-12:
+        return "0" if size == size else "–"
+    return f"{delta * 100:+.{0 if size >= 0.01 else 1 if size >= 0.001 else 2}f}"
 
 
 def decimal(value: float | None) -> str:

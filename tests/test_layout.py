@@ -1,0 +1,70 @@
+"""The package's layers, and its public names."""
+
+import ast
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import agenteval_nb as ae
+
+PACKAGE = Path(ae.__file__).parent
+ROWS = [
+    "model",
+    "datasets tracing scorers",
+    "engine",
+    "tables",
+    "store analysis",
+    "views",
+    "results",
+    "api integrations simulate monitor",
+    "server cli",
+]
+ROW_OF = {part: number for number, row in enumerate(ROWS) for part in row.split()}
+# The command line starts the server.
+ALLOWED = {("cli", "server")}
+
+
+def imported_parts(path):
+    package = path.relative_to(PACKAGE).parent.parts
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            target = [
+                *package[: len(package) - node.level + 1],
+                *filter(None, (node.module or "").split(".")),
+            ]
+            yield from target[:1] or [alias.name for alias in node.names]
+
+
+def test_a_part_imports_only_from_rows_above_its_own():
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).with_suffix("").parts[0]
+        for other in imported_parts(path) if part != "__init__" else ():
+            if other != part and ROW_OF[other] >= ROW_OF[part] and (part, other) not in ALLOWED:
+                wrong.append(f"{path.relative_to(PACKAGE)} imports {other}")
+    assert wrong == []
+
+
+def test_every_public_name_completes_and_has_a_docstring():
+    assert set(ae.__all__) <= set(dir(ae))
+    bare = []
+    for name in ae.__all__:
+        thing = getattr(ae, name)
+        members = vars(thing).items() if inspect.isclass(thing) else ()
+        public = [(f"{name}.{key}", member) for key, member in members if not key.startswith("_")]
+        for label, each in [(name, thing), *public]:
+            if (
+                inspect.isclass(each) or inspect.isfunction(each) or isinstance(each, property)
+            ) and not each.__doc__:
+                bare.append(label)
+    assert bare == []
+    assert "max_cost" in inspect.signature(ae.evaluate).parameters
+
+
+def test_importing_the_ways_in_loads_nothing_heavy():
+    code = "import sys; from agenteval_nb import Eval, evaluate; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert {"pandas", "pyarrow", "numpy", "pydantic", "plotly", "aiohttp"}.isdisjoint(loaded)
