@@ -31,7 +31,7 @@ def is_conversation(cases: CaseSet, row: int) -> bool:
 def _dialogue(flight: Flight) -> Generator[tuple[str, Messages], Any, Any]:
     """Yield whose turn it is and the messages so far, take what they say, and return the last reply."""
     cases, row = flight.trial.cases, flight.trial.row
-    script = list(cases.get("turns", row) or [flight.trial.input])
+    script = cases.get("turns", row) or ([] if flight.trial.input in (None, "") else [flight.trial.input])
     simulated = cases.get("simulated_user", row)
     most = (cases.get("max_turns", row) or DEFAULT_MAX_TURNS) if simulated else len(script)
     messages: Messages = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
@@ -19,6 +18,7 @@ from .quiet import quietly
 
 _APPLICATION_ID = 0x41454E43
 _BUSY_SECONDS = 10.0
+_MAX_OPEN = 32
 _HEADERS_THAT_MATTER = ("anthropic-beta", "anthropic-version", "openai-beta")
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS replies (
@@ -58,32 +58,50 @@ def request_digest(request: Any, body: Any) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 
+_lock = threading.RLock()
+_connections: dict[Path, tuple[sqlite3.Connection, int]] = {}
+
+
+def _close_all() -> None:
+    while _connections:
+        _connections.popitem()[1][0].close()
+
+
+def _before_fork() -> None:
+    """A connection that crosses a fork can corrupt its file."""
+    _lock.acquire()
+    _close_all()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
 class ReplyCache:
-    """One cache file. Threads share a connection, and each process opens its own.
+    """One cache file, made if it is absent. A process's threads share one connection to it.
 
     Raises:
         InputError: If the file cannot be written, or is something other than a cache.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._open: dict[int, tuple[sqlite3.Connection, threading.Lock, int]] = {}
-        self.check()
-
-    def check(self) -> None:
-        """Open the file, afresh if it has been deleted or replaced."""
+    def __init__(self, path: Any) -> None:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise InputError(f"cache must be the path of a file, but is {path!r}.")
+        self.path = Path(path).expanduser().resolve()
         try:
-            self._connection()
+            with _lock:
+                self._connection()
         except (sqlite3.Error, OSError) as error:
-            raise InputError(f"{self.path} cannot be used as a cache: {error}.") from error
+            raise InputError(f"{path} cannot be used as a cache: {error}.") from error
 
-    def _connection(self) -> tuple[sqlite3.Connection, threading.Lock, int]:
-        held = self._open.get(os.getpid())
-        try:
-            if held is not None and held[2] == self.path.stat().st_ino:
-                return held
-        except FileNotFoundError:
-            pass
+    def _connection(self) -> sqlite3.Connection:
+        """Return the connection, opened afresh if the file has been deleted or replaced."""
+        held = _connections.get(self.path)
+        with contextlib.suppress(FileNotFoundError):
+            if held is not None and held[1] == self.path.stat().st_ino:
+                return held[0]
+        if held is not None or len(_connections) >= _MAX_OPEN:
+            _close_all()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
@@ -91,8 +109,8 @@ class ReplyCache:
         except BaseException:
             connection.close()
             raise
-        held = self._open[os.getpid()] = (connection, threading.Lock(), self.path.stat().st_ino)
-        return held
+        _connections[self.path] = (connection, self.path.stat().st_ino)
+        return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         asked = "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
@@ -113,31 +131,21 @@ class ReplyCache:
     @quietly("The cache could not be read, so the model is called")
     def get(self, key: Key) -> Entry | None:
         """Return the reply kept under `key`, if there is one that can be read."""
-        connection, lock, _ = self._connection()
-        with lock:
-            rows = connection.execute(
-                "SELECT content_type, body, duration_ms, waited_ms FROM replies "
-                "WHERE request = ? AND attempt = ? AND repeat = ?",
-                key,
-            ).fetchall()
+        with _lock:
+            rows = (
+                self._connection()
+                .execute(
+                    "SELECT content_type, body, duration_ms, waited_ms FROM replies "
+                    "WHERE request = ? AND attempt = ? AND repeat = ?",
+                    key,
+                )
+                .fetchall()
+            )
         return Entry(rows[0][0], zlib.decompress(rows[0][1]), *rows[0][2:]) if rows else None
 
     @quietly("A reply could not be written to the cache")
     def put(self, key: Key, entry: Entry) -> None:
         """Keep a reply."""
         row = (*key, *entry._replace(body=zlib.compress(entry.body, 1)))
-        connection, lock, _ = self._connection()
-        with lock:
-            connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-
-
-_cache_at = functools.lru_cache(maxsize=32)(ReplyCache)
-
-
-def open_cache(path: Any) -> ReplyCache:
-    """Return the cache in the file at `path`, which is made if it is absent."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise InputError(f"cache must be the path of a file, but is {path!r}.")
-    cache = _cache_at(Path(path).expanduser().resolve())
-    cache.check()
-    return cache
+        with _lock:
+            self._connection().execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..model.scope import CURRENT, Scope
 from ..model.secrets import mask
-from ..model.values import encodable, quote, to_text
+from ..model.values import encodable, quote, shorten, to_text
 from .cache import Entry, Key, ReplyCache, request_digest
 from .causes import cause_named, cause_of, cause_of_status
 from .events import EventCutter, data_of
@@ -86,7 +86,7 @@ class Exchange:
         prompt = prompt_text(_prompt(body))
         digest = None if self._cache is None else request_digest(request, body)
         self._span, self._notes = begin_call(scope, "llm", model, CLIENT)
-        self._span.input = prompt
+        self._span.input, self._notes["endpoint"] = prompt, f"{request.url.scheme}://{request.url.host}"
         if self._cache is not None and digest is not None:
             self._key = self._take_key(digest)
             self.kept = self._cache.get(self._key)
@@ -168,14 +168,14 @@ class Exchange:
         if self._status >= 300:
             text = body.decode(errors="replace")
             span.error_type = cause_of_status(self._status, text)
-            span.error_message = f"HTTP {self._status}: {quote(text, 1000)}"
+            span.error_message = f"HTTP {self._status}: {shorten(mask(text[:2000]), 1000)}"
             return
         if self._cutter is None and whole and "json" in self._content_type:
             reply.ended = self._read(body) is not None
         reply.write(span, self._notes)
         complete = not reply.pending and (reply.ended or (whole and reply.stop is not None))
         if reply.error:
-            span.error_message = quote(reply.error, 1000)
+            span.error_message = mask(quote(reply.error, 1000))
             named = [reply.error.get(key) for key in ("code", "type")] if type(reply.error) is dict else []
             span.error_type = cause_named(str(named)) or "server_error"
         elif error is not None:

@@ -9,7 +9,7 @@ from typing import Any
 from ..model.calls import is_async
 from ..model.chat import Messages
 from ..model.errors import AgentEvalError, InputError
-from .cache import ReplyCache, open_cache
+from .cache import ReplyCache
 from .taps import Tap, tap
 
 DEFAULT_MAX_TOKENS = 1024  # Anthropic requires a limit
@@ -40,7 +40,7 @@ def recorded(client: Any, cache: Any = None, sdk: str | None = None) -> Any:
     http = getattr(client, "_client", None)
     if isinstance(http, Tap) and cache is None:
         return client
-    kept = None if cache is None else open_cache(cache)
+    kept = None if cache is None else ReplyCache(cache)
     _view_of(client, kept)
     return _copy(client, kept)
 

@@ -40,9 +40,10 @@ def begin_call(scope: Scope | None, kind: str, name: str, source: str) -> tuple[
 
 def end_call(scope: Scope, span: Span, error: BaseException | None = None) -> None:
     """Close a step, or merge it into another source's record of the same step."""
-    span.end = span.end or time.perf_counter_ns()
+    began, span.end = span.start or 0, span.end or time.perf_counter_ns()
     with _lock:
-        ranked = [(_likeness(span, other, error), other) for other in _neighbours(scope, span)]
+        nearest = sorted(_neighbours(scope, span), key=lambda other: abs((other.start or 0) - began))
+        ranked = [(_likeness(span, other, error), other) for other in nearest]
         likeness, twin = max(ranked, key=operator.itemgetter(0), default=(0, span))
         if likeness:
             twin.attributes = twin.attributes or {}
