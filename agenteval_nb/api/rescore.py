@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from typing import Any
 
+from ..engine.job import Job
+from ..model.bulk import in_bulk
 from ..model.errors import InputError
 from ..model.experiment import RunRecord
 from ..model.score import BUILTIN_EVALUATOR, Score
@@ -13,8 +14,10 @@ from ..model.trial import UNANSWERED, Trial
 from ..results.results import Origin
 from ..scorers.forms import as_scorer
 from ..scorers.simple import exact_match
+from ..scorers.step import Resolve, Scores, Step
 from .options import ALL, Accepts
 from .plans import extract_name, new_experiment, new_job, scoring_of
+from .resuming import copy_of
 from .session import Session
 
 _TAKEN = (
@@ -33,15 +36,13 @@ _TAKEN = (
 _RESCORE = Accepts([name for name in ALL if name not in _TAKEN])
 
 
+@in_bulk()
 def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Session:
     """Plan a new run of an old one's answers. Its scores are kept, apart from those that are replaced."""
     source = origin.unredacted or record
     old = dataclasses.replace(source.experiment, redacted=record.experiment.redacted)
     inherited = {"pass_on": old.pass_on, "price": old.prices or None, "redact": old.redacted}
     options = _RESCORE.read({**inherited, "db": None if old.subset else origin.db, **given})
-    options.model = (
-        old.model if options.max_cost is None and not isinstance(options.price, tuple | list) else None
-    )
     new_answers = "extract" in given
     match = old.style != "eval" and (new_answers or any(scorer is exact_match for scorer in options.scorers))
     replaced = {as_scorer(scorer).name for scorer in options.scorers} | ({"exact_match"} if match else set())
@@ -55,7 +56,9 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
         old.style, options, old.threshold, kept=kept, match=match, checks=False, redacted=redacted
     )
     job = new_job(source.cases, scoring, options)
-    job.answered = trials
+    job.answered, job.model = trials, old.model  # set late: max_cost needs no price for the agent's model
+    if match:
+        _spare_replaced_matches(job, source)
     job.blank_fails = old.style == "evaluate" and (
         old.live or (options.pass_on is None and "exact_match" in kept)
     )
@@ -76,6 +79,25 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
     return session
 
 
+def _spare_replaced_matches(job: Job, old: RunRecord) -> None:
+    """Keep `exact_match` off the cases in which one of their own evaluators took its place."""
+    rows = {t.row for t in old.trials if old.cases.get("evaluators", t.row) and t.status not in UNANSWERED}
+    rows -= {t.row for t in old.trials if t.row in rows and t.score("exact_match")}
+    if rows:
+        job.panel.steps = [_Sparing(s, rows) if s.name == "exact_match" else s for s in job.panel.steps]
+
+
+class _Sparing(Step):
+    def __init__(self, step: Step, rows: set[int]) -> None:
+        self._step, self._rows, self.name = step, rows, step.name
+
+    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+        return () if trial.row in self._rows else self._step.score(trial, resolve)
+
+    def broke(self, trial: Trial, error: BaseException) -> Scores:
+        return self._step.broke(trial, error)
+
+
 def _names(score: Score) -> list[str]:
     return (
         [score.metric]
@@ -86,7 +108,7 @@ def _names(score: Score) -> list[str]:
 
 def _reset(old: Trial, replaced: set[str], new_answers: bool) -> Trial:
     """Return a copy of a trial without the scores that are replaced, ready to be decided again."""
-    trial = copy.copy(old)
+    trial = copy_of(old)
     kept = [
         s for s in old.scores if s.evaluator not in replaced and s.metric.partition(":")[0] not in replaced
     ]

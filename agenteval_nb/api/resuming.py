@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import hashlib
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import to_json
 
 from ..engine.job import Job
+from ..model.bulk import in_bulk
 from ..model.caseset import CaseSet
 from ..model.errors import InputError
 from ..model.experiment import Experiment, Label, RunRecord
@@ -26,6 +27,8 @@ from ..store.rows import stored_experiment
 from ..store.totals import spend_of
 from ..store.trial_codec import encode_trials
 
+_FIELDS = tuple(Trial.__dataclass_fields__)
+_VALUES = operator.attrgetter(*_FIELDS)
 _OPAQUE = {"dataset_version": "the cases differ", "agent_source": "the agent's source differs"}
 _NAMES = {"redacted": "redact", "style": "the way in", "live": "whether an agent is called"}
 
@@ -97,8 +100,11 @@ def refuse_different(old: Experiment, new: Experiment, job: Job, record: RunReco
         raise InputError(f"Run {old.id} cannot be resumed: {'; '.join(found)}.")
 
 
-def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple[list[str], str]:
-    """Return the ids of the runs that `resume=True` may continue, latest first, and why if there is none."""
+def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple[list[str], str | None]:
+    """Return the ids of the runs that `resume=True` may continue, latest first.
+
+    Also return why the latest unfinished run of the name is not among them, or None if there is no such run.
+    """
     name = stored_experiment(run)["name"]
     named = [row for row in database.runs(name) if not row.growing and not row.experiment.rescored_from][::-1]
     left = [
@@ -108,12 +114,13 @@ def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple
         or (rerun_errors and any(map(row.totals.counts.get, (*UNANSWERED, "score_error"))))
     ]
     if not left:
-        return [], f"every run named {name!r} is complete" if named else f"no run is named {name!r}"
+        return [], None
     # Without a fingerprint, recorded answers could only be compared by reading every trial.
     same = [old.id for old in left if not differences(old, run) and (old.fingerprint or run.live)]
     return same, f"in run {left[0].id}, {'; '.join(differences(left[0], run)) or 'the answers may differ'}"
 
 
+@in_bulk()
 def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, spent: float = 0.0) -> Opening:
     """Change `job` to do only what is left of `old`. `spent` is what the database counted for it."""
     before, fresh = old.experiment, {trial.id: trial for trial in job.answered}
@@ -133,7 +140,7 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
         else:
             again.side_spans, good_scores[trial.id] = trial.side_spans, trial.scores
             answered.append(again)
-        stand_in = Trial(job.cases, trial.row, trial.id, trial.attempt) if again is None else copy.copy(again)
+        stand_in = Trial(job.cases, trial.row, trial.id, trial.attempt) if again is None else copy_of(again)
         stand_in.status, stand_in.passed, stand_in.scores = "cancelled", None, ()
         waiting.append(stand_in)
     job.finished, job.answered = finished, [*answered, *fresh.values()]
@@ -151,9 +158,17 @@ def _is_broken(trial: Trial) -> bool:
     return extract_broke or any(score.error is not None for score in trial.scores)
 
 
+def copy_of(trial: Trial) -> Trial:
+    """Return a shallow copy, several times faster than `copy.copy` does."""
+    twin = Trial.__new__(Trial)
+    for field, value in zip(_FIELDS, _VALUES(trial)):
+        setattr(twin, field, value)
+    return twin
+
+
 def _moved(trial: Trial, old: CaseSet, new: CaseSet) -> Trial:
     """Return a copy of a trial that refers to the cases as they were given, not as they were stored."""
-    moved = copy.copy(trial)
+    moved = copy_of(trial)
     moved.cases, moved.case_id = new, new.ids[trial.row]
     if trial.input is old.inputs[trial.row]:
         moved.input = new.inputs[trial.row]

@@ -10,6 +10,8 @@ import operator
 import os
 import subprocess
 import threading
+from collections.abc import Callable
+from time import perf_counter
 
 from ..engine.job import Job
 from ..engine.ledger import Ledger
@@ -18,12 +20,14 @@ from ..model.experiment import Experiment, Label, RunRecord
 from ..model.trial import Trial
 from ..results.results import Results
 from ..store.database import Database
+from ..store.rows import stored_experiment
 from ..store.schema import BUSY_SECONDS
 from ..store.writer import RunBusy, RunWriter
 from .options import Options
 from .resuming import Opening, carry_over, fingerprint, refuse_different, unfinished
 
 _POLL_SECONDS = 0.015
+_LATE_SECONDS, _STUCK_SECONDS = 0.025, 0.1
 _log = logging.getLogger("agenteval_nb")
 _live: set[Saver] = set()
 
@@ -41,10 +45,28 @@ class Saver:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, name="agenteval-writer", daemon=True)
         self._process = os.getpid()
+        self._late_at, self._next_round = 0.0, threading.Event()
+
+    def reporter(self, reported: list[Trial], job: Job) -> Callable[[Trial], None]:
+        """Return what workers call with each finished trial.
+
+        Threads that never wait leave the writer too small a share of the GIL to keep up. So when it is
+        late they stand aside, but not for long, since a slow disk or another's lock may be the cause.
+        """
+        if job.concurrency == 1 or (job.agent is not None and job.agent.on_loop):
+            return reported.append
+
+        def report(trial: Trial) -> None:
+            reported.append(trial)
+            if (late := perf_counter() - self._late_at) > 0 and late < _STUCK_SECONDS:
+                self._next_round.wait(_STUCK_SECONDS - late)
+
+        return report
 
     def follow(self, reported: list[Trial], ledger: Ledger) -> None:
         """Start taking trials off the front of `reported`."""
         self._reported, self._ledger, self._spent = reported, ledger, ledger.meter.spent
+        self._late_at = perf_counter() + _LATE_SECONDS
         self._thread.start()
         _live.add(self)
 
@@ -57,15 +79,18 @@ class Saver:
             self._fail(error)
 
     def _write(self) -> bool:
-        """Write what is new. Return whether so much has come in meanwhile that there is no time to rest."""
+        """Write what is new. Return whether that took so long that there is no time to rest."""
         trials, spent = self._reported[:], self._ledger.meter.spent
+        waited_for, self._next_round = self._next_round, threading.Event()
+        self._late_at = perf_counter() + _LATE_SECONDS
+        waited_for.set()
         if trials or spent != self._spent:
             self._writer.write(
                 list(dict(zip(map(operator.attrgetter("id"), trials), trials)).values()), spent
             )
             del self._reported[: len(trials)]
             self._spent = spent
-        return len(self._reported) > 100
+        return perf_counter() + _POLL_SECONDS > self._late_at
 
     def _fail(self, error: Exception) -> None:
         if self.error is None:
@@ -159,7 +184,11 @@ def _in_database(
             with contextlib.suppress(RunBusy):
                 return _resume(run_id, run, job, options.rerun_errors, writer)
             why = f"run {run_id} is still being written by a live process"
-        notes = [f"This is a new run, because there was none to resume: {why}."]
+        if why is None:  # nothing was lost, so the report need not say it
+            name = stored_experiment(run)["name"]
+            _log.warning("Starting a new run, because no unfinished run is named %r.", name)
+        else:
+            notes = [f"This is a new run, because the unfinished one could not be resumed: {why}."]
     elif isinstance(resume, Results):
         if resume._origin.db != database.path:
             database.insert(resume._record)

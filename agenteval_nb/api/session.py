@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..engine.job import Job
+from ..engine.launch import start_run
 from ..engine.ledger import Ledger
-from ..engine.watchdog import start_run
 from ..model.errors import StoreError, error_line
 from ..model.experiment import Experiment, Label, RunRecord
 from ..model.scope import CURRENT
@@ -67,18 +67,21 @@ class Session:
         notes = self._open_store() if saves else []
         self._began = time.perf_counter()
         self._seconds: float | None = None
-        self.ledger = Ledger(self.job, self._reported.append, self._end)
+        saver, reported = self._saver, self._reported
+        report = reported.append if saver is None else saver.reporter(reported, self.job)
+        self.ledger = Ledger(self.job, report, self._end)
         if not self._nested:
             Session.latest = self
         try:
+            if saver is not None:
+                saver.follow(reported, self.ledger)
             for note in notes:
                 self.ledger.note(note, note)
-            if self._saver is not None:
-                self._saver.follow(self._reported, self.ledger)
             start_run(self.ledger, loop)
-        except Exception as error:
-            self.ledger.stop(f"it could not start: {error_line(error)}")
-            self.ledger.close()
+        except BaseException as error:
+            self.cancel(f"it was stopped as it started, by {error_line(error)}")
+            if not self.ended.done():  # no watchdog is there to end it
+                self.ledger.close()
             raise
 
     def _open_store(self) -> list[str]:

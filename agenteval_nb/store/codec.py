@@ -27,6 +27,7 @@ from ..model.values import jsonable, quote
 from .columns import (
     ANY,
     FLAG,
+    METADATA,
     REQUIRED,
     TEXT,
     WHOLE,
@@ -173,12 +174,15 @@ def decode_experiment(plain: Any) -> Experiment:
     return run
 
 
-def encode_cases(cases: CaseSet, start: int = 0, stop: int | None = None) -> Columns:
-    """Return some cases as columns. Ids are left out if they are only positions."""
-    ids = cases.ids[start:stop]
+def encode_cases(cases: CaseSet) -> Columns:
+    """Return cases as columns. Ids are left out if they are only positions."""
+    ids = cases.ids
     columns = {"input": cases.inputs, "expected_output": cases.expected, **cases.columns}
-    plain = {field: plain_column(values[start:stop]) for field, values in columns.items()}
-    if cases.has_ids or ids != list(range(start + 1, start + len(ids) + 1)):
+    plain = {
+        field: plain_column(values, METADATA if field == "metadata" else ANY)
+        for field, values in columns.items()
+    }
+    if cases.has_ids or ids != list(range(1, len(ids) + 1)):
         plain["id"] = plain_column(ids)
     encoded = {"has_ids": cases.has_ids, **plain}
     return hide_cases(encoded, hide_secret) if may_hold_secret(encoded) else encoded
@@ -212,7 +216,7 @@ def decode_cases(batches: Iterable[Any], name: str) -> CaseSet:
         }
         refuse_uneven(columns, "cases")
         count = len(columns["input"])
-        columns.setdefault("id", range(before + 1, before + count + 1))
+        columns.setdefault("id", list(range(before + 1, before + count + 1)))
         for field in dict.fromkeys([*whole, *columns]):
             if field not in whole:
                 whole[field] = [None] * before

@@ -40,6 +40,15 @@ def _object(value: Any) -> dict[str, Any] | None:
     return plain if type(plain) is dict else None
 
 
+def _metadata(value: Any) -> dict[str, Any] | None:
+    """Each value is a cell of the tables, so its nesting is counted from itself."""
+    return (
+        {to_text(key): jsonable(item) for key, item in value.items()}
+        if type(value) is dict
+        else _object(value)
+    )
+
+
 def _objects(value: Any) -> list[dict[str, Any]] | None:
     plain = jsonable(value)
     return [item for item in plain if type(item) is dict] if type(plain) is list else None
@@ -50,6 +59,7 @@ WHOLE = Kind("a whole number", frozenset({int}), _number(int))
 NUMBER = Kind("a number", frozenset({int, float}), _number(float))
 FLAG = Kind("true or false", frozenset({bool}), bool)
 OBJECT = Kind("an object", frozenset({dict}), _object)
+METADATA = OBJECT._replace(coerce=_metadata)
 OBJECTS = Kind("a list of objects", frozenset({list}), _objects)
 ANY = Kind("JSON", frozenset({str, int, float, bool, dict, list}), jsonable)
 
@@ -57,9 +67,7 @@ Fields = Mapping[str, tuple[Kind, Any]]  # each field's kind, and its default or
 
 
 def _in_range(numbers: Iterable[Any]) -> bool:
-    return sum(map(abs, filter(None, numbers))) < _LARGEST or all(
-        abs(number) < _LARGEST for number in filter(None, numbers)
-    )
+    return all(map(operator.lt, map(abs, filter(None, numbers)), itertools.repeat(_LARGEST)))
 
 
 def plain_column(values: list[Any], kind: Kind = ANY) -> list[Any]:
@@ -81,16 +89,19 @@ def column_of(records: Sequence[Any], field: str) -> list[Any]:
     return list(map(operator.attrgetter(field), records))
 
 
+def _any(relation: Callable[[Any, Any], bool], values: Iterable[Any]) -> bool:
+    """Whether any value `is` or `is_not` None."""
+    return any(map(relation, values, itertools.repeat(None)))
+
+
 def to_columns(records: Sequence[Any], fields: Fields) -> Columns:
     """Return the records' fields as columns, leaving out those in which every value is the default."""
     columns = {}
     for field, (kind, default) in fields.items():
-        if default is None and all(
-            map(operator.is_, map(operator.attrgetter(field), records), itertools.repeat(None))
-        ):
+        if default is None and not _any(operator.is_not, map(operator.attrgetter(field), records)):
             continue
         values = plain_column(column_of(records, field), kind)
-        if default is not None and None in values:
+        if default is not None and _any(operator.is_, values):
             blank = kind.coerce("" if kind is TEXT else 0) if default is REQUIRED else default
             values = [blank if value is None else value for value in values]
         if default is REQUIRED or default is None or values.count(default) < len(values):

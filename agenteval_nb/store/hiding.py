@@ -18,11 +18,13 @@ Hide = Callable[[Any, str], Any]  # given a text or a whole number, and the key 
 
 PLACEHOLDERS = re.compile("|".join(map(re.escape, (PLACEHOLDER, *REDACTED))))
 MARK = re.compile(rf"({PLACEHOLDERS.pattern})#[a-p]{{10}}")
-_ESCAPE = re.compile(r"(\\[nrt])")
+_ESCAPE = re.compile(r"(\\[nrt]|\\(?:u00|x)[01][0-9a-f])")
+_WORTH_A_SCAN = 4096  # fewer bytes are masked in less time than RE2 takes to compile the pattern
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")  # digits could be taken for a phone number
 # In JSON text, a word may also begin after an escape such as \n.
 _SECRET_IN_JSON = (
-    SECRET_PATTERN.replace(r"\b", r"(?:\b|\\[a-z]|\\u[0-9a-f]{4})") + rf'|(?:{SECRET_NAME.pattern}":")'
+    SECRET_PATTERN.replace(r"\b", r"(?:\b|\\[a-z]|\\(?:u00|x)[0-9a-f]{2})")
+    + rf'|(?:{SECRET_NAME.pattern}":")'
 )
 
 
@@ -32,7 +34,7 @@ def hidden(value: Any, hide: Hide, key: str = "") -> Any:
     if kind is str or kind is int:
         return hide(value, key)
     if kind is list:
-        return [hidden(item, hide, key) for item in value]
+        return [hidden(item, hide, key and f"{key}[]") for item in value]
     if kind is dict:
         keys = kept_apart(list(value), [hide(name, "") for name in value])
         return {new: hidden(item, hide, name) for new, (name, item) in zip(keys, value.items())}
@@ -60,10 +62,11 @@ def kept_apart(originals: list[Any], changed: list[Any]) -> list[Any]:
 
 
 def may_hold_secret(plain: Any) -> bool:
-    """Whether masking could change plain data. It takes one pass of RE2, and Python sees none of the text."""
-    return bool(
-        pc.match_substring_regex(pa.array([to_json(plain)], pa.large_binary()), _SECRET_IN_JSON)[0].as_py()
-    )
+    """Whether plain data needs masking. One pass of RE2 spares Python from reading a large batch."""
+    data = to_json(plain)
+    if len(data) < _WORTH_A_SCAN:
+        return True
+    return pc.match_substring_regex(pa.array([data], pa.large_binary()), _SECRET_IN_JSON)[0].as_py()
 
 
 def between_escapes(text: str, change: Callable[[str], str]) -> str:

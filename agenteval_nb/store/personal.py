@@ -18,7 +18,7 @@ EMAIL, PHONE, CARD, IBAN, IP = REDACTED
 _START = r"(?<![0-9A-Za-z])(?<!\d\.)"
 _END = r"(?![0-9A-Za-z]|\.\d)"
 _GAP = r"[ \u00a0\u202f\u2010-\u2013.-]"
-_HINT = re.compile(r"@|%40|\d[^\d]{0,3}\d[^\d]{0,3}\d|::|:\w{1,4}:")
+_HINT = re.compile(r"[@%:\d](?:(?<=@)|(?<=%)40|(?<=:)\w{0,4}:|(?<=\d)(?:(?:\D{0,3}\d){6}|\.\d{1,3}\.\d))")
 _DIGITS = re.compile(r"\d+")
 _DATE = re.compile(r"\d\d?([./ -])\d\d?\1(?:19|20)\d\d(?!\d)|(?:19|20)\d\d([./-])\d\d?\2\d\d?(?!\d)")
 _DECIMAL = re.compile(r"\+?\d+\.\d+")

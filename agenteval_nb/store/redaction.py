@@ -34,9 +34,9 @@ def _redacted(text: str) -> str:
         return replace_personal(text)
     try:
         value = from_json(text)
-    except (ValueError, TypeError):
+        changed = hidden(value, hide_personal)
+    except (ValueError, TypeError, RecursionError):
         return replace_personal(text)
-    changed = hidden(value, hide_personal)
     # The second pass finds what parsing drops, such as the first value of a repeated key.
     return replace_personal(text if changed == value else json.dumps(changed, ensure_ascii=False))
 

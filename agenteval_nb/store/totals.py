@@ -12,7 +12,7 @@ from typing import Any
 from ..model.trial import FAILURES, STATUSES, Trial
 from .columns import column_of
 
-_VERDICTS = {("passed", True): 1, ("passed", None): 1, **{(status, False): 0 for status in FAILURES}}
+_VERDICTS = {("passed", passed): 1 for passed in (True, False, None)} | {(s, False): 0 for s in FAILURES}
 _STATE = operator.attrgetter("status", "passed")
 
 

@@ -16,6 +16,7 @@ from ..model.values import jsonable, quote
 from .columns import (
     ANY,
     FLAG,
+    METADATA,
     NUMBER,
     OBJECT,
     OBJECTS,
@@ -49,7 +50,7 @@ _TRIAL: Fields = {
     "retries": (WHOLE, 0),
     "reported_cost": (NUMBER, None),
     "trace": (OBJECT, None),
-    "own_metadata": (OBJECT, None),
+    "own_metadata": (METADATA, None),
 }
 _OWN = ("input", "expected", "answer")
 _COUNTS = {"scores": "score_count", "spans": "span_count", "side_spans": "side_span_count"}
@@ -157,6 +158,8 @@ def decode_trials(plain: Any, cases: CaseSet) -> list[Trial]:
     refuse_outside(attempts, 0, 2**53, "trials.attempt")
     if unknown := set(columns["status"]) - set(STATUSES):
         raise InputError(f"trials.status holds {quote(min(unknown), 40)}, which is no status.")
+    sources = [trace.get("cost_source") for trace in filter(None, columns.get("trace", ()))]
+    checked_column(sources, TEXT, True, "trials.trace.cost_source")
     trials = list(map(Trial, itertools.repeat(cases), rows, ids, attempts))
     for field in columns.keys() & _TRIAL.keys():
         fill(trials, field, columns[field])
