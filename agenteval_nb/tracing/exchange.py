@@ -8,9 +8,11 @@ import threading
 import time
 from typing import Any
 
+from pydantic_core import to_json
+
 from ..model.scope import CURRENT, Scope
 from ..model.secrets import mask
-from ..model.values import encodable, quote, shorten, to_text
+from ..model.values import jsonable, quote, shorten
 from .cache import Entry, Key, ReplyCache, request_digest
 from .causes import cause_named, cause_of, cause_of_status
 from .events import EventCutter, data_of
@@ -28,11 +30,13 @@ _numbering = threading.Lock()
 
 
 def prompt_text(prompt: Any) -> str | None:
-    """Return a prompt of plain JSON data as text, without the bytes of its images and files."""
+    """Return a prompt as text, without the bytes of its images and files."""
     if prompt is None:
         return None
-    text = prompt if isinstance(prompt, str) else json.dumps(prompt, ensure_ascii=False, default=to_text)
-    return encodable(_MEDIA.sub(r'"\1…"', text) if len(text) > 4000 else text)
+    plain = jsonable(prompt)
+    text = plain if isinstance(plain, str) else to_json(plain).decode()
+    has_media = len(text) > 4000 and ("base64" in text or "input_audio" in text)
+    return _MEDIA.sub(r'"\1…"', text) if has_media else text
 
 
 def _prompt(body: Json) -> Any:

@@ -1,0 +1,142 @@
+"""Time what tracing adds: to a call of an SDK, to a watched function, and reading exported traces.
+
+python tests/benchmarks/tracing.py
+"""
+
+import json
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from harness import best, print_table, seconds
+
+import agenteval_nb as ae
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from integrations.provider import KEY, Provider, Say, user
+
+CALLS = 400
+
+
+def serve(pipe):
+    """The server has a process of its own, and answers at once."""
+    provider = Provider()
+    provider.default = lambda body: Say("A reply of twenty pieces, each of three letters. " + "x" * 11)
+    pipe.send(provider.url)
+    threading.Event().wait()
+
+
+def paired(call, clients):
+    """Return each client's median seconds inside a trial. They take turns, so that noise falls on all."""
+    times = [[] for _ in clients]
+
+    def agent(question):
+        for client, own in list(zip(clients, times))[:: 1 if question % 2 else -1]:
+            began = time.perf_counter()
+            call(client)
+            own.append(time.perf_counter() - began)
+        return "done"
+
+    ae.evaluate(agent, [{"input": n} for n in range(CALLS)], attempts=1, concurrency=1, progress=False)
+    assert len(times[-1]) == CALLS
+    return [statistics.median(own) for own in times]
+
+
+def sdk_rows(url, folder):
+    import anthropic
+    import openai
+
+    gpt, claude = openai.OpenAI(base_url=url, api_key=KEY), anthropic.Anthropic(base_url=url, api_key=KEY)
+    chat = {"model": "gpt-4o-mini", "messages": user("What is 2 + 2?")}
+    long = {**chat, "messages": user("Some words. " * 200) * 40}
+    message = {**chat, "model": "claude-haiku-4-5", "max_tokens": 50}
+    calls = {
+        "OpenAI chat": (gpt, lambda c: c.chat.completions.create(**chat)),
+        "OpenAI chat, 100 kB prompt": (gpt, lambda c: c.chat.completions.create(**long)),
+        "OpenAI chat stream": (gpt, lambda c: list(c.chat.completions.create(**chat, stream=True))),
+        "OpenAI responses": (gpt, lambda c: c.responses.create(model="gpt-4o-mini", input="What is 2 + 2?")),
+        "Anthropic messages": (claude, lambda c: c.messages.create(**message)),
+        "Anthropic stream": (claude, lambda c: list(c.messages.create(**message, stream=True))),
+    }
+    for name, (client, call) in calls.items():
+        wrap = ae.wrap_openai if client is gpt else ae.wrap_anthropic
+        plain, wrapped = paired(call, [client, wrap(client)])
+        (replayed,) = paired(call, [wrap(client, cache=folder / "cache.db")])
+        yield name, seconds(plain), seconds(wrapped), f"{wrapped / plain:.2f}×", seconds(replayed)
+
+
+def answer(question):
+    return question
+
+
+def each(function, calls):
+    began = time.perf_counter()
+    for _ in range(calls):
+        function("What is 2 + 2?")
+    return (time.perf_counter() - began) / calls * 1e6
+
+
+def typical(function, calls):
+    times, clock = [], time.perf_counter
+    for _ in range(calls):
+        began = clock()
+        function("What is 2 + 2?")
+        times.append(clock() - began)
+    return statistics.median(times) * 1e6
+
+
+def monitor_rows(folder):
+    bare = min(each(answer, 200_000) for _ in range(3))
+    unsampled = ae.monitor.Monitor(folder / "none.db", sample_rate=0).watch(answer)
+    yield "unsampled", f"{min(each(unsampled, 200_000) for _ in range(3)) - bare:.2f} µs", "", ""
+    monitor = ae.monitor.Monitor(folder / "all.db", sample_rate=1)
+    watched = monitor.watch(answer)
+    for block in range(10):
+        began = time.perf_counter()
+        added = typical(watched, 10_000) - bare
+        monitor.flush()
+        written = (time.perf_counter() - began) / 10_000 * 1e6
+        label = f"samples {block * 10_000 + 1:,} to {(block + 1) * 10_000:,}"
+        yield label, f"{added:.1f} µs", f"{written:.1f} µs", monitor.dropped
+    assert len(ae.load(monitor.db).trials) == monitor.saved == 100_000 - monitor.dropped
+
+
+def trace_rows(folder):
+    said = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "What is 2 + 2?"}]}])
+    chat = {
+        "gen_ai.request.model": "gpt-4o-mini",
+        "gen_ai.usage.input_tokens": 90,
+        "gen_ai.input.messages": said,
+    }
+    kinds = [{}, chat, {"gen_ai.operation.name": "execute_tool"}, chat, {"http.method": "GET"}]
+    for traces in (200, 2_000, 20_000):
+        spans = [
+            {"trace_id": trace, "span_id": n, "parent_span_id": n > 1 and 1, "name": "s", "attributes": kind}
+            | {"start_time": n, "end_time": n + 1}
+            for trace in range(1, traces + 1)
+            for n, kind in enumerate(kinds, 1)
+        ]
+        (folder / "traces.json").write_text(json.dumps(spans))
+        took = best(lambda: ae.load_traces(folder / "traces.json", progress=False), 2)
+        yield f"{len(spans):,}", seconds(took), f"{took / len(spans) * 1e6:.0f} µs"
+
+
+def main():
+    ours, theirs = multiprocessing.Pipe()
+    server = multiprocessing.Process(target=serve, args=(theirs,), daemon=True)
+    server.start()
+    with tempfile.TemporaryDirectory() as name:
+        print_table(["Call", "Unwrapped", "Wrapped", "Ratio", "Replayed"], sdk_rows(ours.recv(), Path(name)))
+        server.terminate()
+        print_table(
+            ["Watched call", "Added (median)", "With its write (mean)", "Dropped"], monitor_rows(Path(name))
+        )
+        print_table(["Spans for load_traces", "Time", "Each"], trace_rows(Path(name)))
+
+
+if __name__ == "__main__":
+    main()
