@@ -37,15 +37,15 @@ def analysis_notebook(tables: Tables, run_file_name: str) -> str:
 
     cells: list[Any] = []
     for step in _steps(tables, run_file_name):
-        outputs = [v4.new_output("display_data", bundle(step.shown))] if step.shown else []  # type: ignore[no-untyped-call]
-        cells += [v4.new_markdown_cell(step.text), v4.new_code_cell(step.code, outputs=outputs)]  # type: ignore[no-untyped-call]
+        outputs = [v4.new_output("display_data", bundle(step.shown))] if step.shown else []
+        cells += [v4.new_markdown_cell(step.text), v4.new_code_cell(step.code, outputs=outputs)]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})) + "\n"  # type: ignore[no-untyped-call]
+    return writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})) + "\n"
 
 
 def _steps(tables: Tables, run_file_name: str) -> Iterator[_Step]:
     yield _Step(
-        "# Evaluation findings\n\nThe run is in the file beside this notebook. Running the cells calls no agent.",
+        "# Evaluation findings\n\nThe run is in a file beside this one. The cells call no agent.",
         f"import agenteval_nb as ae\n\nresults = ae.load({run_file_name!r})\nresults",
         run_report(tables),
     )
@@ -60,12 +60,12 @@ def _steps(tables: Tables, run_file_name: str) -> Iterator[_Step]:
         yield from _failures(tables)
     if tables.experiment.attempts > 1:
         yield _Step(
-            "## Reliability\n\nThe chance that some (`pass_at_k`) and that all (`pass_all_k`) of k attempts pass.",
+            "## Reliability\n\nHow often some (`pass_at_k`) and all (`pass_all_k`) of k attempts pass.",
             f"results.reliability().head({_ROWS})",
             _frame(reliability(tables).reset_index()),
         )
     yield _Step(
-        "## Look closer\n\nRun the notebook to browse the trials. `explorer.selection` is then the filtered rows.",
+        "## Look closer\n\nRun the notebook to browse. `explorer.selection` is then the filtered rows.",
         "explorer = results.explore()\nexplorer",
     )
 

@@ -110,7 +110,8 @@ class Lab:
 
     @property
     def cells(self):
-        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell")
+        panel = self.page.evaluate("jupyterapp.shell.currentWidget.id")
+        return self.page.locator(f'[id="{panel}"] .jp-Cell')
 
     def run(self, code, wait=True):
         """Run code in a new last cell, and return the cell's output area."""
@@ -118,7 +119,8 @@ class Lab:
             """async ([source, wait]) => {
                 const notebook = jupyterapp.shell.currentWidget.content;
                 const index = notebook.widgets.length;
-                notebook.model.sharedModel.addCell({ cell_type: "code", source, metadata: { trusted: true } });
+                const cell = { cell_type: "code", source, metadata: { trusted: true } };
+                notebook.model.sharedModel.addCell(cell);
                 await notebook.widgets[index].ready;
                 notebook.activeCellIndex = index;
                 notebook.deselectAll();
@@ -148,7 +150,7 @@ class Lab:
 
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-        self.page.wait_for_selector(f'body[data-jp-theme-name="JupyterLab {name}"]')
+        self.page.wait_for_selector(f'body[data-jp-theme-name="JupyterLab {name}"]', state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def stop(self):
@@ -159,7 +161,7 @@ class Lab:
 
 @pytest.fixture(scope="package")
 def chromium(unavailable):
-    """Chromium from PATH. It ends with this folder's tests, since Playwright holds the thread's event loop."""
+    """Chromium from PATH. It ends with this folder's tests, as Playwright holds the thread's event loop."""
     from playwright.sync_api import expect, sync_playwright
 
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -16,7 +16,7 @@ def hard(version=1):
 
 
 def shop(cases=60, **options):
-    """Three attempts a case. Refunds always fail, and in each tenth case attempt 2 looks up the wrong order."""
+    """Three attempts a case. Refunds always fail, and in each tenth case attempt 2 gets the wrong order."""
 
     def row(number, attempt):
         refund, slip = number % 4 == 0, number % 10 == 1 and attempt == 2

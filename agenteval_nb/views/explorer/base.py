@@ -38,7 +38,7 @@ class Explorer(anywidget.AnyWidget):
     _recent: ClassVar[collections.OrderedDict[str, Explorer]] = collections.OrderedDict()
 
     def __init__(self, source: Source, replies: list[tuple[Json, Json]], **traits: Any) -> None:
-        """`replies` go out with the widget, so that it is drawn even while later cells keep the kernel busy."""
+        """`replies` go out with the widget, so that it is drawn even while the kernel is busy."""
         self._source = source
         ahead, room = {}, _MAX_SENT_AHEAD
         for request, reply in replies:

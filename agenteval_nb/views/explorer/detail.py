@@ -161,7 +161,7 @@ def _steps(trial: Trial, spans: tuple[Span, ...], cutter: Cutter, most: int) -> 
 
 def _step(span: Span, trial: Trial, cutter: Cutter) -> Json:
     took = "" if span.duration_ms is None else duration(span.duration_ms)
-    facts = [
+    facts: list[Any] = [
         took,
         _tokens(span.input_tokens, span.output_tokens),
         span.cached_tokens and f"{span.cached_tokens:,} cached",

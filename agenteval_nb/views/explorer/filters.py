@@ -196,9 +196,15 @@ def _holding(table: pa.Table, rows: np.ndarray, text: str) -> np.ndarray:
     """Return, for some rows, whether any column holds the text, ignoring letter case."""
     found = np.zeros(len(rows), bool)
     for column in table.columns:
-        if column.null_count < len(column) and len(rows):
-            values = column.take(rows).cast(pa.large_string())
-            found |= pc.match_substring(values, text, ignore_case=True).fill_null(False).to_numpy()
+        numbers = pa.types.is_integer(column.type)
+        if not len(rows) or column.null_count == len(column) or (numbers and text.strip("-0123456789")):
+            continue
+        values = column.take(rows).cast(pa.large_string())
+        if text.isascii():  # several times faster than the regular expression that ignore_case makes
+            matches = pc.match_substring(pc.ascii_lower(values), text.lower())
+        else:
+            matches = pc.match_substring(values, text, ignore_case=True)
+        found |= matches.fill_null(False).to_numpy()
     return found
 
 

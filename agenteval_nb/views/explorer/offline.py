@@ -86,9 +86,9 @@ def run_data(tables: Tables) -> tuple[Json, str | None]:
     notice = None
     if len(kept) < len(tables.trials):
         notice = (
-            f"This file lists {len(kept):,} of {len(tables.trials):,} trials, with {tables.failed[kept].sum():,}"
-            f" of {tables.failed.sum():,} failures; the rest were left out to keep it small."
-            " Rates and counts are of the whole run."
+            f"This file lists {len(kept):,} of {len(tables.trials):,} trials, with"
+            f" {tables.failed[kept].sum():,} of {tables.failed.sum():,} failures; the rest were left out"
+            " to keep it small. Rates and counts are of the whole run."
         )
     return {"replies": recorder.replies, "listing": listing}, notice
 

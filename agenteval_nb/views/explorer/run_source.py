@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
+from ...analysis.breakdown import breakdown
 from ...analysis.intervals import estimate, group_means, wilson
 from ...model.errors import InputError
 from ...model.trial import STATUSES
 from ...tables.tables import Tables
 from ..comparison import p_words
 from ..report import overview
-from ..words import decimal, percent, percent_range
+from ..words import decimal, percent, percent_range, points
 from .detail import side_by_side, trial_detail, trial_row
 from .filters import Filters, Finder
 from .header import header
@@ -163,16 +164,24 @@ class RunSource(Source):
             metrics.append(
                 {
                     "scorer": scorer,
-                    "overall": whole_run and _cell(*whole_run, rate=scorer is None),
-                    "cells": [_cell(*cell, rate=scorer is None) for cell in cells],
+                    "overall": whole_run and _cell(scorer is None, *whole_run),
+                    "cells": [_cell(scorer is None, *cell) for cell in cells],
                 }
             )
         return {
             "labels": [groups.labels[at] for at in shown],
             "metrics": metrics,
+            "within": self._within_case() if by == "tool" and len(shown) < MAX_CHOICES else None,
             "more_groups": int(np.count_nonzero(sizes)) - len(shown),
             "more_scorers": len(measures) - len(metrics),
         }
+
+    def _within_case(self) -> list[str] | None:
+        """Return each tool's effect within a case, if any case has attempts with and without a tool."""
+        columns = breakdown(self.tables, "tool", with_scores=False).columns
+        effects = zip(*(columns[f"within_case_{part}"] for part in ("delta", "low", "high", "cases")))
+        said = [f"{points(d)} ({points(low)} to {points(high)})" if n else "–" for d, low, high, n in effects]
+        return said if columns["within_case_cases"].any() else None
 
     @operation
     def flaky(self, offset: Offset = 0) -> Json:
@@ -228,7 +237,7 @@ class RunSource(Source):
         return {"saved": id}
 
 
-def _cell(mean: float, low: float, high: float, cases: int, rate: bool) -> list[Any] | None:
+def _cell(rate: bool, mean: float, low: float, high: float, cases: int) -> list[Any] | None:
     """Return a mean, its interval and its cases as numbers, then the mean and the interval in words."""
     if not cases:
         return None

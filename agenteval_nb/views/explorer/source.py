@@ -25,7 +25,7 @@ def operation(method: F) -> F:
 
 
 class Source:
-    """Answers requests such as `{"op": "trial", "id": 7}`, from any thread.
+    """Answers requests such as `{"op": "trial", "id": 7}`, from any thread. A null field is as if absent.
 
     Attributes:
         operations: The methods that a request may name.
@@ -40,7 +40,7 @@ class Source:
         """Return the reply to a request, or `{"error": why}` if it is wrong or a label cannot be saved."""
         if not isinstance(request, dict) or request.get("op") not in self.operations:
             return {"error": f"A request needs an op, one of {', '.join(self.operations)}."}
-        fields = {name: value for name, value in request.items() if name != "op"}
+        fields = {name: value for name, value in request.items() if name != "op" and value is not None}
         if "self" in fields:
             return {"error": "self: Unexpected keyword argument."}
         try:

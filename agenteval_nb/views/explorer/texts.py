@@ -9,15 +9,14 @@ from typing import Any
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from ...model.secrets import mask_value
-from ...model.values import jsonable
-from ..words import excerpt
+from ...model.values import jsonable, shorten
 
 Segments = list[tuple[str, bool]]
 
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)*|\w+|\s+|.", re.DOTALL)
 _LONGEST_WORD_DIFF = 20_000
 _SHORT = 80
-_LEAST_SIMILARITY = 0.4
+_LEAST_SIMILARITY = 0.7
 
 
 def whole(value: Any) -> str:
@@ -28,7 +27,10 @@ def whole(value: Any) -> str:
 
 def line(value: Any, limit: int = 160) -> str:
     """Return a value on one short line."""
-    return " ".join(excerpt(value if isinstance(value, str | None) else whole(value), limit).split())
+    if value is None:
+        return "(none)"
+    text = whole(value[: limit + 300] if isinstance(value, str) else value)  # masked first, and then cut
+    return " ".join(shorten(text, limit).split()) or "(empty)"
 
 
 class Cutter:
@@ -99,7 +101,7 @@ def _by_words(one: str, other: str) -> tuple[Segments, Segments]:
     words, others = _TOKEN.findall(one), _TOKEN.findall(other)
     if max(len(one), len(other)) > _SHORT:
         solid = [[word for word in side if not word.isspace()] for side in (words, others)]
-        if Indel.normalized_similarity(*solid) < _LEAST_SIMILARITY:  # marking nearly all of it says nothing
+        if Indel.normalized_similarity(*solid) < _LEAST_SIMILARITY:  # scattered marks would say nothing
             return [(one, False)], [(other, False)]
     left: Segments = []
     right: Segments = []

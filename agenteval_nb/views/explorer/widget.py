@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 
 def _text(default: str | None = None) -> Any:
-    return traitlets.Unicode(default, allow_none=default is None).tag(sync=True)
+    trait = traitlets.Unicode(None, allow_none=True) if default is None else traitlets.Unicode(default)
+    return trait.tag(sync=True)
 
 
 def _ask(source: Source, request: Json) -> tuple[Json, Json]:

@@ -5,6 +5,7 @@ import { clipped, empty, pager, range, section, select } from "./parts.js";
 import { oneAtATime } from "./transport.js";
 
 const GROUPS_PER_PAGE = 15;
+const SCORERS_BESIDE = 3;
 const [MEAN, LOW, HIGH, CASES, SHOWN, INTERVAL] = [0, 1, 2, 3, 4, 5];
 const ORDERS = {
   weakest: (cell) => cell?.[MEAN] ?? 2,
@@ -32,7 +33,7 @@ export function paged(items, settings, redraw) {
 export function breakdownView(app) {
   const { columns, failures } = app.overview;
   const settings = { by: columns[0], metric: 0, order: null, offset: 0 };
-  const [body, found, replies] = [h(""), h(""), {}];
+  const [body, found, below, replies] = [h(""), h(""), h(""), {}];
   const menu = (name, label, options) => select(label, options, (value) => update(Object.assign(settings, { [name]: value, offset: 0 })));
   const by = menu("by", "Group by", columns.map((name) => [name, name]));
   const metric = menu("metric", "Metric", []);
@@ -47,14 +48,16 @@ export function breakdownView(app) {
     const ranges = data.labels[0]?.startsWith("up to ");
     const sorted = settings.order ?? (ranges ? "name" : data.labels.length > GROUPS_PER_PAGE ? "surest" : "weakest");
     order.selectedIndex = Object.keys(ORDERS).indexOf(sorted);
-    fill(body, table(app, data, name, data.metrics[settings.metric], ORDERS[sorted], settings, update));
+    const [rates, map] = tables(app, data, name, data.metrics[settings.metric], ORDERS[sorted], settings, update);
+    fill(body, rates);
+    fill(below, map);
   }
 
   const update = oneAtATime(draw, app.report);
   let searched = !failures;
   const tools = h(".toolbar.line.wrap", { hidden: !columns.length }, metric, h("span.soft", "by"), by, order, h("span.grow"), h("span.keys.soft.small", "Click a row or a cell to see its failures"));
   return {
-    element: h("", tools, h(".sheet", body, found)),
+    element: h("", tools, h(".sheet", body, found, below)),
     async update() {
       await update();
       if (searched) return;
@@ -64,36 +67,59 @@ export function breakdownView(app) {
   };
 }
 
-function table(app, data, by, metric, rank, settings, redraw) {
-  const scorers = data.metrics.filter(({ scorer }) => scorer != null);
+function tables(app, data, by, metric, rank, settings, redraw) {
   const places = data.labels.map((_, at) => at).sort((a, b) => rank(metric.cells[a]) - rank(metric.cells[b]));
   const [shown, foot] = paged(places, settings, redraw);
-  const overall = metric.overall?.[MEAN];
-  const figures = (cell) => [
-    h("td.soft", number(cell?.[CASES] ?? 0)),
-    h("td", h("b", cell?.[SHOWN] ?? "–")),
-    h("td.plot", cell && range(cell[MEAN], cell[LOW], cell[HIGH], overall, cell[HIGH] < overall ? "bad" : "")),
-    h("td.soft.wide", cell?.[INTERVAL]),
-  ];
-  const failing = (scorer) => (scorer == null ? {} : { scorer, status: "all" });
-  const row = (at) => {
-    const go = (scorer) => (event) => {
-      event.stopPropagation();
-      showTrials(app, { ...groupFilter(by, data.labels[at]), ...failing(scorer) });
-    };
-    return groupRow(data.labels[at], go(metric.scorer), figures(metric.cells[at]), scorers.map(({ scorer, cells }) => heat(scorer, cells[at], go(scorer))));
+  const go = (at, scorer) => (event) => {
+    event.stopPropagation();
+    showTrials(app, { ...groupFilter(by, data.labels[at]), ...(scorer == null ? {} : { scorer, status: "all" }) });
   };
-  const axis = h(".axis", (metric.scorer == null ? ["0%", "50%", "100%"] : ["0", "0.5", "1"]).map((tick) => h("span", tick)));
-  const head = h("tr", h("th", clipped(by)), h("th", "cases"), h("th", metric.scorer == null ? "passed" : "mean"), h("th.plot", axis), h("th.wide", "95% interval"), scorers.map(({ scorer }) => h("th.heat", clipped(scorer))));
-  const all = groupRow("All cases", null, figures(metric.overall), scorers.map(({ overall: cell }) => h("td.heat.small", cell?.[SHOWN] ?? "–")));
+  const table = (classes, parts) => {
+    const row = (at) => groupRow(data.labels[at], go(at, metric.scorer), parts.map((part) => part.group(at)));
+    const head = h("tr", h("th", clipped(by)), parts.map((part) => part.head));
+    const all = groupRow("All cases", null, parts.map((part) => part.all));
+    const element = h(`table.table${classes}`, h("thead", head), h("tbody", shown.map(row), all));
+    element.style.setProperty("--columns", parts.length);
+    return h(".scroll", element);
+  };
+  const scorers = data.metrics.filter(({ scorer }) => scorer != null);
+  const repeats = scorers.length === 1 && scorers[0].cells.every((cell, at) => cell?.[MEAN] === metric.cells[at]?.[MEAN]);
+  const map = repeats ? [] : scorers.map((scorer) => heatColumn(scorer, go));
+  const apart = map.length > SCORERS_BESIDE;
+  const within = data.within && metric.scorer == null ? [{ head: h("th", "within a case"), group: (at) => h("td", data.within[at]), all: h("td") }] : [];
   const notes = [
-    "Bands are 95% intervals, and the dashed line is the whole run.",
-    scorers.length > 0 && "Cells are each scorer's mean, darker where lower.",
-    by === "tool" && "A tool's rate mostly tells which cases call it; breakdown(\"tool\") also compares attempts within a case.",
+    "Bands are 95% intervals, orange where wholly below the dashed line of all cases.",
+    map.length > 0 && !apart && "Cells are each scorer's mean, stronger where lower.",
+    by === "tool" && "A tool's rate mostly tells which cases call it.",
+    within.length > 0 && "“Within a case” is how many points more often an attempt passed with the tool than without.",
     data.more_groups > 0 && `${count(data.more_groups, "smaller group")} left out.`,
     data.more_scorers > 0 && `${count(data.more_scorers, "scorer")} left out.`,
   ];
-  return [h(".scroll", h("table.table", h("thead", head), h("tbody", shown.map(row), all))), foot, h(".soft.small.facts", notes.filter(Boolean).join(" "))];
+  return [
+    [table("", [metricColumns(metric), ...within, ...(apart ? [] : map)]), foot, h(".soft.small.facts", notes.filter(Boolean).join(" "))],
+    apart && section("Scorers", "each one's mean, stronger where lower", table(".map", map)),
+  ];
+}
+
+function metricColumns({ scorer, overall, cells }) {
+  const figures = (cell) => [
+    h("td.soft", number(cell?.[CASES] ?? 0)),
+    h("td", h("b", cell?.[SHOWN] ?? "–")),
+    h("td.plot", cell && range(cell[MEAN], cell[LOW], cell[HIGH], overall[MEAN], cell[HIGH] < overall[MEAN] ? "bad" : "")),
+    h("td.soft.wide", cell?.[INTERVAL]),
+  ];
+  const axis = h(".axis", (scorer == null ? ["0%", "50%", "100%"] : ["0", "0.5", "1"]).map((tick) => h("span", tick)));
+  const head = [h("th", "cases"), h("th", scorer == null ? "passed" : "mean"), h("th.plot", axis), h("th.wide", "95% interval")];
+  return { head, group: (at) => figures(cells[at]), all: figures(overall) };
+}
+
+function heatColumn({ scorer, overall, cells }, go) {
+  const words = scorer.slice(0, 80).split(/(?<=[_:])/).map((word) => [word, h("wbr")]);
+  return {
+    head: h("th.heat", h("", { title: scorer }, words)),
+    group: (at) => heat(scorer, cells[at], go(at, scorer)),
+    all: h("td.heat.small", overall?.[SHOWN] ?? "–"),
+  };
 }
 
 function heat(scorer, cell, onclick) {

@@ -23,7 +23,7 @@ export function casesView(app) {
     query: () => ({ op: "cases", ...chosen(state, Object.keys(CLEARED)) }),
     row: (item) => [
       h(".line", mark(item.status), clipped(item.input, ".grow"), item.means && h("span.fixed.small", item.means)),
-      h(".under.line.soft", h(".line.grow", clipped(item.said[0]), "→", clipped(item.said[1])), clipped(item.case, ".id")),
+      h(".under.line.soft", h(".said.grow", clipped(item.said[0]), "→", clipped(item.said[1])), clipped(item.case, ".id")),
     ],
     nothing: () =>
       overview.changes[0][1]

@@ -49,7 +49,7 @@ export function failuresView(app) {
 function row(item) {
   return [
     h(".line", mark(item.status), clipped(item.input, ".grow"), item.figure && h("span.fixed.small", item.figure)),
-    h(".under.line.soft", clipped(item.why, ".grow"), clipped(item.case + (item.attempt ? ` · ${item.attempt}` : ""), ".id")),
+    h(".under.line.soft", clipped(item.why, ".grow"), clipped(item.case + (item.attempt ? `, attempt ${item.attempt}` : ""), ".id")),
   ];
 }
 

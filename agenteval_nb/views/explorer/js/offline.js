@@ -25,5 +25,5 @@ export function fromFile({ replies, listing }) {
 function searched(trial) {
   const joined = (pieces) => pieces?.map(([piece]) => piece).join("");
   const steps = trial.steps.flatMap((step) => [step.name, step.input, step.output]);
-  return [trial.case, trial.input, joined(trial.expected), joined(trial.actual), trial.output, trial.traceback, ...steps];
+  return [trial.case, trial.input, joined(trial.expected), joined(trial.actual), trial.output, trial.why, trial.traceback, ...steps];
 }

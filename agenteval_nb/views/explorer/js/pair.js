@@ -9,6 +9,7 @@ export function pairDetail(heading, pair, trials, names) {
   const both = (draw) => h(".two", trials.map((trial, side) => draw(trial, side) ?? h("")));
   const [left, right] = trials;
   const sameInput = left.input === right.input;
+  const chat = trials.some((trial) => trial.messages.length); // a conversation's last words say less than its calls
   const tone = (trial) => (trial.status === "passed" ? ".good" : ".bad");
   const extracted = (trial) => section("Extracted answer", "", textBox(trial.actual, tone(trial), "no answer"));
   const talk = (trial) => trial.messages.length > 0 && h(".section.box", fold("", `Conversation, ${count(trial.message_count, "message")}`, () => conversation(trial)));
@@ -20,9 +21,10 @@ export function pairDetail(heading, pair, trials, names) {
     right.expected && section("Expected", "", textBox(right.expected.map(([text]) => [text, false]))),
     h(".two.sides", trials.map(title)),
     !sameInput && both((trial) => section("Input", "", textBox(trial.input))),
+    chat && calls(pair, trials),
     trials.some((trial) => trial.extracted) && both((trial) => (trial.extracted ? extracted(trial) : null)),
     both((trial, side) => section("Output", "", pair.outputs[side] || !trial.why ? textBox(pair.outputs[side], tone(trial)) : textBox(trial.why, ".mono"))),
-    calls(pair, trials),
+    !chat && calls(pair, trials),
     both((trial) => scores(trial.scores)),
     both((trial) => talk(trial) || null),
   ];

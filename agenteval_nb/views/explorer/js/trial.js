@@ -6,6 +6,7 @@ import { conversation, timeline } from "./steps.js";
 /** `onTag` makes the tags buttons, and `onFull` offers what was cut. A trial to be labelled has no status or scores. */
 export function trialDetail(trial, { onTag, onFull } = {}) {
   const tag = (name) => h(`${onTag ? "button" : "span"}.chip.clip`, { title: name, onclick: () => onTag?.(name) }, h("bdi", name));
+  const said = (text) => trial.messages.some((message) => message.text === text); // no need to show it twice
   return [
     h(
       ".line",
@@ -23,8 +24,8 @@ export function trialDetail(trial, { onTag, onFull } = {}) {
     ),
     trial.why && h(`.why.${trial.status}`, h("bdi", trial.why)),
     trial.cut && cutNotice(onFull),
-    section("Input", "", textBox(trial.input)),
-    answers(trial),
+    !said(trial.input) && section("Input", "", textBox(trial.input)),
+    (trial.expected || trial.extracted || !said(trial.actual?.[0]?.[0])) && answers(trial),
     trial.output != null && section("Whole output", "", textBox(trial.output)),
     scores(trial.scores),
     trial.traceback && section("Traceback", "", textBox(trial.traceback, ".mono")),

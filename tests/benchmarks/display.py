@@ -1,0 +1,112 @@
+"""How long the display and the explorer take at 100 and at 1,000,000 trials.
+
+    python tests/benchmarks/display.py [CASES]
+
+The explorer is timed in JupyterLab with Chromium, from the user's action until the result is in the page.
+"""
+
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from benchmarks.harness import best, print_table, seconds
+
+ATTEMPTS, TAGS, REPEATS = 4, 50, 5
+ROWS = "document.querySelector('.ae-rows')?.textContent"
+UNTIL_CHANGED = f"""async (act) => {{
+    const before = {ROWS}, began = performance.now();
+    await eval(act);
+    while (!{ROWS} || {ROWS} === before) await new Promise((done) => setTimeout(done, 1));
+    await new Promise(requestAnimationFrame);
+    return (performance.now() - began) / 1000;
+}}"""
+FIRE = (
+    "{{ const e = document.querySelector('.ae [aria-label=\"{}\"]'); {}; e.dispatchEvent(new Event('{}')) }}"
+)
+RUN_CELL = """{ const book = jupyterapp.shell.currentWidget.content;
+    book.activeCellIndex = book.widgets.length - 1; jupyterapp.commands.execute("notebook:run-cell"); 0 }"""
+
+
+def run(cases):
+    """Return a finished run in which about a quarter of the trials fail."""
+    import itertools
+
+    import agenteval_nb as ae
+
+    rows = [{"input": f"What is {n} + 0?", "expected": "ok", "tags": [f"t{n % TAGS}"]} for n in range(cases)]
+    answers = itertools.cycle(["ok", "ok", "no", "ok", "ok", "ok", "ok", "wrong", "ok"])
+    return ae.evaluate(lambda question: next(answers), rows, attempts=ATTEMPTS, progress=False)
+
+
+def static_rows(cases):
+    results = run(cases)
+    began = time.perf_counter()
+    html = results._repr_html_()
+    first = time.perf_counter() - began
+    frame = results.to_pandas()[["case_id", "passed"]].astype({"passed": float})
+    frame["tag"] = ("t" + (frame.case_id % TAGS).astype(str)).astype(str)
+    baseline = best(lambda: frame.groupby(["tag", "case_id"]).passed.mean().groupby("tag").mean())
+    yield "pandas group-by (baseline)", seconds(baseline), ""
+    for name, took in (("display, first", first), ("display, again", best(results._repr_html_))):
+        yield f"{name} ({len(html) / 1000:.0f} kB)", seconds(took), f"{took / baseline:.1f}×"
+
+
+def widget_times(lab, cases):
+    def timed(act):
+        return lab.page.evaluate(UNTIL_CHANGED, act)
+
+    def median(acts):
+        return statistics.median(map(timed, acts))
+
+    def paint():
+        lab.clear()
+        lab.page.evaluate(
+            """() => { const book = jupyterapp.shell.currentWidget.content;
+                book.model.sharedModel.addCell({ cell_type: "code", source: "results.explore()" });
+                return book.widgets.at(-1).ready; }"""
+        )
+        return timed(RUN_CELL)
+
+    lab.run(f"results = run({cases})")
+    paints = [paint() for _ in range(REPEATS)]
+    times = {"first paint, the first time": paints[0], "first paint": statistics.median(paints)}
+    timed(FIRE.format("Status", "e.selectedIndex = 1", "change"))
+    times["a page"] = median(FIRE.format(f"{way} page", "", "click") for way in ["Next", "Previous"] * 3)
+    times["a sort by latency"] = timed(FIRE.format("Sort", "e.selectedIndex = 1", "change"))
+    timed(FIRE.format("Sort", "e.selectedIndex = 0", "change"))
+    texts = (f"e.value = 'is {n}'" for n in range(1, REPEATS + 1))
+    times["a search, with its 120 ms pause"] = median(FIRE.format("Search", t, "input") for t in texts)
+    timed(FIRE.format("Search", "e.value = ''", "input"))
+    tags = (f"e.selectedIndex = {n}" for n in range(1, REPEATS + 1))
+    times["a filter by tag"] = median(FIRE.format("Tag", tag, "change") for tag in tags)
+    return times
+
+
+def widget_rows(cases):
+    from browser.conftest import FLAGS, Lab
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home:
+        lab = Lab(
+            Path(home), playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        )
+        try:
+            lab.connect()
+            lab.open("display.ipynb")
+            lab.run("from benchmarks.display import run\nrun(25).explore()").locator(".ae").wait_for()
+            small, large = widget_times(lab, 25), widget_times(lab, cases)
+        finally:
+            lab.stop()
+    return [(name, seconds(small[name]), seconds(large[name])) for name in small]
+
+
+if __name__ == "__main__":
+    size = int(sys.argv[1]) if len(sys.argv) > 1 else 250_000
+    run(25)._repr_html_()
+    print_table([f"At {size * ATTEMPTS:,} trials", "time", "of the baseline"], static_rows(size))
+    print_table(["Explorer", "100 trials", f"{size * ATTEMPTS:,} trials"], widget_rows(size))

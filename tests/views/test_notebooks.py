@@ -1,0 +1,81 @@
+"""The example notebooks, the notebook that `save` writes, and the live view, in a real kernel."""
+
+import nbformat
+import pytest
+from views import sample_runs
+from views.example_notebooks import FOLDER, NAMES, WIDGET, executed
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_example_is_stored_small_and_static_and_runs_without_warnings(name, tmp_path):
+    path = FOLDER / f"{name}.ipynb"
+    stored = path.read_text(encoding="utf-8")
+    assert len(stored) < 200_000 and WIDGET not in stored and "95% interval" in stored
+    fresh = outputs(executed(path, tmp_path))
+    assert [output.text for output in fresh if output.get("name") == "stderr"] == []
+    assert any(WIDGET in output.get("data", {}) for output in fresh)
+
+
+def test_a_saved_analysis_shows_its_findings_and_reruns_from_the_file_beside_it(tmp_path):
+    path = sample_runs.shop().save(tmp_path / 'it\'s "ours".ipynb')
+    stored = nbformat.read(path, 4)
+    nbformat.validate(stored)
+    for notebook in (stored, executed(path, tmp_path)):
+        shown = "".join(output.data.get("text/html", "") for output in outputs(notebook))
+        for finding in ("72%", "tag = refund", "pass_all_k", "order 4 is lost"):
+            assert finding in shown
+
+
+def test_a_saved_analysis_keeps_users_text_out_of_code_and_markdown(tmp_path):
+    path = sample_runs.hostile().save(tmp_path / "analysis.ipynb")
+    notebook = nbformat.read(path, 4)
+    assert not any("onerror" in cell.source for cell in notebook.cells)
+    assert not any("<img" in output.data["text/html"] for output in outputs(notebook))
+    assert sample_runs.KEY not in path.read_text()
+
+
+def test_a_displayed_run_ends_as_its_report_and_leaves_no_widget(kernel):
+    printed = kernel.run("""
+        import threading, agenteval_nb as ae
+        from ipywidgets.widgets.widget import _instances
+        go = threading.Event()
+        run = ae.start(lambda question: go.wait() and "a", [{"input": "q", "expected": "a"}])
+        display(run)
+        during = len(_instances)
+        go.set()
+        run.wait()
+        print(during > 0, len(_instances))
+    """)
+    assert printed == "True 0"
+    assert any("0/3" in html for html in kernel.shown())
+    assert "100%" in kernel.shown()[-1] and "Decided by" in kernel.shown()[-1]
+    kernel.run("run")
+    assert len(kernel.shown()) == 1 and not kernel.shown(WIDGET)
+
+
+@pytest.mark.parametrize("ending", ["explorer.close()", "pass"])
+def test_200_explorers_leave_few_widgets_and_runs_behind(kernel, ending):
+    printed = kernel.run(f"""
+        import gc, weakref, comm, agenteval_nb as ae
+        from ipywidgets.widgets.widget import _instances
+        def evaluated():
+            return ae.evaluate(str.upper, [{{"input": "a", "expected": "b"}}], attempts=1, progress=False)
+        kept, runs = evaluated().explore(), []
+        for _ in range(200):
+            results = evaluated()
+            runs.append(weakref.ref(results._tables))
+            explorer = results.explore()
+            display(explorer)
+            {ending}
+        del results, explorer
+        gc.collect(), gc.collect()
+        print(sum(run() is not None for run in runs), len(_instances), len(comm.get_comm_manager().comms))
+        assert kept.comm is not None and len(kept.selection) == 1
+    """)
+    runs, widgets, comms = map(int, printed.split())
+    assert runs <= (1 if "close" in ending else 8)
+    assert max(widgets, comms) <= 2 * 9
