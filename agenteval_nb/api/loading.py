@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +25,7 @@ _HISTORY = {
     **dict.fromkeys(("cases", "trials"), "int64"),
     **dict.fromkeys(("pass_rate", "ci_low", "ci_high", "cost_usd", "latency_ms"), "float64"),
     **dict.fromkeys((*STATUSES, "not_run"), "int64"),
-    **dict.fromkeys(("agent", "dataset", "dataset_version", "git_commit", "rescored_from"), "str"),
+    **dict.fromkeys(("agent", "dataset", "dataset_version", "git_commit", "rescored_from", "subset"), "str"),
 }
 
 
@@ -36,7 +35,7 @@ def load(path: str | os.PathLike[str], id: str | None = None, *, token: str | No
     Args:
         path: A `.json` file that `Results.save` wrote, a database that `db=` wrote, or a server's URL.
         id: Which run of a database: its id, the start of its id, or its name. By default, the latest.
-        token: The server's token.
+        token: The server's token. By default, the one in a sign-in link, or `AGENTEVAL_TOKEN`.
 
     Raises:
         InputError: If there is no such file or run, or the JSON is not a saved run.
@@ -45,7 +44,9 @@ def load(path: str | os.PathLike[str], id: str | None = None, *, token: str | No
     if not isinstance(path, str | os.PathLike) or not isinstance(id, str | None):
         raise InputError(f"load takes a path or a URL, and a run's id as text, but got {path!r} and {id!r}.")
     if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
-        return results_of(importlib.import_module("..store.remote", __package__).pull(path, id, token))
+        from ..store.remote import pull
+
+        return results_of(pull(path, id, token))
     if Path(path).suffix.lower() != ".json":
         database = Database(path)
         return results_of(database.load(id), database.path)
@@ -77,7 +78,7 @@ def history(db: str | os.PathLike[str]) -> pd.DataFrame:
 
     The columns are `id`, `name`, `created_at`, `status`, `model`, `version`, `cases`, `trials`,
     `pass_rate`, `ci_low`, `ci_high`, `cost_usd`, `latency_ms` (the mean), the trials of each status,
-    `not_run`, `agent`, `dataset`, `dataset_version`, `git_commit` and `rescored_from`.
+    `not_run`, `agent`, `dataset`, `dataset_version`, `git_commit`, `rescored_from` and `subset`.
     """
     import pandas as pd
 

@@ -12,6 +12,7 @@ from ..model.version import __version__
 from .demo import demo
 from .running import evaluate, live, run
 from .shared import BAD_INPUT, INTERRUPTED, say
+from .sharing import push, serve
 from .stored import compare, delete, gate, list_runs, report
 
 
@@ -46,5 +47,5 @@ def main() -> None:
     """
 
 
-for _command in (run, evaluate, live, gate, compare, report, list_runs, delete, demo):
+for _command in (run, evaluate, live, gate, compare, report, list_runs, delete, serve, push, demo):
     main.add_command(_command)

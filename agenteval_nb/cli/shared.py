@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DEFAULT_DB = "agenteval.db"
+RUN_HELP = (
+    "A run is a .json file, a database (its latest run), FILE#ID, or an id or name in --db. "
+    "Without one, the latest run of --db is taken."
+)
 Decorator = Callable[[Any], Any]
 
 db_option = click.option(

@@ -8,15 +8,10 @@ from typing import Any
 
 import click
 
-from .shared import GATE_FAILED, db_option, emit, open_run, output_options, pairs, run_output, say
-
-_RUN = (
-    "A run is a .json file, a database (its latest run), FILE#ID, or an id or name in --db. "
-    "Without one, the latest run of --db is taken."
-)
+from .shared import GATE_FAILED, RUN_HELP, db_option, emit, open_run, output_options, pairs, run_output, say
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=RUN_HELP)
 @click.argument("run", required=False)
 @db_option
 @run_output
@@ -25,7 +20,7 @@ def report(run: str | None, db: str, fmt: str, out: list[Path]) -> None:
     emit(open_run(run, db), fmt, out)
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=RUN_HELP)
 @click.argument("run", required=False)
 @db_option
 @click.option("--config", metavar="FILE", help="GateConfig's fields, in YAML or JSON. Flags override it.")
@@ -75,7 +70,7 @@ def gate(run: str | None, db: str, config: str | None, fmt: str, out: list[Path]
         raise click.exceptions.Exit(GATE_FAILED)
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=RUN_HELP)
 @click.argument("baseline")
 @click.argument("run", required=False)
 @db_option
@@ -127,20 +122,17 @@ def list_runs(file: str | None, db: str, fmt: str) -> None:
 
 def _cells(run: dict[str, Any]) -> list[str]:
     from ..model.values import shorten
+    from ..views.run_list import rate_words, trial_words
     from ..views.text import printable
-    from ..views.words import dollars, percent
+    from ..views.words import dollars
 
-    done, planned = run["trials"] - run["cancelled"], run["trials"] + run["not_run"]
-    rate = "-"
-    if run["pass_rate"] is not None:
-        rate = f"{percent(run['pass_rate'])} ({percent(run['ci_low'])[:-1]}-{percent(run['ci_high'])})"
     return [
         run["id"],
         run["created_at"][:16].replace("T", " "),
         *(shorten(" ".join(printable(text).split()), 40) for text in (run["name"], run["model"] or "-")),
-        run["status"],
-        f"{done:,}" if done == planned else f"{done:,}/{planned:,}",
-        rate,
+        run["status"] + (" (subset)" if run["subset"] else ""),
+        trial_words(run),
+        rate_words(run),
         "-" if run["cost_usd"] is None else dollars(run["cost_usd"]),
     ]
 

@@ -15,6 +15,7 @@ from ..model.experiment import Experiment, Label, RunRecord
 from ..model.trial import Trial
 from ..model.values import digest, encodable
 from . import locks, rows
+from .codec import decode_labels
 from .rows import RunRow
 from .schema import connect, explained, transaction
 from .totals import Tally, spend_of
@@ -144,6 +145,11 @@ class Database:
             moved = (totals.trials - added.trials, totals.cases - added.cases)
             rows.add_batches(db, key, "trials", rows.trial_bodies(trials, redact, *moved))
         return run.id
+
+    def labels(self, run_id: str) -> dict[int, Label]:
+        """Return the labels of a run, by trial."""
+        with self._open() as db:
+            return decode_labels(rows.read_labels(db, self._find(db, run_id, exact=True).key))
 
     def label(self, run_id: str, labels: Iterable[Label]) -> None:
         """Store labels of a run's trials, in place of earlier ones."""

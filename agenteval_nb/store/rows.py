@@ -80,12 +80,17 @@ def read_record(db: Connection, path: Path, row: RunRow) -> RunRecord:
         query = "SELECT CAST(body AS BLOB) FROM batches WHERE run = ? AND kind = ? ORDER BY key"
         return (from_json(body, cache_strings=False) for (body,) in db.execute(query, (row.key, kind)))
 
-    query = "SELECT trial_id, passed, note, labelled_at FROM labels WHERE run = ? ORDER BY trial_id"
-    labels = codec.label_columns(db.execute(query, (row.key,)).fetchall())
+    labels = read_labels(db, row.key)
     try:
         return codec.decode_parts(row.experiment, batches("cases"), batches("trials"), labels, revised=True)
     except (InputError, ValueError) as error:
         raise StoreError(f"{path}: run {row.experiment.id} is damaged: {error}") from None
+
+
+def read_labels(db: Connection, key: int) -> Columns:
+    """Return a run's labels, encoded."""
+    query = "SELECT trial_id, passed, note, labelled_at FROM labels WHERE run = ? ORDER BY trial_id"
+    return codec.label_columns(db.execute(query, (key,)).fetchall())
 
 
 def stored_experiment(experiment: Experiment) -> dict[str, Any]:

@@ -51,9 +51,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.reply(200, json.dumps({"output": output, "trace": trace}))
 
 
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 64  # past this, a connection waits a second to be tried again
+
+
 @contextlib.contextmanager
 def serving():
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = Server(("127.0.0.1", 0), Handler)
     server.seen, server.url = collections.Counter(), f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     with server:

@@ -1,0 +1,1 @@
+"""The server that runs are pushed to, and browsed on."""

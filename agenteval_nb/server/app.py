@@ -1,0 +1,162 @@
+"""The server's addresses: pages for people, and `/api/` for programs."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from ..api.loading import describe
+from ..model.errors import AgentEvalError, InputError
+from ..store.database import Database
+from ..store.remote import too_large
+from ..views.comparison import comparison_report
+from ..views.explorer.page import COMPARISON_STATE, RUN_STATE, content_policy, served_page
+from ..views.explorer.source import Source
+from ..views.html import template
+from ..views.report import run_report
+from ..views.run_list import run_list_page
+from .access import guard
+from .shelf import Shelf
+from .transfers import TooLarge, Transfers
+
+MAX_REQUEST_BYTES = 2**20  # of anything but an upload
+SILENCE_SECONDS = 60
+
+
+def make_app(database: Database, token: str, max_upload_bytes: int) -> web.Application:
+    """Return the application that serves a database."""
+    site = _Site(database, max_upload_bytes)
+    app = web.Application(middlewares=[guard(token), site.explain], client_max_size=MAX_REQUEST_BYTES)
+    app.add_routes(
+        [
+            web.get("/", site.list_page),
+            web.get("/runs/{id}", site.run_page),
+            web.post("/runs/{id}", site.run_request),
+            web.get("/compare", site.comparison_page),
+            web.post("/compare", site.comparison_request),
+            web.get("/api/status", site.status),
+            web.get("/api/runs", site.runs),
+            web.post("/api/runs", site.push),
+            web.get("/api/run", site.pull),
+        ]
+    )
+    app.on_response_prepare.append(_protect)
+    return app
+
+
+async def _protect(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(
+        {
+            "Content-Security-Policy": f"{content_policy()}; frame-ancestors 'none'; form-action 'self'",
+            "X-Content-Type-Options": "nosniff",
+            "Referrer-Policy": "no-referrer",
+            "Cache-Control": "no-store",
+        }
+    )
+
+
+async def _reply(make: Callable[[], str], kind: str = "text/html") -> web.Response:
+    return web.Response(text=await asyncio.to_thread(make), content_type=kind)
+
+
+async def _answer(request: web.Request, source: Callable[[], Source]) -> web.Response:
+    try:
+        asked = json.loads(await request.read())
+    except (ValueError, RecursionError) as error:
+        raise web.HTTPBadRequest(text=f"The request is not JSON: {error}.") from None
+    return await _reply(lambda: json.dumps(source().answer(asked)), "application/json")
+
+
+def _compared(request: web.Request) -> tuple[str, str]:
+    if not request.query.get("run") or not request.query.get("baseline"):
+        raise InputError("To compare, choose one run and one baseline.")
+    return request.query["run"], request.query["baseline"]
+
+
+class _Site:
+    def __init__(self, database: Database, limit: int) -> None:
+        self._database, self._limit = database, limit
+        self._shelf, self._transfers = Shelf(database), Transfers(database, limit)
+
+    @web.middleware
+    async def explain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Turn our errors into replies, without the database's path."""
+        try:
+            return await handler(request)
+        except AgentEvalError as error:
+            wrong = 404 if request.method == "GET" else 422
+            status = 413 if isinstance(error, TooLarge) else wrong if isinstance(error, InputError) else 500
+            words = str(error).replace(str(self._database.path), "The server's database")
+            if request.path.startswith("/api/"):
+                return web.Response(
+                    status=status, body=words.encode(errors="replace"), content_type="text/plain"
+                )
+            page = template("problem.html").render(words=words, home="../" if request.match_info else "./")
+            return web.Response(status=status, text=page, content_type="text/html")
+
+    def _described(self) -> list[dict[str, Any]]:
+        return [describe(row) for row in self._database.runs()]
+
+    async def list_page(self, request: web.Request) -> web.Response:
+        page, search = request.query.get("page", "1"), request.query.get("search", "")
+        number = int(page) if page.isdecimal() and len(page) < 9 else 1
+        return await _reply(lambda: run_list_page(self._described(), search, number))
+
+    async def run_page(self, request: web.Request) -> web.Response:
+        def page() -> str:
+            tables = self._shelf.run(request.match_info["id"], fresh=True).tables
+            return served_page(
+                run_report(tables), RUN_STATE, f"./{tables.experiment.id}", ("← All runs", "../")
+            )
+
+        return await _reply(page)
+
+    async def run_request(self, request: web.Request) -> web.Response:
+        return await _answer(request, lambda: self._shelf.run(request.match_info["id"]))
+
+    async def comparison_page(self, request: web.Request) -> web.Response:
+        def page() -> str:
+            report = comparison_report(self._shelf.comparison(*_compared(request), fresh=True).paired)
+            address = f"./compare?{request.rel_url.raw_query_string}"
+            return served_page(report, COMPARISON_STATE, address, ("← All runs", "./"))
+
+        return await _reply(page)
+
+    async def comparison_request(self, request: web.Request) -> web.Response:
+        return await _answer(request, lambda: self._shelf.comparison(*_compared(request)))
+
+    async def status(self, request: web.Request) -> web.Response:
+        return web.json_response({"max_upload_bytes": self._limit})
+
+    async def runs(self, request: web.Request) -> web.Response:
+        return await _reply(lambda: json.dumps(self._described()), "application/json")
+
+    async def pull(self, request: web.Request) -> web.Response:
+        body = await self._transfers.export(request.query.get("id"))
+        return web.Response(body=body, content_type="application/json", headers={"Content-Encoding": "gzip"})
+
+    async def push(self, request: web.Request) -> web.Response:
+        encoding = request.headers.get("Content-Encoding", "identity").lower()
+        if encoding not in ("identity", "gzip"):
+            raise web.HTTPUnsupportedMediaType(
+                text="An upload is JSON, plain or with Content-Encoding: gzip."
+            )
+        with tempfile.TemporaryFile() as body:
+            try:
+                while max(request.content_length or 0, body.tell()) <= self._limit:
+                    chunk = await asyncio.wait_for(request.content.readany(), SILENCE_SECONDS)
+                    if not chunk:
+                        body.flush()
+                        return web.json_response(
+                            {"id": await self._transfers.store(body, encoding)}, status=201
+                        )
+                    body.write(chunk)
+            except (TimeoutError, ConnectionError, web.RequestPayloadError):
+                raise web.HTTPBadRequest(text="The upload broke off, and nothing was stored.") from None
+        raise TooLarge(too_large(self._limit))
