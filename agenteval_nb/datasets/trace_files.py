@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import datetime
 import itertools
 import re
@@ -30,6 +31,9 @@ _SPAN_KEYS = {"spanid", "context.spanid", "traceid", "attributes"}
 _SCALARS = {"stringvalue": str, "boolvalue": bool, "intvalue": int, "doublevalue": float, "bytesvalue": str}
 _NEXT_DOCUMENT = re.compile(r"(?m)(?<=^\})\s*\n(?=\{)")  # as the SDK's console exporter writes them
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_BASE64_ID = {16: re.compile(r"[A-Za-z0-9+/]{11}="), 32: re.compile(r"[A-Za-z0-9+/]{22}==")}
+_LATEST = 2**62  # nanoseconds: the year 2116, so that a start plus a duration fits in 64 bits
+_LONGEST_GROUP = 100  # characters in a name whose nested names are read
 _FORMATS = "OTLP JSON, a Tempo, Jaeger or Zipkin export, or a list of spans"
 
 Json = dict[str, Any]
@@ -45,9 +49,8 @@ def read_spans(path: PathLike) -> list[ExportedSpan]:
     for record in _records(_documents(read_text(path), name)):
         try:
             spans.append(_span(record))
-        except (ValueError, TypeError, AttributeError, KeyError, OverflowError) as error:
-            cause = str(error) if type(error) is ValueError else f"it is not in a known form ({error!r})."
-            raise InputError(f"{name}, span {len(spans) + 1}: {cause}") from error
+        except ValueError as error:
+            raise InputError(f"{name}, span {len(spans) + 1}: {error}") from error
     if not spans:
         raise InputError(f"{name}: there are no spans in it. Expected {_FORMATS}.")
     return spans
@@ -94,12 +97,16 @@ def _records(value: Any, in_spans: bool = False) -> Iterator[Any]:
 def _span(record: Any) -> ExportedSpan:
     if not isinstance(record, dict):
         raise ValueError(f"expected a span, but found {quote(record, 60)}.")
-    context = _plain_keys(record.get("context") or {})
+    context = record.get("context") or {}
+    if not isinstance(context, dict):
+        raise ValueError(f"its context is {quote(context, 60)}, not an object.")
+    context = _plain_keys(context)
     trace_id = _id(record.get("traceid") or context.get("traceid") or record.get("context.traceid"), 32)
     if trace_id is None:
         raise ValueError("it has no trace id.")
     attributes = _attributes(record.get("attributes") or record.get("tags"))
-    attributes.update({key[11:]: value for key, value in record[""].items() if key.startswith("attributes.")})
+    columns = {key[11:]: value for key, value in record[""].items() if key.startswith("attributes.")}
+    attributes.update(_attributes(columns))
     own = record.get("spanid") or context.get("spanid") or record.get("context.spanid") or record.get("id")
     start, end = _times(record)
     return ExportedSpan(
@@ -111,13 +118,21 @@ def _span(record: Any) -> ExportedSpan:
         start=start,
         end=end,
         error=_error(record, attributes),
-        events=[_event(event) for key in ("events", "spanevents", "logs") for event in record.get(key) or ()],
+        events=[_event(event) for key in ("events", "spanevents", "logs") for event in _objects(record, key)],
     )
+
+
+def _objects(record: Json, key: str) -> list[Json]:
+    """Return the list of objects under `key`, which may be absent."""
+    items = record.get(key) or []
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError(f"its {key} are {quote(items, 60)}, not a list of objects.")
+    return items
 
 
 def _parent(record: Json) -> Any:
     parent = record.get("parentspanid") or record.get("parentid") or record.get("parent")
-    links = sorted(record.get("references") or (), key=lambda link: link.get("refType") != "CHILD_OF")
+    links = sorted(_objects(record, "references"), key=lambda link: link.get("refType") != "CHILD_OF")
     parent = parent or next(iter(links), None)
     return _plain_keys(parent).get("spanid") if isinstance(parent, dict) else parent
 
@@ -130,7 +145,7 @@ def _id(value: Any, digits: int) -> str | None:
         return f"{value:0{digits}x}"
     if not isinstance(value, str):
         raise ValueError(f"{quote(value, 60)} is not an id.")
-    if value.endswith("=") and len(value) == {16: 12, 32: 24}[digits]:
+    if _BASE64_ID[digits].fullmatch(value):
         return base64.b64decode(value).hex()
     if re.fullmatch(r"(0x)?[0-9a-fA-F]+", value):
         return value.removeprefix("0x").lower() if int(value, 16) else None
@@ -150,19 +165,19 @@ def _moment(value: Any, unit: int | None = None) -> int | None:
     """Return a time in nanoseconds. Where the format does not fix the unit, a date's size gives it away."""
     if value is None or value == "":
         return None
-    try:
+    number: Any
+    with contextlib.suppress(ValueError):
         if isinstance(value, str) and not re.fullmatch(r"\d+(\.\d+)?", value):
             when = datetime.datetime.fromisoformat(value)
             since = (when if when.tzinfo else when.replace(tzinfo=datetime.UTC)) - _EPOCH
-            return since // datetime.timedelta(microseconds=1) * 1000
-        number = (float(value) if "." in value else int(value)) if isinstance(value, str) else value
-        if unit is None:
-            unit = next((10**power for power in (9, 6, 3) if 1e18 <= number * 10**power < 5e18), 1)
-        if 0 <= number * unit < 2**63:
-            return round(number * unit)
-    except (ValueError, TypeError):
-        pass
-    raise ValueError(f"{quote(value, 60)} is not a time.")
+            number, unit = since // datetime.timedelta(microseconds=1), 1000
+        else:
+            number = (float(value) if "." in value else int(value)) if isinstance(value, str) else value
+        if type(number) in (int, float):
+            unit = unit or next((10**power for power in (9, 6, 3) if 1e18 <= number * 10**power < 5e18), 1)
+            if 0 <= number * unit < _LATEST:
+                return round(number * unit)
+    raise ValueError(f"{'NaN' if value != value else quote(value, 60)} is not a time.")
 
 
 def _error(record: Json, attributes: Json) -> str | None:
@@ -185,14 +200,30 @@ def _event(event: Json) -> tuple[str, Json]:
 def _attributes(given: Any) -> Json:
     """Return attributes by dotted name, from a list of keys and values or from an object."""
     if isinstance(given, list):
-        return {str(pair["key"]): _value(pair.get("value")) for pair in given}
+        return dict(map(_attribute, given))
     if not isinstance(given, dict | None):
         raise ValueError(f"its attributes are {quote(given, 60)}, not a list or an object.")
-    flat = dict(given or {})
-    for name, value in list(flat.items()):
-        if isinstance(value, dict):  # either a value in its own right, or names that were nested
-            flat.update({f"{name}.{key}": inner for key, inner in _attributes(value).items()})
-    return flat
+    return dict(_dotted(given or {}, ""))
+
+
+def _dotted(members: Json, prefix: str) -> Iterator[tuple[str, Any]]:
+    """An object is either a value in its own right or names that were nested, so both are given."""
+    for key, value in members.items():
+        yield prefix + key, value
+        if isinstance(value, dict) and len(prefix) + len(key) <= _LONGEST_GROUP:
+            yield from _dotted(value, f"{prefix}{key}.")
+
+
+def _attribute(pair: Any) -> tuple[str, Any]:
+    if not isinstance(pair, dict) or "key" not in pair:
+        raise ValueError(f"expected an attribute with a key and a value, but found {quote(pair, 60)}.")
+    try:
+        return str(pair["key"]), _value(pair.get("value"))
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        name, value = quote(pair["key"], 60), quote(pair["value"], 60)
+        raise ValueError(
+            f"the attribute {name} has the value {value}, which does not fit its type."
+        ) from error
 
 
 def _value(value: Any) -> Any:

@@ -98,7 +98,8 @@ def _message(data: Any, role: str, depth: int) -> Messages:
         inner = next((data[key] for key in (*_HOLDERS, "content", "kwargs", "data") if data.get(key)), None)
         return _message(inner, role, depth + 1)
     text, calls, is_result = _content(data.get("parts") or data.get("content"))
-    calls = calls or [_call(call) for call in data.get("tool_calls") or () if isinstance(call, Mapping)]
+    listed = data["tool_calls"] if isinstance(data.get("tool_calls"), list | tuple) else ()
+    calls = calls or [_call(call) for call in listed if isinstance(call, Mapping)]
     speaker = str(named).lower()
     return [_said("tool" if is_result else _ROLES.get(speaker, speaker), text, calls)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from ..model.values import to_text
 from .contents import last_text, messages_in, prompt_of, reply_of
 from .conventions import describe, failure_of, has_tokens, kind_of, name_of_step, response_id_of
 from .prices import Prices, price_call
+from .replies import Json
 
 _ASKED = ("input.value", "gen_ai.input.messages", "traceloop.entity.input")
 _ANSWERED = ("output.value", "gen_ai.output.messages", "final_result", "traceloop.entity.output")
@@ -25,6 +27,9 @@ class _Node:
         in_tool: Whether a tool is above it, so that it is not the agent's own talk with its model.
         calls_below: Whether a model call is under it, with no tool in between.
         counted_below: Whether one of those has tokens, and `counted_anywhere` whether any span under it has.
+        opens: Whether it is its parent's first model call, and so was sent the prompt that its parent has.
+        closes: Whether it is its parent's last, and so gave the reply that its parent has.
+        call: A tool's name and arguments, once they have been needed.
     """
 
     span: ExportedSpan
@@ -35,15 +40,21 @@ class _Node:
     calls_below: bool = False
     counted_below: bool = False
     counted_anywhere: bool = False
+    opens: bool = False
+    closes: bool = False
+    call: tuple[str, Json] | None = None
 
-    def outwards(self) -> Iterator[_Node]:
-        """Yield this call, and the spans directly around it that describe the same call."""
+    def outwards(self, shares: Callable[[_Node], bool] = bool) -> Iterator[_Node]:
+        """Yield this call, and the spans directly around it, for as long as each `shares` with its parent."""
         node: _Node | None = self
         for _ in range(4):
             if node is None or node.kind not in ("llm", "counts"):
                 return
             yield node
-            node = node.parent
+            node = node.parent if shares(node) else None
+
+
+_OPENS, _CLOSES = operator.attrgetter("opens"), operator.attrgetter("closes")
 
 
 class Trace:
@@ -62,7 +73,8 @@ class Trace:
         starts = [span.start for span in spans if span.start is not None]
         ends = [span.end for span in spans if span.end is not None]
         self.start = min(starts, default=None)
-        self.latency_ms = max(0, max(ends) - min(starts)) / 1e6 if starts and ends else None
+        timed = all(None not in (n.span.start, n.span.end) for n in self._nodes if n.parent is None)
+        self.latency_ms = max(0, max(ends) - min(starts)) / 1e6 if timed else None
         chosen = sorted(_steps(self._nodes), key=lambda node: node.span.start or 0)
         self.steps = [self._step(node) for node in chosen]
         self._talk = [n for n in chosen if n.kind != "tool" and not n.in_tool] or [
@@ -89,9 +101,11 @@ class Trace:
             step.end = None if span.end is None else max(span.start, span.end) - self.start
         describe(step, span)
         if kind == "llm":
-            for outer in list(node.outwards())[1:] if step.input is None else ():
-                describe(around := Span(kind, step.name), outer.span)
-                step.input, step.output = step.input or around.input, step.output or around.output
+            for part, shares in (("input", _OPENS), ("output", _CLOSES)):
+                for outer in list(node.outwards(shares))[1:]:
+                    if getattr(step, part) is None:
+                        describe(around := Span(kind, step.name), outer.span)
+                        setattr(step, part, getattr(around, part))
             step.cost_usd = price_call(step, self._prices)
         return step
 
@@ -103,13 +117,14 @@ class Trace:
     @property
     def input(self) -> str | None:
         """The question: what the outermost span was given, or the last user message of the first call."""
-        asked = (last_text(_first(prompt_of, node), "user") for node in self._talk)
+        asked = (last_text(_first(prompt_of, node.outwards(_OPENS)), "user") for node in self._talk)
         return self._stated(_ASKED, "user") or next(filter(None, asked), None)
 
     @property
     def output(self) -> str | None:
         """The answer: what the outermost span returned, or the text of the last call that has any."""
-        said = (last_text(_first(reply_of, node), "assistant") for node in reversed(self._talk))
+        replies = (_first(reply_of, node.outwards(_CLOSES)) for node in reversed(self._talk))
+        said = (last_text(reply, "assistant") for reply in replies)
         return self._stated(_ANSWERED, "assistant") or next(filter(None, said), None)
 
     @property
@@ -132,8 +147,8 @@ def _ancestors(node: _Node) -> Iterator[_Node]:
         yield node
 
 
-def _first(read: Callable[[ExportedSpan], Messages], node: _Node) -> Messages:
-    return next(filter(None, (read(each.span) for each in node.outwards())), [])
+def _first(read: Callable[[ExportedSpan], Messages], nodes: Iterator[_Node]) -> Messages:
+    return next(filter(None, (read(node.span) for node in nodes)), [])
 
 
 def _downwards(spans: list[ExportedSpan]) -> list[_Node]:
@@ -148,6 +163,9 @@ def _downwards(spans: list[ExportedSpan]) -> list[_Node]:
     for node in ordered:
         for child in node.children:
             child.in_tool = node.in_tool or node.kind == "tool"
+        calls = [child for child in node.children if child.kind in ("llm", "counts")]
+        if calls := [call for call in calls if call.span.error is None] or calls:
+            calls[0].opens = calls[-1].closes = True
         ordered += node.children
     if len(ordered) < len(nodes):
         reached = set(ordered)
@@ -180,7 +198,7 @@ def _overlap(one: ExportedSpan, other: ExportedSpan) -> bool:
 def _is_step(node: _Node, counted: bool) -> bool:
     span, parent = node.span, node.parent
     if node.kind == "tool":
-        return parent is None or parent.kind != "tool" or not _same_tool_call(span, parent.span)
+        return parent is None or parent.kind != "tool" or not _same_tool_call(node, parent)
     if node.kind == "counts":
         return not node.counted_anywhere
     if node.kind is None or node.counted_below:
@@ -191,9 +209,13 @@ def _is_step(node: _Node, counted: bool) -> bool:
     return not node.calls_below and (span.error is not None or not stands_in)
 
 
-def _same_tool_call(inner: ExportedSpan, outer: ExportedSpan) -> bool:
-    steps = [Span("tool", name_of_step(span, "tool")) for span in (inner, outer)]
-    for step, span in zip(steps, (inner, outer)):
-        describe(step, span)
-    arguments = [step.arguments for step in steps]
-    return steps[0].name == steps[1].name and (arguments[0] == arguments[1] or not all(arguments))
+def _tool_call(node: _Node) -> tuple[str, Json]:
+    if node.call is None:
+        describe(step := Span("tool", name_of_step(node.span, "tool")), node.span)
+        node.call = step.name, step.arguments
+    return node.call
+
+
+def _same_tool_call(inner: _Node, outer: _Node) -> bool:
+    names, arguments = zip(_tool_call(inner), _tool_call(outer))
+    return names[0] == names[1] and (arguments[0] == arguments[1] or not all(arguments))

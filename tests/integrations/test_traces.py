@@ -219,6 +219,39 @@ def test_which_spans_are_model_calls(load, spans, counted):
     assert [step.input_tokens for step in load(spans).trials[0].spans if step.kind == "llm"] == counted
 
 
+def test_a_span_around_several_calls_lends_its_prompt_to_the_first_and_its_reply_to_the_last(load):
+    around = span(1, op="chat", in_=3, **{"input.value": "asked", "output.value": "said"})
+    calls = [span(2, 1, op="chat", error="429"), *(span(n, 1, op="chat", in_=1) for n in (3, 4, 5))]
+    (trial,) = load([around, *calls]).trials
+    assert (trial.input, trial.output) == ("asked", "said")
+    assert [("asked" in (step.input or ""), step.output) for step in trial.spans] == [
+        (False, None),
+        (True, None),
+        (False, None),
+        (False, "said"),
+    ]
+
+
+def test_latency_is_unknown_when_the_root_has_no_time(load):
+    assert load([{**RUN[0], "end_time": None}, *RUN[1:]]).trials[0].latency_ms is None
+
+
+@pytest.mark.parametrize(("stated", "cost"), [(0.25, 0.25), ("0.25", 0.25), ("n/a", None), (10**400, None)])
+def test_a_stated_cost_may_be_text_as_zipkins_tags_are(load, stated, cost):
+    assert load([span(1, name="unlisted", op="chat", in_=1, **{"operation.cost": stated})]).cost == cost
+
+
+def test_a_message_with_odd_tool_calls_keeps_its_text(load):
+    said = json.dumps([{"role": "user", "content": "hi", "tool_calls": 3}])
+    assert load([span(1, op="chat", **{"input.value": said})]).trials[0].input == "hi"
+
+
+def test_names_nested_in_an_object_or_a_frames_column_are_read(load):
+    usage = {"usage": {"input_tokens": 7}}
+    for fields in ({"attributes": {"gen_ai": usage}}, {"attributes.gen_ai": usage}):
+        assert load([{**span(1), **fields}]).trials[0].spans[0].input_tokens == 7
+
+
 def test_a_very_deep_trace(load):
     spans = [span(n, n - 1 or None, op="chat", in_=1) for n in range(1, 5001)]
     assert len(load(spans).trials[0].spans) == 1
@@ -244,6 +277,15 @@ def test_prices_and_scorers_are_options_and_a_trace_may_span_files(tmp_path):
         ([RUN[0], {**RUN[1], "trace_id": None}], "span 2: it has no trace id"),
         ([{**RUN[0], "start_time": "noon"}], "span 1: 'noon' is not a time"),
         ([{**RUN[0], "attributes": "x"}], "span 1: its attributes are 'x'"),
+        ([{**RUN[0], "start_time": [1]}], r"span 1: \[1\] is not a time"),
+        ([{**RUN[0], "start_time": float("nan")}], "span 1: NaN is not a time"),
+        ([{**RUN[0], "start_time": "0001-01-01T00:00:00+14:00"}], "is not a time"),
+        ([{**RUN[0], "end_time": "9999-12-31T23:59:59Z"}], "is not a time"),
+        ([{**RUN[0], "events": [3]}], r"its events are \[3\], not a list of objects"),
+        ([{**RUN[0], "references": "x"}], "its references are 'x'"),
+        ([{**RUN[0], "context": 5}], "its context is 5"),
+        ([{**RUN[0], "attributes": [{"value": 1}]}], "expected an attribute with a key"),
+        ([{**RUN[0], "attributes": [{"key": "n", "value": {"intValue": "x"}}]}], "the attribute 'n' has"),
         ([span(1, 2), span(2, 1)], "cycle of parents"),
         ("[" * 200 + "]" * 200, "nested more than 100 deep"),
     ],
