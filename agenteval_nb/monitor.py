@@ -10,6 +10,7 @@ import multiprocessing.util
 import os
 import random
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -38,6 +39,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _WRITE_EVERY_SECONDS = 0.25
 _FORK_WAIT_SECONDS = 2.0
+_STREAM_WAIT_SECONDS = 600.0
 _CATEGORY = "production"
 
 
@@ -159,12 +161,15 @@ class _Writer:
             self._started = False
             warn_once("Monitor could not start its thread", error)
 
-    def flush(self) -> None:
-        """Write what is waiting, on this thread."""
+    def flush(self, patience: float = 0.0) -> None:
+        """Write what is waiting, on this thread, but for open streams younger than `patience` seconds."""
         with self.writing:
             with self._counting:
-                calls, self._queue = self._queue, deque()
+                taken, self._queue = self._queue, deque()
                 _waiting.discard(self)
+            calls, since = list[Observed](), time.perf_counter() - patience
+            for call in taken:
+                (self.put if call.is_streaming and call.began > since else calls.append)(call)
             for day, batch in itertools.groupby(sorted(calls, key=lambda call: call.at), key=_day):
                 self._write(day, list(batch))
 
@@ -187,7 +192,7 @@ def _serve(reference: weakref.ref[_Writer]) -> None:
     """Write a few times a second, for as long as a monitor or a watched function holds the writer."""
     pause = threading.Event()
     while not pause.wait(_WRITE_EVERY_SECONDS) and (writer := reference()) is not None:
-        writer.flush()
+        writer.flush(_STREAM_WAIT_SECONDS)
         del writer
 
 
@@ -223,6 +228,9 @@ def _scored(calls: list[Observed], run: Experiment) -> tuple[CaseSet, list[Trial
     panel, trials = Panel(cases, Scoring(match=False)), list[Trial]()
     for row, call in enumerate(calls):
         trial = Trial(cases, row, row + 1)
+        if call.stream is not None:
+            call.output = call.stream.output
+            call.seconds = max(call.seconds, (call.stream.end or 0) / 1e9 - call.began)
         trial.latency_ms, trial.spans = call.seconds * 1000, tuple(map(dataclasses.replace, call.spans))
         for span in trial.spans:
             if span.kind == "llm" and span.cost_usd is None:

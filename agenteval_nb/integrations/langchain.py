@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import traceback
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -43,6 +44,7 @@ class AgentEvalCallback(BaseCallbackHandler):
 
     @_guarded
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
+        _record_unknown_tools(messages[0])
         if span := _begin(run_id, "llm", _model_name(serialized, details)):
             span.input = prompt_text([_message(message) for message in messages[0]])
 
@@ -98,6 +100,25 @@ def _begin(run_id: UUID, kind: str, name: str) -> Span | None:
     span, _ = begin_call(scope, kind, name, "langchain")
     _open[run_id] = (scope, span)
     return span
+
+
+@_guarded
+def _record_unknown_tools(messages: list[Any]) -> None:
+    """LangGraph reports no event for a call of a tool that it lacks. It only tells the model next time."""
+    scope = CURRENT.get()
+    results = list(itertools.takewhile(lambda message: message.type == "tool", reversed(messages)))
+    refused = [m for m in reversed(results) if m.status == "error" and "is not a valid tool" in m.text]
+    if scope is None or not refused:
+        return
+    asked = {call["id"]: call for call in _tool_calls(messages[-len(results) - 1])}
+    recorded = {span.attributes.get("message_id") for span in scope.spans if span.attributes}
+    for message in refused:
+        if message.tool_call_id in asked and (key := message.id or message.tool_call_id) not in recorded:
+            call = asked[message.tool_call_id]
+            span, notes = begin_call(scope, "tool", call["name"], "langchain")
+            span.input, notes["message_id"] = call["arguments"], key
+            span.error_type, span.error_message = "UnknownToolError", quote(message.text, 1000)
+            scope.close(span)
 
 
 def _model_name(serialized: Any, details: dict[str, Any]) -> str:

@@ -47,7 +47,7 @@ def cause_named(name: str) -> str | None:
 
 def cause_of(error: BaseException) -> str | None:
     """Return the cause of an SDK's or HTTP library's exception, if it is a known one."""
-    status = getattr(error, "status_code", None)
+    status = getattr(getattr(error, "response", None), "status_code", getattr(error, "status_code", None))
     if isinstance(status, int) and status >= 400:
         return cause_of_status(status, str(error))
     return next(filter(None, (cause_named(kind.__name__) for kind in type(error).__mro__)), None)

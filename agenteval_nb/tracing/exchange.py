@@ -21,6 +21,7 @@ from .replies import Json, ModelReply
 from .twins import CLIENT, begin_call
 
 _ENDPOINTS = ("/completions", "/responses", "/responses/compact", "/messages", "/embeddings")
+_MEDIA_ENDPOINT = re.compile(r"/(images/(?:generations|edits|variations)|audio/(?:speech|trans[a-z]+))$")
 _MODEL_IN_PATH = re.compile(r"/models?/(.+)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
 _MEDIA = re.compile(r'"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{4000,}+=*"')
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
@@ -55,11 +56,15 @@ def begin_exchange(request: Any, cache: ReplyCache | None) -> Exchange | None:
     if (scope is None and cache is None) or request.method != "POST":
         return None
     path = request.url.path
-    named = None if path.endswith(_ENDPOINTS) else _MODEL_IN_PATH.search(path)
-    if named is None and (not path.endswith(_ENDPOINTS) or "/threads/" in path):
-        return None
-    body = json.loads(request.content)
-    return Exchange(scope, cache, request, body, str(named[1] if named else body.get("model") or "model"))
+    if path.endswith(_ENDPOINTS) and "/threads/" not in path:
+        body = json.loads(request.content)
+        return Exchange(scope, cache, request, body, str(body.get("model") or "model"))
+    if named := _MODEL_IN_PATH.search(path):
+        return Exchange(scope, cache, request, json.loads(request.content), named[1])
+    if named := _MEDIA_ENDPOINT.search(path):
+        body = json.loads(request.content) if "json" in request.headers.get("content-type", "") else {}
+        return MediaExchange(scope, None, request, body, str(body.get("model") or named[1]))
+    return None
 
 
 class Exchange:
@@ -87,6 +92,7 @@ class Exchange:
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
         self._done = self._unreadable = False
+        self._held: list[bytes] = []
         prompt = prompt_text(_prompt(body))
         digest = None if self._cache is None else request_digest(request, body)
         self._span, self._notes = begin_call(scope, "llm", model, CLIENT)
@@ -123,16 +129,27 @@ class Exchange:
             self._chunks.append(chunk)
         if self._cutter is None:
             return chunk
+        had_stopped = self._reply.stop is not None
         passed = [event for event in self._cutter.cut(chunk) if self._event(event)]
         if self._reply.ended or self._reply.error:  # a caller may stop here, and never close the stream
             self.finish(whole=True)
-        return b"".join(passed) if self.hides_usage else chunk
+        if not self.hides_usage:
+            return chunk
+        self._held += passed
+        # A caller may also stop at the finish reason, so that event waits for the tokens that follow it.
+        at_the_stop = self._reply.stop is not None and not (had_stopped and passed)
+        return b"" if at_the_stop and not self._done else self.release()
+
+    def release(self) -> bytes:
+        """Return the whole events that the caller has yet to get."""
+        held, self._held = self._held, []
+        return b"".join(held)
 
     def rest(self) -> bytes:
         """Hear that the body has ended, and return the bytes that were held back."""
         passed = [event for event in self._cutter.rest() if self._event(event)] if self._cutter else []
         self.finish(whole=True)
-        return b"".join(passed) if self.hides_usage else b""
+        return self.release() + b"".join(passed) if self.hides_usage else b""
 
     def _event(self, event: bytes) -> bool:
         """Read one event, and return whether the caller would have got it without tracing."""
@@ -221,3 +238,11 @@ class Exchange:
             alone += max(0, began - reached)
             reached = max(reached, ended)
         return (alone + end - reached) / 1e6
+
+
+class MediaExchange(Exchange):
+    """A call for an image or audio. Its reply is not read, so the trial's cost is unknown, not too low."""
+
+    def answered(self, status: int, content_type: str) -> None:
+        """Hear the reply's status."""
+        super().answered(status, "")

@@ -39,8 +39,9 @@ def price_call(span: Span, prices: Prices) -> float | None:
         return notes["stated_cost"]
     tokens = (prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0)
     endpoint = notes.get("endpoint") if type(notes.get("endpoint")) is str else None
-    listed = _listed_price(span.name, endpoint, *tokens)
-    return _listed_price(served, endpoint, *tokens) if listed is None and served else listed
+    apart = notes["billed_apart"] if type(notes.get("billed_apart")) is dict else {}
+    listed = _listed_price(span.name, endpoint, *tokens, **apart)
+    return _listed_price(served, endpoint, *tokens, **apart) if listed is None and served else listed
 
 
 def prices_of(price: Any, model: str | None) -> dict[str, list[float]]:
@@ -65,7 +66,7 @@ def is_priced(model: str, prices: Prices) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _listed_price(
-    model: str, endpoint: str | None, prompt: int, reply: int, read: int, written: int
+    model: str, endpoint: str | None, prompt: int, reply: int, read: int, written: int, /, **apart: int
 ) -> float | None:
     """Hosts charge differently for one model, so the endpoint's price goes before its maker's."""
     from genai_prices import Usage, calc_price
@@ -78,7 +79,11 @@ def _listed_price(
     for name, where in lookups:
         with contextlib.suppress(LookupError, ValueError):
             usage = Usage(
-                input_tokens=prompt, output_tokens=reply, cache_read_tokens=read, cache_write_tokens=written
+                input_tokens=prompt,
+                output_tokens=reply,
+                cache_read_tokens=read,
+                cache_write_tokens=written,
+                **apart,
             )
             return float(calc_price(usage, name, **where).total_price)
     return None

@@ -6,8 +6,8 @@ Responses, and Anthropic's messages.
 
 from __future__ import annotations
 
+import contextlib
 import json
-import math
 from typing import Any
 
 from ..model.span import Span
@@ -16,6 +16,12 @@ from ..model.values import encodable, to_text
 Json = dict[str, Any]
 
 _RESPONSE_ENDS = ("response.completed", "response.incomplete", "response.failed")
+_OWN_PRICES = (
+    ("cache_write_1h_tokens", "cache_creation", "ephemeral_1h_input_tokens"),
+    ("web_searches", "server_tool_use", "web_search_requests"),
+    ("input_audio_tokens", "prompt_tokens_details", "audio_tokens"),
+    ("output_audio_tokens", "completion_tokens_details", "audio_tokens"),
+)
 
 
 def count_of(value: Any) -> int | None:
@@ -26,8 +32,11 @@ def count_of(value: Any) -> int | None:
 
 
 def amount_of(value: Any) -> float | None:
-    """Return an amount of dollars. Anything but a number from 0 is unknown."""
-    return float(value) if type(value) in (int, float) and 0 <= value < math.inf else None
+    """Return an amount of dollars, given as a number or as its text. Anything else is unknown."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if type(value) in (int, float, str) and 0 <= float(value) < 1e15:
+            return float(value)
+    return None
 
 
 def read_usage(usage: Json, span: Span) -> None:
@@ -44,6 +53,16 @@ def read_usage(usage: Json, span: Span) -> None:
     span.input_tokens = prompt
     span.output_tokens = count_of(usage.get("completion_tokens", usage.get("output_tokens")))
     span.reasoning_tokens = count_of(made.get("reasoning_tokens", made.get("thinking_tokens")))
+
+
+def _billed_apart(usage: Json) -> dict[str, int]:
+    """Return the parts of a `usage` object that have prices of their own, by the price table's names."""
+    counts = {
+        name: count_of(usage[group].get(key))
+        for name, group, key in _OWN_PRICES
+        if type(usage.get(group)) is dict
+    }
+    return {name: count for name, count in counts.items() if count}
 
 
 class ModelReply:
@@ -117,7 +136,8 @@ class ModelReply:
                 self._blocks(content)
             elif content:
                 self._texts.append(content)
-            for call in said.get("tool_calls") or ():
+            older = [{"index": 0, "function": said["function_call"]}] if said.get("function_call") else ()
+            for call in said.get("tool_calls") or older:
                 function = call.get("function") or call.get("custom") or {}
                 key = call.get("index", len(self._calls)) if "delta" in choice else len(self._calls)
                 arguments = function.get("arguments") or function.get("input") or ""
@@ -183,6 +203,7 @@ class ModelReply:
             ("response_model", self.model),
             ("finish_reason", self.stop),
             ("tool_calls", calls or None),
+            ("billed_apart", _billed_apart(self.usage) or None),
             ("stated_cost", amount_of(self.usage.get("cost"))),
         )
         attributes.update([detail for detail in details if detail[1] is not None])

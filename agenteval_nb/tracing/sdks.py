@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from ..model.calls import is_async
@@ -26,7 +27,7 @@ def recorded(client: Any, cache: Any = None, sdk: str | None = None) -> Any:
     """Return a copy of a client whose model calls are recorded. It keeps its cache unless given another.
 
     Raises:
-        InputError: If `client` is not one of `sdk`, or of either if that is None.
+        InputError: If `client` is not one of `sdk`, or of either if that is None, or its methods are patched.
         AgentEvalError: If this version of the SDK cannot be traced.
     """
     found = sdk_of(client)
@@ -42,7 +43,25 @@ def recorded(client: Any, cache: Any = None, sdk: str | None = None) -> Any:
         return client
     kept = None if cache is None else ReplyCache(cache)
     _view_of(client, kept)
+    if patched := next(_patched_methods(client, "client"), None):
+        raise InputError(
+            f"{patched} has been replaced by another library, and a traced copy would lose that. "
+            f"Call wrap_{found} first, and give the other library the client that it returns."
+        )
     return _copy(client, kept)
+
+
+def _is_resource(owner: Any, name: str) -> bool:
+    """Whether an attribute is one that the SDK makes on first use, such as `chat`, bound to its owner."""
+    return isinstance(getattr(type(owner), name, None), functools.cached_property)
+
+
+def _patched_methods(owner: Any, path: str) -> Iterator[str]:
+    for name, value in vars(owner).items():
+        if _is_resource(owner, name) and hasattr(value, "_client"):
+            yield from _patched_methods(value, f"{path}.{name}")
+        elif name in ("create", "parse", "stream") and hasattr(type(owner), name):
+            yield f"{path}.{name}"
 
 
 def _view_of(client: Any, cache: ReplyCache | None) -> Tap:
@@ -57,7 +76,15 @@ def _view_of(client: Any, cache: ReplyCache | None) -> Tap:
 
 
 def _copy(client: Any, cache: ReplyCache | None, /, **options: Any) -> Any:
-    copied = type(client).copy(client, **options)
+    # `copy` calls the constructor of the object's class, and a user's subclass may take other arguments.
+    kind = next(base for base in type(client).__mro__ if base.__module__.partition(".")[0] == sdk_of(client))
+    plain: Any = object.__new__(kind)
+    plain.__dict__ = vars(client)
+    copied = kind.copy(plain, **options)  # type: ignore[attr-defined]
+    copied.__class__ = type(client)
+    for name, value in vars(client).items():
+        if not _is_resource(client, name) and getattr(value, "_client", None) is not client:
+            vars(copied).setdefault(name, value)
     copied._client = _view_of(copied, cache)
     # The SDK's own copies share the view, but would lose it when given another `http_client`.
     copied.copy = copied.with_options = functools.partial(_copy, copied, cache)

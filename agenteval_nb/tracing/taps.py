@@ -48,6 +48,8 @@ class _SyncBody(_Body):
                 yield exchange.hear(chunk)
         except BaseException as error:
             exchange.finish(None if isinstance(error, GeneratorExit) else error)
+            if isinstance(error, Exception):
+                yield exchange.release()
             raise
         yield exchange.rest()
 
@@ -67,6 +69,8 @@ class _AsyncBody(_Body):
             exchange.finish(None if isinstance(error, GeneratorExit) else error)
             if hasattr(chunks, "aclose"):
                 await chunks.aclose()
+            if isinstance(error, Exception):
+                yield exchange.release()
             raise
         yield exchange.rest()
 

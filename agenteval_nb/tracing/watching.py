@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from typing import Any
 
 from ..model.calls import is_async, name_of, parameters_of
@@ -24,9 +24,10 @@ class Observed(Scope):
     Attributes:
         question: The first argument, as it was before the call.
         at: When the call began, in seconds since 1970.
+        stream: The model call whose stream it returned, for its own caller to read.
     """
 
-    __slots__ = ("at", "began", "error", "function", "output", "question", "seconds")
+    __slots__ = ("at", "began", "error", "function", "output", "question", "seconds", "stream")
 
     def __init__(self, watch: Watch, question: Any) -> None:
         super().__init__(_NO_TRIAL, watch)
@@ -34,6 +35,12 @@ class Observed(Scope):
         self.output: Any = None
         self.error: BaseException | None = None
         self.seconds, self.at, self.began = 0.0, time.time(), time.perf_counter()
+        self.stream: Span | None = None
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether the stream that it returned is still being read."""
+        return self.stream is not None and self.stream.status == "running"
 
 
 class Watch:
@@ -68,6 +75,8 @@ class Watch:
 
     def _end(self, call: Observed, output: Any, error: BaseException | None = None) -> None:
         call.seconds = time.perf_counter() - call.began
+        if call.spans and call.spans[-1].status == "running" and isinstance(output, Iterator | AsyncIterator):
+            call.stream, output = call.spans[-1], None
         call.output, call.error = jsonable(output), error
         self._report(call)
 

@@ -76,6 +76,17 @@ def test_errors_have_causes(provider):
     assert run_once(lambda question: refuse.invoke(call, CONFIG)).spans[0].status == "error"
 
 
+def test_a_call_of_a_tool_that_the_graph_lacks_is_one_failed_step(provider):
+    provider.script = [Say(tool=("subtract", {"a": 2}))]
+    graph = graph_of(chat_model(provider.url), [add])
+    both = {"callbacks": [AgentEvalCallback(), AgentEvalCallback()]}
+    trial = run_once(lambda question: graph.invoke({"messages": question}, both)["messages"][-1].text)
+    assert [(span.name, span.arguments, span.error_type) for span in trial.tool_calls] == [
+        ("subtract", {"a": 2}, "UnknownToolError")
+    ]
+    assert trial.score("tool_arguments_valid").value == 0
+
+
 def test_two_callbacks_record_once_and_none_records_outside_a_trial(provider):
     model, both = chat_model(provider.url), {"callbacks": [AgentEvalCallback(), AgentEvalCallback()]}
     assert model.invoke("?", both).content == "4"

@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 
 import pytest
-from integrations.provider import user
+from integrations.provider import Say, user
 
 import agenteval_nb as ae
 from agenteval_nb.monitor import Monitor
@@ -123,6 +123,30 @@ def test_generators_stream_as_before_and_are_saved_whole(db, rate):
     assert monitor.saved == 4 * rate
     if rate:
         assert [(t.output, len(t.spans)) for t in ae.load(db).trials] == [("asent", 1), ("ab", 1)] * 2
+
+
+def test_an_sdks_stream_that_is_returned_is_saved_once_its_caller_has_read_it(monitor, provider):
+    provider.script, client = [Say("one two")], ae.wrap_openai(provider.openai())
+
+    @monitor.watch
+    def answer(question):
+        return client.chat.completions.create(model="gpt-4o-mini", messages=user(question), stream=True)
+
+    stream = answer("hi")
+    monitor.watch(str)("later")
+    while not monitor.saved:
+        time.sleep(0.05)
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in stream) == "one two"
+    later, trial = saved(monitor).trials
+    assert (later.input, trial.output, trial.spans[0].status) == ("later", "one two", "success")
+    assert trial.latency_ms >= trial.spans[0].duration_ms
+    assert trial.cost_usd > 0
+
+
+def test_odd_questions_cost_no_sample(monitor):
+    odd = [[{"role": "user", "content": None, "tool_calls": 3}], [{"role": None}], None, "\ud83d", b"\xff"]
+    list(map(monitor.watch(lambda question: question), odd))
+    assert len(saved(monitor).trials) == len(odd)
 
 
 def test_saved_trials_become_cases(monitor):

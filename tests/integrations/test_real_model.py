@@ -172,7 +172,10 @@ def test_a_simulated_user_and_a_judge(local_model, provider):
         "judge",
     ]
     assert trial.transcript[2]["content"] == trial.side_spans[0].output.strip()
-    assert trial.score("judge").metadata["verdict"] in ("A", "B")
+    graded = trial.score("judge").metadata
+    assert graded["raw_completion"] == trial.side_spans[1].output
+    if provider == "openai":  # the server's other API takes no grammar
+        assert graded["verdict"] in ("A", "B")
     assert trial.cost_usd == pytest.approx(
         sum(s.input_tokens + 2 * s.output_tokens for s in trial.spans) / 1e6
     )
