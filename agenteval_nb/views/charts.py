@@ -39,7 +39,13 @@ def figure(title: str, subtitle: str, height: int = 380, **layout: Any) -> Figur
     """Return an empty figure. `title` and `subtitle` must already be `literal`."""
     from plotly.graph_objects import Figure
 
-    axis = {"gridcolor": "#ececec", "zeroline": False, "automargin": True, "title": {"standoff": 10}}
+    axis = {
+        "gridcolor": "#ececec",
+        "zeroline": False,
+        "automargin": True,
+        "ticklabelstandoff": 4,
+        "title": {"standoff": 10, "font": {"size": 13}},
+    }
     style = {
         "font": {"family": "system-ui, -apple-system, 'Segoe UI', sans-serif", "size": 13, "color": "#222"},
         "paper_bgcolor": "white",
@@ -73,6 +79,7 @@ def points_with_intervals(dots: Sequence[Dot], places: Sequence[Any], across: bo
     return {
         "type": "scatter",
         "mode": "markers",
+        "cliponaxis": False,
         value: [dot.value for dot in dots],
         other: list(places),
         f"error_{value}": {
@@ -119,6 +126,13 @@ def dot_plot(
     return made
 
 
+def log_ticks(low: float, high: float) -> dict[str, Any]:
+    """Return a log axis's ticks with their values in full, where Plotly would put a bare 2 or 5."""
+    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
+    ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if len(powers) < 6 else (1,))]
+    return {"tickvals": ticks, "ticktext": [f"{tick:,.10g}" for tick in ticks]}
+
+
 def histogram(title: str, subtitle: str, unit: str, parts: dict[str, np.ndarray], bins: int = 30) -> Figure:
     """Return stacked counts of the values in each part. They are counted here, so the figure stays small."""
     every = np.concatenate(list(parts.values()))
@@ -130,9 +144,8 @@ def histogram(title: str, subtitle: str, unit: str, parts: dict[str, np.ndarray]
     drawn = np.log10(edges) if wide else edges
     axis: dict[str, Any] = {"title": unit + " (log scale)" * wide, "showgrid": False}
     if wide:  # Plotly's own log axis gives bars of unequal width
-        powers = range(int(np.floor(drawn[0])), int(np.ceil(drawn[-1])) + 1)
-        ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if len(powers) < 6 else (1,))]
-        axis |= {"tickvals": np.log10(ticks).tolist(), "ticktext": [f"{tick:,.10g}" for tick in ticks]}
+        ticks = log_ticks(low, high)
+        axis |= {**ticks, "tickvals": np.log10(ticks["tickvals"]).tolist()}
     legend = {
         "orientation": "h",
         "x": 1,
@@ -144,6 +157,8 @@ def histogram(title: str, subtitle: str, unit: str, parts: dict[str, np.ndarray]
     made = figure(
         title, subtitle, xaxis=axis, yaxis_title="Trials", barmode="stack", bargap=0.06, legend=legend
     )
+    if np.histogram(every, edges)[0].max() < 8:
+        made.update_yaxes(dtick=1)  # and not a fraction of a trial
     looks = {"passed": ("passed", ""), "did not pass": ("failed", "/"), "unscored": ("unscored", ".")}
     for name, values in parts.items():
         if len(values):

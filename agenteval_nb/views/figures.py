@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..model.errors import InputError
-from .charts import GREY, RATE_AXIS, Dot, blank, dot_plot, figure, histogram, literal, points_with_intervals
+from .charts import (
+    GREY,
+    RATE_AXIS,
+    Dot,
+    blank,
+    dot_plot,
+    figure,
+    histogram,
+    literal,
+    log_ticks,
+    points_with_intervals,
+)
 from .document import COLOURS
 from .words import count, decimal, dollars, duration, percent, percent_range, points
 
@@ -38,7 +49,8 @@ class RunPlots:
     def _about(self, *more: str) -> str:
         run = self._tables.experiment
         marks = ["<b>partial run</b>"] * (not self._tables.complete) + ["<b>subset</b>"] * bool(run.subset)
-        return " · ".join(filter(None, [literal(run.name), *marks, *more]))
+        name = f"{literal(run.name)}\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
+        return " · ".join(filter(None, [name, *marks, *more]))
 
     def scores(self) -> Figure:
         """Return each scorer's mean over cases, with its 95% interval."""
@@ -141,7 +153,11 @@ def comparison_figure(paired: Paired) -> Figure:
     if len(groups.labels) > len(surest):
         about.append(f"the {len(shown)} clearest changes among {len(groups.labels):,} groups")
     what = "pass rate" if paired.metric is None else literal(paired.metric)
-    axis = {"title": f"Change in {what} in points, with 95% interval", "tickformat": "+"}
+    axis = {
+        "title": f"Change in {what} in points, with 95% interval",
+        "tickformat": "+",
+        "labelalias": {"+0": "0"},
+    }
     return dot_plot(
         f"{paired.verdict.title()}: {points(change.delta)} points", " · ".join(about), dots, axis, 0
     )
@@ -165,7 +181,7 @@ def leaderboard_figure(frame: pd.DataFrame) -> Figure:
         return dot_plot("Leaderboard", about, dots[:MAX_ROWS], _RATE, None)
     wide = costs.min() > 0 and costs.max() > 20 * costs.min()
     axis = {"title": "US dollars a trial" + " (log scale)" * bool(wide), "exponentformat": "none"}
-    axis |= {"type": "log", "dtick": "D2"} if wide else {"rangemode": "tozero"}
+    axis |= {"type": "log", **log_ticks(costs.min(), costs.max())} if wide else {"rangemode": "tozero"}
     about = "up and to the left is better · the dotted line joins the best pass rates at each cost"
     made = figure("Quality against cost", about, 440, xaxis=axis, yaxis=_RATE, margin_r=90)
     best: list[int] = []
@@ -176,7 +192,7 @@ def leaderboard_figure(frame: pd.DataFrame) -> Figure:
     made.add_scatter(x=costs[best].tolist(), y=[dots[at].value for at in best], mode="lines", line=frontier)
     made.update_traces(hoverinfo="skip")
     names = [f" {literal(dot.label, 24)}" if at < MAX_ROWS else "" for at, dot in enumerate(dots)]
-    labelled = {"mode": "markers+text", "text": names, "textposition": "top right", "cliponaxis": False}
+    labelled = {"mode": "markers+text", "text": names, "textposition": "top right"}
     return made.add_trace({**points_with_intervals(dots, costs.tolist(), across=False), **labelled})
 
 

@@ -1,11 +1,10 @@
-"""How long the display and the explorer take at 100 and at 1,000,000 trials.
+"""How long the display and the explorer take at 100 and 1,000,000 trials, and the explorer's saved size.
 
     python tests/benchmarks/display.py [CASES]
 
 The explorer is timed in JupyterLab with Chromium, from the user's action until the result is in the page.
 """
 
-import shutil
 import statistics
 import sys
 import tempfile
@@ -51,9 +50,9 @@ def static_rows(cases):
     frame = results.to_pandas()[["case_id", "passed"]].astype({"passed": float})
     frame["tag"] = ("t" + (frame.case_id % TAGS).astype(str)).astype(str)
     baseline = best(lambda: frame.groupby(["tag", "case_id"]).passed.mean().groupby("tag").mean())
-    yield "pandas group-by (baseline)", seconds(baseline), ""
+    yield "pandas group-by (baseline)", seconds(baseline), "", ""
     for name, took in (("display, first", first), ("display, again", best(results._repr_html_))):
-        yield f"{name} ({len(html) / 1000:.0f} kB)", seconds(took), f"{took / baseline:.1f}×"
+        yield f"{name} ({len(html) / 1000:.0f} kB)", seconds(took), f"{took / baseline:.1f}×", "3×"
 
 
 def widget_times(lab, cases):
@@ -88,25 +87,33 @@ def widget_times(lab, cases):
 
 
 def widget_rows(cases):
-    from browser.conftest import FLAGS, Lab
-    from playwright.sync_api import sync_playwright
+    from browser.conftest import started_lab
 
-    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home:
-        lab = Lab(
-            Path(home), playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        )
-        try:
-            lab.connect()
-            lab.open("display.ipynb")
-            lab.run("from benchmarks.display import run\nrun(25).explore()").locator(".ae").wait_for()
-            small, large = widget_times(lab, 25), widget_times(lab, cases)
-        finally:
-            lab.stop()
-    return [(name, seconds(small[name]), seconds(large[name])) for name in small]
+    with started_lab() as lab:
+        lab.open("display.ipynb")
+        lab.run("from benchmarks.display import run\nrun(25).explore()").locator(".ae").wait_for()
+        small, large = widget_times(lab, 25), widget_times(lab, cases)
+    for name in small:
+        allowed = max(2 * small[name], 0.3)
+        met = "yes" if large[name] <= allowed else "no"
+        yield name, seconds(small[name]), seconds(large[name]), seconds(allowed), met
+
+
+def size_rows(cases):
+    from views.example_notebooks import bytes_added
+
+    runs = {"100 trials": "run(25)", f"{cases * ATTEMPTS:,} trials": f"run({cases})"}
+    runs |= {"a 1 MB output": "long_output()", "long text in every field": "crowded()"}
+    setup = "from benchmarks.display import run\nfrom views.sample_runs import crowded, long_output"
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = bytes_added(setup, [f"{code}.explore()" for code in runs.values()], folder)
+    return [(name, f"{size / 1000:.0f} kB", "200 kB") for name, size in zip(runs, sizes)]
 
 
 if __name__ == "__main__":
     size = int(sys.argv[1]) if len(sys.argv) > 1 else 250_000
+    trials = f"{size * ATTEMPTS:,} trials"
     run(25)._repr_html_()
-    print_table([f"At {size * ATTEMPTS:,} trials", "time", "of the baseline"], static_rows(size))
-    print_table(["Explorer", "100 trials", f"{size * ATTEMPTS:,} trials"], widget_rows(size))
+    print_table([f"At {trials}", "time", "to the baseline", "at most"], static_rows(size))
+    print_table(["Explorer", "100 trials", trials, "at most", "met"], widget_rows(size))
+    print_table(["An explorer of", "adds to a notebook, with its state", "at most"], size_rows(size))

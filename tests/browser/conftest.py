@@ -1,11 +1,13 @@
 """A real Chromium and a real JupyterLab, shared by the browser tests. No request may leave the machine."""
 
+import contextlib
 import json
 import os
 import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -159,19 +161,42 @@ class Lab:
         self.server.wait(60)
 
 
+def chromium_path():
+    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@contextlib.contextmanager
+def launched():
+    """Yield Chromium, for tests and for scripts."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=FLAGS)
+        yield browser
+        browser.close()
+
+
+@contextlib.contextmanager
+def started_lab(chromium=None):
+    """Yield a `Lab` in a temporary folder."""
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        lab = Lab(home, chromium or stack.enter_context(launched()))
+        stack.callback(lab.stop)
+        lab.connect()
+        yield lab
+
+
 @pytest.fixture(scope="package")
 def chromium(unavailable):
     """Chromium from PATH. It ends with this folder's tests, as Playwright holds the thread's event loop."""
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
+    if chromium_path() is None:
         unavailable("Chromium is not on PATH")
     expect.set_options(timeout=20_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+    with launched() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture
@@ -190,11 +215,7 @@ def new_page(chromium):
 
 
 @pytest.fixture(scope="package")
-def lab_server(chromium, tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("lab"), chromium)
-    try:
-        lab.connect()
+def lab_server(chromium):
+    with started_lab(chromium) as lab:
         yield lab
-    finally:
-        lab.stop()
     assert lab.tab.outside == []

@@ -43,6 +43,8 @@ def test_failures_are_searched_filtered_and_read_back_in_the_next_cell(lab):
     expect(rows).to_have_count(1)
     expect(pane).to_contain_text("Case 60")
     expect(pane.locator("mark")).to_have_text(["shipped", "lost"])
+    pane.get_by_text("more passed").click()
+    expect(pane.locator(".ae-score", has_text="tool_execution")).to_contain_text("1.00")
 
     explorer.get_by_label("Tag").select_option(label="status")
     expect(rows).to_have_count(6)
@@ -55,6 +57,36 @@ def test_failures_are_searched_filtered_and_read_back_in_the_next_cell(lab):
     pane.locator(".ae-step").last.click()
     expect(pane.locator(".ae-step").last).to_contain_text('"depot": "depot-31-x"')
     assert lab.printed("explorer.search, explorer.selection.case_id.tolist()") == "DEPOT-31- [31]"
+
+
+def test_a_crash_shows_its_traceback_and_a_timeline_of_steps_with_tokens_and_cost(lab):
+    lab.run("""
+        def crashing(question):
+            with ae.llm_call("gpt-4o-mini") as call:
+                call.tokens(1_000_000, 0)
+            ae.traced(lambda city: time.sleep(0.01) or "sunny", "weather")(city="Oslo")
+            raise KeyError("forecast")
+    """)
+    explorer = explore(lab, 'ae.evaluate(crashing, [{"input": "q"}], attempts=1, progress=False).explore()')
+    expect(explorer.locator(".ae-section", has_text="Traceback").first).to_contain_text("in crashing")
+    model, tool = explorer.locator(".ae-step").all()
+    for step in (model, tool):
+        step.locator("summary").click()
+    expect(model.locator(".ae-inside")).to_contain_text("tokens: 1,000,000 in, 0 out · cost: $0.15")
+    expect(tool.locator(".ae-text")).to_have_text(['{ "city": "Oslo" }', "sunny"])
+    first, second = (step.locator(".ae-track > span").bounding_box() for step in (model, tool))
+    assert first["x"] < second["x"]
+
+
+def test_an_explorer_works_inside_a_box_and_follows_the_theme(lab):
+    explorer = explore(lab, "ipywidgets.VBox([ipywidgets.Label('Ours'), results.explore()])")
+    explorer.locator(".ae-row").nth(1).click()
+    expect(explorer.locator(".ae-pane")).to_contain_text("Case 4")
+    expect(explorer).to_have_css("background-color", "rgb(255, 255, 255)")
+    lab.theme("Dark")
+    expect(explorer).to_have_css("background-color", "rgb(17, 17, 17)")
+    expect(explorer).to_have_css("color", "rgb(255, 255, 255)")
+    lab.theme("Light")
 
 
 def test_keys_move_through_the_list_and_never_reach_jupyter(lab):

@@ -137,8 +137,10 @@ def test_the_same_page_asks_a_server(new_page):
             page = new_page()
             page.goto(f"http://127.0.0.1:{server.server_port}/")
             expect(page.locator(".ae-pane mark")).to_have_text(["apples", "quince"])
+            expect(page.locator(".ae-pane mark").last).to_be_in_viewport()
             page.get_by_role("button", name="Show everything").click()
             expect(page.locator(".ae-notice")).to_have_count(0)
             assert page.locator(".ae-pane").evaluate("pane => pane.textContent.length") > 2_000_000
+            expect(page.locator(".ae-pane mark").last).to_be_in_viewport()
         finally:
             server.shutdown()

@@ -89,6 +89,21 @@ def long_output():
     return ae.evaluate_recorded([row], progress=False)
 
 
+def crowded():
+    """A run whose report and first page are as large as they get: wide characters in long, many fields."""
+    text = "😀<&>" * 500
+    scorers = [lambda output, n=n: ae.Score(f"{n} {text}", 0.5, explanation=text) for n in range(30)]
+
+    def agent(question):
+        raise ValueError(f"{question}\n" * 3)
+
+    cases = [
+        {"id": f"{n} {text}", "input": f"{n} {text}", "expected": text, "tags": [f"{n} {text}"]}
+        for n in range(60)
+    ]
+    return ae.evaluate(agent, cases, scorers=scorers, name=text, attempts=1, progress=False)
+
+
 def right_to_left():
     rows = [
         {"input": "ما هي عاصمة مصر؟", "expected": "العاصمة هي القاهرة.", "output": "العاصمة هي الإسكندرية."},

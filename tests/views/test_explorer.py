@@ -13,7 +13,6 @@ import agenteval_nb as ae
 from agenteval_nb.views.explorer.comparison_source import ComparisonSource
 from agenteval_nb.views.explorer.run_source import RunSource
 from agenteval_nb.views.explorer.texts import Cutter
-from agenteval_nb.views.html import bundle
 
 
 @pytest.fixture(scope="module")
@@ -190,12 +189,6 @@ def test_a_comparisons_selection_is_its_frames():
     assert explorer.selection.drop(columns="change").equals(comparison.fixed)
 
 
-@pytest.mark.parametrize("make", [sample_runs.many_tags, sample_runs.long_output, sample_runs.shop])
-def test_an_explorer_adds_under_200_kb_even_with_its_state_saved(make):
-    explorer = make().explore()
-    assert len(json.dumps([explorer.get_state(), bundle(explorer._report())], indent=1)) < 200_000
-
-
 def test_public_runs_show_their_published_figures(data):
     airline = sample_runs.tau_bench(data)
     assert not any("error" in reply for reply in everything(airline))
@@ -203,6 +196,4 @@ def test_public_runs_show_their_published_figures(data):
     assert (ask("overview")["lead"], ask("flaky")["total"]) == ("42%", round(50 * (0.72 - 0.20)))
     detail = ask("trial", id=1)
     assert [at for said in detail["messages"] for at in said["steps"]] == list(range(detail["step_count"]))
-    explorer = airline.explore()
-    assert len(json.dumps([explorer.get_state(), bundle(explorer._report())], indent=1)) < 200_000
     assert asker(sample_runs.gsm8k(data, "175b_finetuning"))("trials")["total"] == 1319 - 458

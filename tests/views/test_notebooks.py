@@ -3,7 +3,7 @@
 import nbformat
 import pytest
 from views import sample_runs
-from views.example_notebooks import FOLDER, NAMES, WIDGET, executed
+from views.example_notebooks import FOLDER, NAMES, PLOTLY, WIDGET, bytes_added, executed
 
 
 def outputs(notebook):
@@ -14,7 +14,9 @@ def outputs(notebook):
 def test_an_example_is_stored_small_and_static_and_runs_without_warnings(name, tmp_path):
     path = FOLDER / f"{name}.ipynb"
     stored = path.read_text(encoding="utf-8")
-    assert len(stored) < 200_000 and WIDGET not in stored and "95% interval" in stored
+    assert (
+        len(stored) < 200_000 and WIDGET not in stored and PLOTLY not in stored and "95% interval" in stored
+    )
     fresh = outputs(executed(path, tmp_path))
     assert [output.text for output in fresh if output.get("name") == "stderr"] == []
     assert any(WIDGET in output.get("data", {}) for output in fresh)
@@ -36,6 +38,14 @@ def test_a_saved_analysis_keeps_users_text_out_of_code_and_markdown(tmp_path):
     assert not any("onerror" in cell.source for cell in notebook.cells)
     assert not any("<img" in output.data["text/html"] for output in outputs(notebook))
     assert sample_runs.KEY not in path.read_text()
+
+
+def test_an_explorer_adds_under_200_kb_even_with_its_state_saved(data, tmp_path):
+    runs = ["many_tags()", "long_output()", "crowded()", f"tau_bench(pathlib.Path({str(data)!r}))"]
+    shown = [f"{run}.explore()" for run in runs]
+    shown += ['many_tags().explore("breakdown")', "crowded().compare(crowded()).explore()"]
+    sizes = bytes_added("import pathlib\nfrom views.sample_runs import *", shown, tmp_path)
+    assert 60_000 < min(sizes) <= max(sizes) < 200_000, sizes
 
 
 def test_a_displayed_run_ends_as_its_report_and_leaves_no_widget(kernel):
@@ -60,11 +70,12 @@ def test_a_displayed_run_ends_as_its_report_and_leaves_no_widget(kernel):
 @pytest.mark.parametrize("ending", ["explorer.close()", "pass"])
 def test_200_explorers_leave_few_widgets_and_runs_behind(kernel, ending):
     printed = kernel.run(f"""
-        import gc, weakref, comm, agenteval_nb as ae
+        import gc, threading, weakref, comm, agenteval_nb as ae
         from ipywidgets.widgets.widget import _instances
         def evaluated():
             return ae.evaluate(str.upper, [{{"input": "a", "expected": "b"}}], attempts=1, progress=False)
         kept, runs = evaluated().explore(), []
+        threads = threading.active_count()
         for _ in range(200):
             results = evaluated()
             runs.append(weakref.ref(results._tables))
@@ -74,8 +85,52 @@ def test_200_explorers_leave_few_widgets_and_runs_behind(kernel, ending):
         del results, explorer
         gc.collect(), gc.collect()
         print(sum(run() is not None for run in runs), len(_instances), len(comm.get_comm_manager().comms))
+        assert threading.active_count() < threads + 5
         assert kept.comm is not None and len(kept.selection) == 1
     """)
     runs, widgets, comms = map(int, printed.split())
     assert runs <= (1 if "close" in ending else 8)
     assert max(widgets, comms) <= 2 * 9
+
+
+ENDINGS = {
+    "waited for": "go.set(), run.wait()",
+    "left alone": "go.set()",
+    "stopped": "[w for w in list(_instances.values()) if type(w) is Button][-1].click(), go.set()",
+    "with progress only": "go.set(), run.wait(), ae.evaluate(str.upper, CASES)",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_200_live_runs_leave_no_widget_thread_or_run_behind(kernel, ending):
+    printed = kernel.run(f"""
+        import gc, threading, time, comm, agenteval_nb as ae
+        from ipywidgets import Button
+        from ipywidgets.widgets.widget import _instances
+        from agenteval_nb.api.session import Session
+        from agenteval_nb.tables.tables import Tables
+        CASES = [{{"input": "q", "expected": "a"}}]
+        def one():
+            go = threading.Event()
+            run = ae.start(lambda question: go.wait() and "a", CASES, attempts=1)
+            if {"progress" not in ending}:
+                display(run)
+            {ENDINGS[ending]}
+        def counts():
+            gc.collect()
+            runs = sum(type(thing) in (Session, Tables) for thing in gc.get_objects())
+            return len(_instances), len(comm.get_comm_manager().comms), threading.active_count(), runs
+        ae.evaluate(str.upper, CASES)
+        before = counts()
+        for _ in range({40 if ending == "stopped" else 200}):  # each Stop waits for the engine's next look
+            one()
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            widgets, comms, threads, runs = (now - then for now, then in zip(counts(), before))
+            if max(widgets, comms) <= 0 and max(threads, runs) <= 2:
+                break
+            time.sleep(0.1)
+        print(widgets, comms, threads, runs)
+    """)
+    widgets, comms, threads, runs = map(int, printed.split())
+    assert max(widgets, comms) <= 0 and max(threads, runs) <= 2

@@ -19,7 +19,13 @@ from .assets import script, stylesheet
 from .source import Json, Source, request_key
 
 KEPT_ALIVE = 8
-_MAX_SENT_AHEAD = 60_000
+_MAX_SAVED = 190_000  # bytes of static report and widget state, which is what a notebook can store
+
+
+def _saved_size(value: Any) -> int:
+    """Return the bytes that a value takes in a notebook's file, where each line is indented and a string."""
+    text = json.dumps(value, ensure_ascii=False, indent=1)
+    return len(text.encode(errors="backslashreplace")) + 10 * (text.count("\n") + text.count("\\n"))
 
 
 class Explorer(anywidget.AnyWidget):
@@ -40,9 +46,10 @@ class Explorer(anywidget.AnyWidget):
     def __init__(self, source: Source, replies: list[tuple[Json, Json]], **traits: Any) -> None:
         """`replies` go out with the widget, so that it is drawn even while the kernel is busy."""
         self._source = source
-        ahead, room = {}, _MAX_SENT_AHEAD
+        self._static = bundle(self._report())
+        ahead, room = {}, _MAX_SAVED - _saved_size([script("widget"), stylesheet(), self._static])
         for request, reply in replies:
-            if (size := len(json.dumps(reply, indent=1))) <= room:
+            if (size := _saved_size(reply)) <= room:
                 ahead[request_key(request)], room = reply, room - size
         twin = f"agenteval-static-{os.urandom(6).hex()}"
         super().__init__(_esm=script("widget"), _css=stylesheet(), _twin=twin, _replies=ahead, **traits)
@@ -75,7 +82,7 @@ class Explorer(anywidget.AnyWidget):
         """Emit the static report, then the widget that hides it. A saved notebook keeps the first."""
         from IPython.display import display
 
-        static = bundle(self._report())
+        static = self._static
         display({**static, "text/html": f'<div class="{self._twin}">{static["text/html"]}</div>'}, raw=True)
         if self.comm is not None:
             self._keep()

@@ -13,7 +13,7 @@ const ORDERS = {
   largest: (cell) => -(cell?.[CASES] ?? 0),
   name: () => 0,
 };
-const ORDER_NAMES = { weakest: "Weakest first", surest: "Most surely weak", largest: "Largest first", name: "In order" };
+const ORDER_NAMES = { weakest: "Weakest first", surest: "Clearly weak first", largest: "Largest first", name: "In order" };
 
 export const groupFilter = (by, label) => (by === "tag" ? { tag: label } : { where: { [by]: label } });
 
@@ -89,7 +89,7 @@ function tables(app, data, by, metric, rank, settings, redraw) {
   const within = data.within && metric.scorer == null ? [{ head: h("th", "within a case"), group: (at) => h("td", data.within[at]), all: h("td") }] : [];
   const notes = [
     "Bands are 95% intervals, orange where wholly below the dashed line of all cases.",
-    map.length > 0 && !apart && "Cells are each scorer's mean, stronger where lower.",
+    map.length > 0 && !apart && "Cells are each scorer's mean: the more orange, the lower.",
     by === "tool" && "A tool's rate mostly tells which cases call it.",
     within.length > 0 && "“Within a case” is how many points more often an attempt passed with the tool than without.",
     data.more_groups > 0 && `${count(data.more_groups, "smaller group")} left out.`,
@@ -97,7 +97,7 @@ function tables(app, data, by, metric, rank, settings, redraw) {
   ];
   return [
     [table("", [metricColumns(metric), ...within, ...(apart ? [] : map)]), foot, h(".soft.small.facts", notes.filter(Boolean).join(" "))],
-    apart && section("Scorers", "each one's mean, stronger where lower", table(".map", map)),
+    apart && section("Scorers", "each one's mean: the more orange, the lower", table(".map", map)),
   ];
 }
 
@@ -135,7 +135,7 @@ function slices(app, found) {
       "button.card.bad",
       { onclick: () => showTrials(app, { slice: slice.name }) },
       clipped(slice.name),
-      h("", h("b.ink", slice.rate), ` passed, against ${slice.rest} of the rest`),
+      h("", h("b.ink", slice.rate), ` passed, ${slice.rest} elsewhere`),
       h(".soft.small", `${count(slice.cases, "case")} · ${slice.p}`),
     );
   const none = h(".soft", "No tag, metadata value or input length fails more than chance explains.");

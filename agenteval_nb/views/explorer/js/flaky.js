@@ -41,5 +41,7 @@ export function flakyView(app) {
       return pairDetail(null, pair, trials, trials.map((trial) => `Attempt ${trial.attempt}`));
     },
   });
-  return { ...list, hint: [["↑", "↓", "move"]] };
+  const guide = "Each square is an attempt. Click one to set it beside an attempt with the other outcome.";
+  const any = app.overview.views.some(([name, , total]) => name === "flaky" && total);
+  return { ...list, element: h("", any && h(".toolbar.soft.small", guide), list.element), hint: [["↑", "↓", "move"]] };
 }

@@ -35,7 +35,17 @@ export function textBox(text, classes = "", none = "none") {
   const pieces = typeof text === "string" ? [[text, false]] : (text ?? []);
   if (!pieces.some(([piece]) => piece)) return h(".text.none", text == null ? none : "empty");
   const code = /^[[{]\n/.test(pieces[0][0]) ? ".mono" : "";
-  return h(`.text${code}${classes}`, pieces.map(([piece, differs]) => (differs ? h("mark", piece) : piece)));
+  const box = h(`.text${code}${classes}`, pieces.map(([piece, differs]) => (differs ? h("mark", inBlocks(piece)) : inBlocks(piece))));
+  const first = box.querySelector("mark");
+  if (first) requestAnimationFrame(() => first.offsetTop > box.clientHeight - 20 && (box.scrollTop = first.offsetTop - box.clientHeight / 2));
+  return box;
+}
+
+/** Put the middle of a huge text in blocks that are laid out only in view. A megabyte at once takes seconds. */
+function inBlocks(text) {
+  if (text.length < 30_000) return text;
+  const parts = text.match(/[^]{1,4000}(?:\n|$)|[^]{1,4000} |[^]{1,4000}/gu);
+  return [parts[0], parts.slice(1, -1).map((part) => h("span.lazy", part)), parts.at(-1)];
 }
 
 /** A line that opens. What is inside is made when it first does. */

@@ -17,8 +17,9 @@ export function step(item, timed = false) {
     clipped(item.preview, ".grow.soft.small"),
     timed && [h("span.track", bar), h("span.time.soft.small", item.duration)],
   ];
+  const facts = item.facts.filter((fact) => !timed || fact !== item.duration);
   return fold(`.step${item.problem ? ".bad" : item.kind === "llm" ? ".llm" : ""}`, summary, () => [
-    item.facts.length > 0 && h(".soft.small", item.facts.join(" · ")),
+    facts.length > 0 && h(".soft.small", facts.join(" · ")),
     item.problem && h(".why.bad", item.problem),
     section(asked, "", textBox(item.marked ?? item.input, ".mono.warn", "not recorded")),
     (item.output != null || !item.problem) && section(answered, "", textBox(item.output, ".mono", "not recorded")),

@@ -3,6 +3,8 @@ import { h, number, share } from "./dom.js";
 import { STATUSES, clipped, fold, mark, section, textBox } from "./parts.js";
 import { conversation, timeline } from "./steps.js";
 
+const MOST_QUIET_SCORES = 2; // more that passed and decide nothing are folded, to keep the trace in view
+
 /** `onTag` makes the tags buttons, and `onFull` offers what was cut. A trial to be labelled has no status or scores. */
 export function trialDetail(trial, { onTag, onFull } = {}) {
   const tag = (name) => h(`${onTag ? "button" : "span"}.chip.clip`, { title: name, onclick: () => onTag?.(name) }, h("bdi", name));
@@ -62,7 +64,11 @@ export function scores(items) {
       score.reason && h(".reason.soft.small", { dir: "auto" }, score.reason),
       score.traceback && fold("", h("span.soft.small", "Traceback"), () => textBox(score.traceback, ".mono")),
     );
-  return section("Scores", "", h(".box", items.map(row)));
+  const quiet = items.filter((score) => score.status === "passed" && !score.decides);
+  if (quiet.length <= MOST_QUIET_SCORES || quiet.length === items.length) return section("Scores", "", h(".box", items.map(row)));
+  const summary = [h("span.fixed", `${number(quiet.length)} more passed`), clipped(quiet.map((score) => score.name).join(", "), ".grow.soft.small")];
+  const rest = fold(".scores", summary, () => quiet.map(row));
+  return section("Scores", "", h(".box", items.filter((score) => !quiet.includes(score)).map(row), rest));
 }
 
 function metadata(items) {
