@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_USUAL_EVENT = re.compile(rb"(?:event: [\w.]*+\n)?data: (.*+)\n\n")
 
 
 class EventCutter:
@@ -15,6 +16,8 @@ class EventCutter:
 
     def cut(self, chunk: bytes) -> list[bytes]:
         """Return the events that `chunk` completes, byte for byte."""
+        if not self._held and chunk.find(b"\n\n") == len(chunk) - 2 >= 0 and b"\r" not in chunk:
+            return [chunk]
         held, events, start = self._held, [], 0
         unsearched = max(0, len(held) - 3)
         held += chunk
@@ -32,4 +35,6 @@ class EventCutter:
 
 def data_of(event: bytes) -> bytes:
     """Return an event's data."""
+    if usual := _USUAL_EVENT.fullmatch(event):
+        return usual[1].strip()
     return b"\n".join([line[5:] for line in event.splitlines() if line.startswith(b"data:")]).strip()

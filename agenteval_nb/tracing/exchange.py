@@ -8,11 +8,11 @@ import threading
 import time
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from ..model.scope import CURRENT, Scope
 from ..model.secrets import mask
-from ..model.values import jsonable, quote, shorten
+from ..model.values import encodable, jsonable, quote, shorten, to_text
 from .cache import Entry, Key, ReplyCache, request_digest
 from .causes import cause_named, cause_of, cause_of_status
 from .events import EventCutter, data_of
@@ -32,12 +32,30 @@ _numbering = threading.Lock()
 
 def prompt_text(prompt: Any) -> str | None:
     """Return a prompt as text, without the bytes of its images and files."""
-    if prompt is None:
+    return _plain_text(jsonable(prompt))
+
+
+def _plain_text(plain: Any) -> str | None:
+    if plain is None:
         return None
-    plain = jsonable(prompt)
-    text = plain if isinstance(plain, str) else to_json(plain).decode()
-    has_media = len(text) > 4000 and ("base64" in text or "input_audio" in text)
-    return _MEDIA.sub(r'"\1…"', text) if has_media else text
+    try:
+        text = encodable(plain) if isinstance(plain, str) else to_json(plain).decode()
+    except ValueError:  # a lone surrogate
+        text = to_text(plain)
+    if len(text) < 4000 or (type(plain) is list and all(map(_is_only_text, plain))):
+        return text
+    return _MEDIA.sub(r'"\1…"', text) if "base64" in text or "input_audio" in text else text
+
+
+def _is_only_text(message: Any) -> bool:
+    return type(message) is dict and type(message.get("content")) is str
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return from_json(content)
+    except ValueError:  # the faster parser refuses lone surrogates, which a model's tokens can be
+        return json.loads(content)
 
 
 def _prompt(body: Json) -> Any:
@@ -57,12 +75,12 @@ def begin_exchange(request: Any, cache: ReplyCache | None) -> Exchange | None:
         return None
     path = request.url.path
     if path.endswith(_ENDPOINTS) and "/threads/" not in path:
-        body = json.loads(request.content)
+        body = _parse(request.content)
         return Exchange(scope, cache, request, body, str(body.get("model") or "model"))
     if named := _MODEL_IN_PATH.search(path):
-        return Exchange(scope, cache, request, json.loads(request.content), named[1])
+        return Exchange(scope, cache, request, _parse(request.content), named[1])
     if named := _MEDIA_ENDPOINT.search(path):
-        body = json.loads(request.content) if "json" in request.headers.get("content-type", "") else {}
+        body = _parse(request.content) if "json" in request.headers.get("content-type", "") else {}
         return MediaExchange(scope, None, request, body, str(body.get("model") or named[1]))
     return None
 
@@ -74,6 +92,7 @@ class Exchange:
         kept: The cache's reply to this request, if it has one.
         lacks_usage: Whether this is a chat stream, which reports no tokens unless it is asked to.
         hides_usage: Whether tokens were asked for on the caller's behalf, who must not get that event.
+        held: Whole events that the caller has yet to get.
     """
 
     def __init__(
@@ -85,15 +104,14 @@ class Exchange:
             and request.url.path.endswith("/completions")
             and "include_usage" not in (body.get("stream_options") or ())
         )
-        self.hides_usage = False
+        self.hides_usage, self.held = False, b""
         self.kept: Entry | None = None
         self._scope, self._cache = scope, None if body.get("conversation") else cache
         self._reply, self._chunks = ModelReply(), list[bytes]()
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
         self._done = self._unreadable = False
-        self._held: list[bytes] = []
-        prompt = prompt_text(_prompt(body))
+        prompt = _plain_text(_prompt(body))
         digest = None if self._cache is None else request_digest(request, body)
         self._span, self._notes = begin_call(scope, "llm", model, CLIENT)
         self._span.input, self._notes["endpoint"] = prompt, f"{request.url.scheme}://{request.url.host}"
@@ -129,27 +147,26 @@ class Exchange:
             self._chunks.append(chunk)
         if self._cutter is None:
             return chunk
-        had_stopped = self._reply.stop is not None
-        passed = [event for event in self._cutter.cut(chunk) if self._event(event)]
-        if self._reply.ended or self._reply.error:  # a caller may stop here, and never close the stream
+        reply, passed = self._reply, []
+        had_stopped = reply.stop
+        for event in self._cutter.cut(chunk):
+            if self._event(event):
+                passed.append(event)
+        if reply.ended or reply.error:  # a caller may stop here, and never close the stream
             self.finish(whole=True)
         if not self.hides_usage:
             return chunk
-        self._held += passed
+        ready, self.held = self.held + b"".join(passed), b""
         # A caller may also stop at the finish reason, so that event waits for the tokens that follow it.
-        at_the_stop = self._reply.stop is not None and not (had_stopped and passed)
-        return b"" if at_the_stop and not self._done else self.release()
-
-    def release(self) -> bytes:
-        """Return the whole events that the caller has yet to get."""
-        held, self._held = self._held, []
-        return b"".join(held)
+        if reply.stop and not self._done and not (had_stopped and passed):
+            ready, self.held = b"", ready
+        return ready
 
     def rest(self) -> bytes:
         """Hear that the body has ended, and return the bytes that were held back."""
         passed = [event for event in self._cutter.rest() if self._event(event)] if self._cutter else []
         self.finish(whole=True)
-        return self.release() + b"".join(passed) if self.hides_usage else b""
+        return self.held + b"".join(passed) if self.hides_usage else b""
 
     def _event(self, event: bytes) -> bool:
         """Read one event, and return whether the caller would have got it without tracing."""
@@ -163,7 +180,7 @@ class Exchange:
 
     def _read(self, data: bytes) -> Json | None:
         try:
-            parsed = json.loads(data)
+            parsed = _parse(data)
             self._reply.read(parsed)
         except Exception as error:
             self._unreadable = True

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..model.errors import OptionError
 from ..model.span import Span
+from .price_table import Offer, listed_price
 
 ANY_MODEL = "*"
 Prices = Mapping[str, Sequence[float]]
@@ -24,7 +23,7 @@ def price_call(span: Span, prices: Prices) -> float | None:
             provider stated, and that before the bundled table.
     """
     notes = span.attributes or {}
-    served = notes.get("response_model") if type(notes.get("response_model")) is str else None
+    served = _text(notes, "response_model")
     given = prices.get(span.name) or prices.get(served or ANY_MODEL) or prices.get(ANY_MODEL)
     if given is not None and not any(given):
         return 0.0
@@ -37,11 +36,16 @@ def price_call(span: Span, prices: Prices) -> float | None:
         return (prompt * given[0] + reply * given[1]) / 1e6
     if "stated_cost" in notes:
         return notes["stated_cost"]
-    tokens = (prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0)
-    endpoint = notes.get("endpoint") if type(notes.get("endpoint")) is str else None
-    apart = notes["billed_apart"] if type(notes.get("billed_apart")) is dict else {}
-    listed = _listed_price(span.name, endpoint, *tokens, **apart)
-    return _listed_price(served, endpoint, *tokens, **apart) if listed is None and served else listed
+    apart = notes["billed_apart"] if type(notes.get("billed_apart")) is dict else None
+    used = (prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0, apart)
+    offer = Offer(span.name, _text(notes, "endpoint"), _text(notes, "service_tier"), _text(notes, "speed"))
+    listed = listed_price(offer, *used)
+    return listed_price(offer._replace(model=served), *used) if listed is None and served else listed
+
+
+def _text(notes: dict[str, Any], name: str) -> str | None:
+    value = notes.get(name)
+    return value if type(value) is str else None
 
 
 def prices_of(price: Any, model: str | None) -> dict[str, list[float]]:
@@ -62,28 +66,3 @@ def prices_of(price: Any, model: str | None) -> dict[str, list[float]]:
 def is_priced(model: str, prices: Prices) -> bool:
     """Whether calls to `model` can be priced."""
     return price_call(Span("llm", model, input_tokens=1), prices) is not None
-
-
-@functools.lru_cache(maxsize=4096)
-def _listed_price(
-    model: str, endpoint: str | None, prompt: int, reply: int, read: int, written: int, /, **apart: int
-) -> float | None:
-    """Hosts charge differently for one model, so the endpoint's price goes before its maker's."""
-    from genai_prices import Usage, calc_price
-
-    provider, _, bare = model.partition("/")
-    lookups: list[tuple[str, dict[str, Any]]] = [(model, {"provider_api_url": endpoint})] if endpoint else []
-    lookups.append((bare, {"provider_id": provider}) if bare else (model, {}))
-    if model.startswith("text-embedding-"):  # the table does not find their maker by name
-        lookups.append((model, {"provider_id": "openai"}))
-    for name, where in lookups:
-        with contextlib.suppress(LookupError, ValueError):
-            usage = Usage(
-                input_tokens=prompt,
-                output_tokens=reply,
-                cache_read_tokens=read,
-                cache_write_tokens=written,
-                **apart,
-            )
-            return float(calc_price(usage, name, **where).total_price)
-    return None

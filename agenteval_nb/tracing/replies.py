@@ -57,12 +57,11 @@ def read_usage(usage: Json, span: Span) -> None:
 
 def _billed_apart(usage: Json) -> dict[str, int]:
     """Return the parts of a `usage` object that have prices of their own, by the price table's names."""
-    counts = {
-        name: count_of(usage[group].get(key))
+    return {
+        name: count
         for name, group, key in _OWN_PRICES
-        if type(usage.get(group)) is dict
+        if type(counts := usage.get(group)) is dict and counts.get(key) and (count := count_of(counts[key]))
     }
-    return {name: count for name, count in counts.items() if count}
 
 
 class ModelReply:
@@ -78,6 +77,7 @@ class ModelReply:
     def __init__(self) -> None:
         self.id: str | None = None
         self.model: str | None = None
+        self.tier: str | None = None
         self.stop: str | None = None
         self.error: Any = None
         self.usage: Json = {}
@@ -115,6 +115,7 @@ class ModelReply:
 
     def _header(self, data: Json) -> None:
         self.id, self.model = data.get("id") or self.id, data.get("model") or self.model
+        self.tier = data.get("service_tier") or self.tier
         if data.get("usage"):
             self.usage.update({key: value for key, value in data["usage"].items() if value is not None})
 
@@ -203,6 +204,8 @@ class ModelReply:
             ("response_model", self.model),
             ("finish_reason", self.stop),
             ("tool_calls", calls or None),
+            ("service_tier", self.tier),
+            ("speed", self.usage.get("speed")),
             ("billed_apart", _billed_apart(self.usage) or None),
             ("stated_cost", amount_of(self.usage.get("cost"))),
         )

@@ -49,7 +49,7 @@ class _SyncBody(_Body):
         except BaseException as error:
             exchange.finish(None if isinstance(error, GeneratorExit) else error)
             if isinstance(error, Exception):
-                yield exchange.release()
+                yield exchange.held
             raise
         yield exchange.rest()
 
@@ -70,7 +70,7 @@ class _AsyncBody(_Body):
             if hasattr(chunks, "aclose"):
                 await chunks.aclose()
             if isinstance(error, Exception):
-                yield exchange.release()
+                yield exchange.held
             raise
         yield exchange.rest()
 
@@ -107,12 +107,15 @@ class Tap:
         )
         if not exchange.hides_usage:
             return request
-        options = {**(exchange.body.get("stream_options") or {}), "include_usage": True}
-        content = json.dumps({**exchange.body, "stream_options": options}).encode()
-        headers = request.headers.copy()
-        headers["content-length"] = str(len(content))
-        asking = self.library.Request(request.method, request.url, headers=headers, content=content)
-        asking.extensions = request.extensions
+        if "stream_options" in exchange.body:
+            options = {**(exchange.body["stream_options"] or {}), "include_usage": True}
+            content = json.dumps({**exchange.body, "stream_options": options}).encode()
+        else:
+            content = request.content.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'
+        stream = self.library.ByteStream(content)
+        asking = self.library.Request(request.method, request.url, headers=request.headers, stream=stream)
+        asking.headers["content-length"], asking.extensions = str(len(content)), request.extensions
+        asking.read()
         return asking
 
     def _refused_usage(self, exchange: Exchange, body: bytes) -> bool:

@@ -1,8 +1,12 @@
 """Time what tracing adds: to a call of an SDK, to a watched function, and reading exported traces.
 
 python tests/benchmarks/tracing.py
+
+The targets: a wrapped call takes at most 1.1× an unwrapped one, and watching adds under 2 µs to an unsampled
+call and under 50 µs to a sampled one, however many came before it.
 """
 
+import inspect
 import json
 import multiprocessing
 import statistics
@@ -23,9 +27,10 @@ CALLS = 400
 
 
 def serve(pipe):
-    """The server has a process of its own, and answers at once."""
+    """The server has a process of its own, and answers at once unless it is asked to pace a stream."""
     provider = Provider()
-    provider.default = lambda body: Say("A reply of twenty pieces, each of three letters. " + "x" * 11)
+    text = "A reply of twenty pieces, each of three letters. " + "x" * 11
+    provider.default = lambda body: Say(text, gap=0.0002 * (body.get("user") == "paced"))
     pipe.send(provider.url)
     threading.Event().wait()
 
@@ -34,12 +39,19 @@ def paired(call, clients):
     """Return each client's median seconds inside a trial. They take turns, so that noise falls on all."""
     times = [[] for _ in clients]
 
-    def agent(question):
+    def turns(question):
         for client, own in list(zip(clients, times))[:: 1 if question % 2 else -1]:
             began = time.perf_counter()
-            call(client)
+            yield client
             own.append(time.perf_counter() - began)
-        return "done"
+
+    def sync_agent(question):
+        return len([call(client) for client in turns(question)])
+
+    async def async_agent(question):
+        return len([await call(client) for client in turns(question)])
+
+    agent = async_agent if inspect.iscoroutinefunction(clients[0].close) else sync_agent
 
     ae.evaluate(agent, [{"input": n} for n in range(CALLS)], attempts=1, concurrency=1, progress=False)
     assert len(times[-1]) == CALLS
@@ -51,26 +63,44 @@ def sdk_rows(url, folder):
     import openai
 
     gpt, claude = openai.OpenAI(base_url=url, api_key=KEY), anthropic.Anthropic(base_url=url, api_key=KEY)
+    awaited = openai.AsyncOpenAI(base_url=url, api_key=KEY)
     chat = {"model": "gpt-4o-mini", "messages": user("What is 2 + 2?")}
     long = {**chat, "messages": user("Some words. " * 200) * 40}
     message = {**chat, "model": "claude-haiku-4-5", "max_tokens": 50}
     calls = {
         "OpenAI chat": (gpt, lambda c: c.chat.completions.create(**chat)),
+        "OpenAI chat, async": (awaited, lambda c: c.chat.completions.create(**chat)),
         "OpenAI chat, 100 kB prompt": (gpt, lambda c: c.chat.completions.create(**long)),
         "OpenAI chat stream": (gpt, lambda c: list(c.chat.completions.create(**chat, stream=True))),
+        "OpenAI chat stream, 0.2 ms between events": (
+            gpt,
+            lambda c: list(c.chat.completions.create(**chat, stream=True, user="paced")),
+        ),
         "OpenAI responses": (gpt, lambda c: c.responses.create(model="gpt-4o-mini", input="What is 2 + 2?")),
         "Anthropic messages": (claude, lambda c: c.messages.create(**message)),
         "Anthropic stream": (claude, lambda c: list(c.messages.create(**message, stream=True))),
     }
     for name, (client, call) in calls.items():
-        wrap = ae.wrap_openai if client is gpt else ae.wrap_anthropic
+        wrap = ae.wrap_anthropic if client is claude else ae.wrap_openai
         plain, wrapped = paired(call, [client, wrap(client)])
         (replayed,) = paired(call, [wrap(client, cache=folder / "cache.db")])
-        yield name, seconds(plain), seconds(wrapped), f"{wrapped / plain:.2f}×", seconds(replayed)
+        added = f"{(wrapped - plain) * 1e6:.0f} µs"
+        yield name, seconds(plain), added, f"{wrapped / plain:.2f}×", seconds(replayed)
 
 
 def answer(question):
     return question
+
+
+@ae.traced
+def look_up(order):
+    return "shipped"
+
+
+def answer_with_steps(question):
+    with ae.llm_call("gpt-4o-mini") as call:
+        call.tokens(120, 15)
+    return look_up(question)
 
 
 def each(function, calls):
@@ -93,13 +123,17 @@ def monitor_rows(folder):
     bare = min(each(answer, 200_000) for _ in range(3))
     unsampled = ae.monitor.Monitor(folder / "none.db", sample_rate=0).watch(answer)
     yield "unsampled", f"{min(each(unsampled, 200_000) for _ in range(3)) - bare:.2f} µs", "", ""
+    stepped = ae.monitor.Monitor(folder / "steps.db", sample_rate=1)
+    added = typical(stepped.watch(answer_with_steps), 10_000) - typical(answer_with_steps, 10_000)
+    stepped.flush()
+    yield "sampled, with a model call and a tool", f"{added:.1f} µs", "", stepped.dropped
     monitor = ae.monitor.Monitor(folder / "all.db", sample_rate=1)
     watched = monitor.watch(answer)
     for block in range(10):
-        began = time.perf_counter()
+        began = time.process_time()
         added = typical(watched, 10_000) - bare
         monitor.flush()
-        written = (time.perf_counter() - began) / 10_000 * 1e6
+        written = (time.process_time() - began) / 10_000 * 1e6
         label = f"samples {block * 10_000 + 1:,} to {(block + 1) * 10_000:,}"
         yield label, f"{added:.1f} µs", f"{written:.1f} µs", monitor.dropped
     assert len(ae.load(monitor.db).trials) == monitor.saved == 100_000 - monitor.dropped
@@ -130,10 +164,11 @@ def main():
     server = multiprocessing.Process(target=serve, args=(theirs,), daemon=True)
     server.start()
     with tempfile.TemporaryDirectory() as name:
-        print_table(["Call", "Unwrapped", "Wrapped", "Ratio", "Replayed"], sdk_rows(ours.recv(), Path(name)))
+        print_table(["Call", "Unwrapped", "Added", "Ratio", "Replayed"], sdk_rows(ours.recv(), Path(name)))
         server.terminate()
         print_table(
-            ["Watched call", "Added (median)", "With its write (mean)", "Dropped"], monitor_rows(Path(name))
+            ["Watched call", "Added (median)", "CPU with its write (mean)", "Dropped"],
+            monitor_rows(Path(name)),
         )
         print_table(["Spans for load_traces", "Time", "Each"], trace_rows(Path(name)))
 

@@ -28,6 +28,10 @@ class Say:
     raw: bytes | None = None
 
 
+def raw(**body):
+    return Say(raw=json.dumps(body).encode())
+
+
 def pieces(text):
     return [text[at : at + 3] for at in range(0, len(text), 3)]
 

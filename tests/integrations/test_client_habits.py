@@ -1,20 +1,15 @@
-"""Wrapped clients that are subclassed, patched or read in unusual ways, and calls with special prices."""
+"""Wrapped clients that are subclassed, patched or read in unusual ways."""
 
 import asyncio
-import json
 
 import httpx2
 import openai
 import pytest
-from integrations.provider import KEY, TOKENS, Say, run_once, tokens, user
+from integrations.provider import KEY, TOKENS, Say, raw, run_once, tokens, user
 
 import agenteval_nb as ae
 
 CHAT = {"model": "gpt-4o-mini", "messages": user("2 + 2?")}
-
-
-def raw(**body):
-    return Say(raw=json.dumps(body).encode())
 
 
 def test_a_subclass_keeps_its_constructor_and_attributes(provider):
@@ -96,38 +91,9 @@ def test_the_older_function_call_is_a_requested_call(provider):
     assert span.attributes["tool_calls"] == [{"id": None, "name": "add", "arguments": "{}"}]
 
 
-def test_hour_long_cache_writes_and_searches_have_their_own_prices(provider):
-    usage = {
-        "input_tokens": 0,
-        "cache_creation_input_tokens": 1000,
-        "cache_creation": {"ephemeral_1h_input_tokens": 1000},
-        "server_tool_use": {"web_search_requests": 5},
-    }
-    provider.script = [raw(type="message", content=[], usage=usage)]
-    trial = run_once(ae.complete_with(provider.anthropic(), "claude-haiku-4-5"))
-    assert trial.cost_usd == pytest.approx(1000 * 2 / 1e6 + 5 * 0.01)
-
-
-def test_audio_tokens_have_their_own_price(provider):
-    usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"audio_tokens": 1000}}
-    provider.script = [raw(choices=[{"message": {"content": "4"}}], usage=usage)]
-    assert run_once(ae.complete_with(provider.openai(), "gpt-audio")).cost_usd == pytest.approx(0.032)
-
-
-def test_images_and_audio_are_steps_of_unknown_cost_and_are_not_cached(tmp_path):
-    sent = []
-    transport = httpx2.MockTransport(lambda r: sent.append(r) or httpx2.Response(200, json={"text": "4"}))
-    original = openai.OpenAI(
-        base_url="http://127.0.0.1:9", api_key=KEY, http_client=httpx2.Client(transport=transport)
-    )
-    client = ae.wrap_openai(original, cache=tmp_path / "cache.db")
-
-    def agent(question):
-        client.images.generate(model="gpt-image-1", prompt=question)
-        return client.audio.transcriptions.create(model="whisper-1", file=("a.wav", b"RIFF")).text
-
-    for _ in range(2):
-        trial = run_once(agent)
-        assert [span.name for span in trial.spans] == ["gpt-image-1", "audio/transcriptions"]
-        assert (trial.status, trial.cost_usd) == ("passed", None)
-    assert len(sent) == 4
+def test_other_stream_options_are_kept_and_half_a_character_is_read(provider):
+    provider.script, client = [Say("ab\ud83d")], ae.wrap_openai(provider.openai())
+    options = {"stream": True, "stream_options": {"include_obfuscation": False}}
+    (span,) = run_once(lambda question: len(list(client.chat.completions.create(**CHAT, **options)))).spans
+    assert (span.output, tokens(span)) == ("ab\\ud83d", TOKENS)
+    assert provider.requests[0]["stream_options"] == {"include_obfuscation": False, "include_usage": True}

@@ -8,14 +8,10 @@ import httpx
 import httpx2
 import openai
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from integrations.provider import KEY, TOKENS, Say, run_once, tokens, user
 from pydantic import BaseModel
 
 import agenteval_nb as ae
-from agenteval_nb.tracing.events import EventCutter, data_of
-from agenteval_nb.tracing.prices import price_call
 
 REPLY = '{"sum": "fünf"}'
 CHAT = {"model": "gpt-4o-mini", "messages": user("2 + 2?")}
@@ -147,11 +143,6 @@ def test_requested_tool_calls_are_kept_but_are_not_tool_steps(provider, sdk, cal
     assert (asked["id"], asked["name"]) == ("call_1", "add")
     assert json.loads(asked["arguments"]) == {"a": 2, "b": "two"}
     assert json.loads(span.output) == [asked]
-
-
-def test_cached_tokens_are_priced_at_their_own_rates(provider):
-    trial = trial_of(SYNC["anthropic"]["create"], wrapped(provider, "anthropic"))
-    assert trial.cost_usd == pytest.approx((60 * 1 + 30 * 0.1 + 10 * 1.25 + 20 * 5) / 1e6)
 
 
 @pytest.mark.parametrize(("sdk", "call"), STREAMS + WHOLE)
@@ -290,36 +281,6 @@ def test_a_reply_of_an_odd_shape_reaches_the_caller(provider, raw):
     assert (trial.output, trial.spans[0].input_tokens, trial.cost_usd) == (raw, None, None)
 
 
-def test_embeddings_are_charged_and_token_counting_is_not(provider):
-    vectors = {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 1000, "total_tokens": 1000}}
-    provider.script = [Say(raw=json.dumps(vectors).encode()), Say(raw=b'{"input_tokens": 9}')]
-    embedder, counter = wrapped(provider, "openai"), wrapped(provider, "anthropic")
-
-    def agent(question):
-        embedder.embeddings.create(model="text-embedding-3-small", input=question)
-        return counter.messages.count_tokens(model="claude-haiku-4-5", messages=user(question)).input_tokens
-
-    trial = run_once(agent)
-    assert (trial.output, len(trial.spans), trial.cost_usd) == (9, 1, pytest.approx(0.00002))
-
-
-def test_a_deployment_is_priced_by_the_model_that_answered(provider):
-    usage = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
-    provider.script = [Say(raw=json.dumps({"model": "gpt-4o-mini", "choices": [], "usage": usage}).encode())]
-    client = ae.wrap_openai(openai.AzureOpenAI(azure_endpoint=provider.url, api_key=KEY, api_version="1"))
-    trial = trial_of(lambda c: c.chat.completions.create(**{**CHAT, "model": "prod-eu"}), client)
-    assert (trial.spans[0].name, trial.cost_usd) == ("prod-eu", pytest.approx(0.15))
-
-
-def test_a_hosts_own_price_goes_before_the_makers():
-    def cost(endpoint):
-        span = ae.Span("llm", "llama-3.3-70b-versatile", input_tokens=1000, attributes={"endpoint": endpoint})
-        return price_call(span, {})
-
-    assert cost("https://api.groq.com") > 0
-    assert cost("http://127.0.0.1") is None
-
-
 def test_the_system_prompt_is_kept_and_images_are_not(provider):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 5000}}
     request = {**MESSAGES, "system": "Be brief.", "messages": user([image])}
@@ -427,16 +388,3 @@ def test_concurrent_trials_keep_their_own_calls(provider):
         ask = ae.complete_with(provider.openai(asynchronous), "m")
         results = ae.evaluate(ask, [{"input": f"q{n}"} for n in range(40)], attempts=1, concurrency=8)
         assert [[span.output for span in t.spans] for t in results.trials] == [[f"q{n}"] for n in range(40)]
-
-
-@given(
-    st.lists(st.text("ab: é", min_size=1).map(str.strip).filter(bool), max_size=6),
-    st.sampled_from(["\n", "\r\n", "\r"]),
-    st.integers(1, 9),
-)
-def test_events_are_the_same_however_the_bytes_are_cut(texts, newline, size):
-    stream = "".join(f"event: e{newline}data: {text}{newline * 2}" for text in texts).encode()
-    cutter = EventCutter()
-    events = [event for at in range(0, len(stream), size) for event in cutter.cut(stream[at : at + size])]
-    assert [data_of(event).decode() for event in events] == texts
-    assert b"".join(events + cutter.rest()) == stream

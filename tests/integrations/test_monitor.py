@@ -134,7 +134,8 @@ def test_an_sdks_stream_that_is_returned_is_saved_once_its_caller_has_read_it(mo
 
     stream = answer("hi")
     monitor.watch(str)("later")
-    while not monitor.saved:
+    deadline = time.monotonic() + 60
+    while not monitor.saved and time.monotonic() < deadline:
         time.sleep(0.05)
     assert "".join(chunk.choices[0].delta.content or "" for chunk in stream) == "one two"
     later, trial = saved(monitor).trials
