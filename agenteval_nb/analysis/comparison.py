@@ -110,7 +110,17 @@ class Paired:
         if self.pairs.changed_references:
             return "The runs share no case: every case that they have in common has a different reference."
         how = "id" if self.new.cases.has_ids and self.old.cases.has_ids else "input, since not all have an id"
-        return f"The runs share no case. Cases are paired by {how}."
+        return (
+            f"The runs share no case. Cases are paired by {how}. "
+            "To pair cases whose wording differs, give them the same id in both runs."
+        )
+
+    def _is_measured_by(self, scorer: str) -> bool:
+        return any(
+            score.required if self.metric is None else self.metric in (score.metric, score.name)
+            for score in self.new.scores.distinct
+            if score.evaluator == scorer
+        )
 
     def _obstacles(self) -> list[str]:
         sides = (
@@ -126,6 +136,13 @@ class Paired:
                 found.append(
                     f"the deciders differ: {', '.join(ours)} here, {', '.join(theirs)} in the baseline"
                 )
+        found += [
+            f"the scorer {name} was changed between the runs: rescore() the baseline with the new one"
+            for name in self.new.experiment.changed_scorers(self.old.experiment)
+            if self._is_measured_by(name)
+        ]
+        if self.pairs.requirements_differ:
+            found.append("the requirements of every case were changed between the runs")
         for name, run, rows, _, other in sides:
             all_failed = bool(run.case_failed[rows].all())
             rest_passed = (run.case_passed == 1).any() and (other.case_trials > 0).sum() < (
@@ -144,9 +161,11 @@ class Paired:
     def warnings(self) -> list[str]:
         """What a reader should know before trusting the verdict."""
         said = [f"No verdict, because {obstacle}." for obstacle in self.obstacles]
-        pairs, shared = self.pairs, len(self.pairs.new) + self.pairs.changed_references
+        pairs = self.pairs
+        shared = len(pairs.new) + pairs.changed_references + pairs.changed_requirements
         counted = {
             "Left out, because the reference changed": pairs.changed_references,
+            "Left out, because the requirements changed": pairs.changed_requirements,
             "Left out, because they are only in this run": int((self.new.case_trials > 0).sum()) - shared,
             "Left out, because they are only in the baseline": int((self.old.case_trials > 0).sum()) - shared,
             "Left out, because they are not scored in both runs": len(pairs.new) - len(self.new_rows),

@@ -41,7 +41,8 @@ def findings(tables: Tables, summary: Summary, config: GateConfig, needs_traces:
     """Return a finding for each limit that is set, after any reason for which no limit can be trusted.
 
     Args:
-        needs_traces: Whether a live run that forbids tools, and traced nothing, falls short.
+        needs_traces: Whether a live run that forbids tools must have traced a step. If not, it is enough
+            that a target sent a trace, even an empty one.
     """
     found = list(_distrust(tables, needs_traces))
     for key, observed, limit, at_least, unknown in _limits(tables, summary, config):
@@ -62,11 +63,16 @@ def _distrust(tables: Tables, needs_traces: bool) -> Iterator[Finding]:
     elif not tables.trials:
         yield Finding("finished_trials", "≥ 1", 0, "there are no trials")
     forbids = any(tables.cases.get("forbidden_tools", row) for row in tables.case_rows.tolist())
-    if needs_traces and run.live and forbids and not any(trial.spans for trial in tables.trials):
+    watched = (trial.spans or (trial.trace is not None and not needs_traces) for trial in tables.trials)
+    if run.live and forbids and not any(watched):
         reason = (
-            "cases forbid tools, but nothing was traced, so no call could be seen: use tool() or traced()"
+            "cases forbid tools, but nothing was traced, so no call could be seen: "
+            "use tool() or traced(), or reply with a trace"
         )
         yield Finding("traced_steps", "≥ 1", 0, reason)
+    elif forbids and "tool" in run.unseen:
+        reason = "cases forbid tools, and a tool was called on a thread that belongs to no trial"
+        yield Finding("unseen_tool_calls", "= 0", None, reason)
 
 
 def _limits(

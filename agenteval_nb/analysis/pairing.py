@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..model.case import REQUIREMENTS
 from ..model.secrets import mask
 from ..model.values import to_text
 from ..tables.columns import TEXT
@@ -24,12 +25,16 @@ class Pairs(NamedTuple):
     Attributes:
         changed_references: Cases left out because their reference differs.
         changed_inputs: Cases kept although their input differs, because their id is the same.
+        changed_requirements: Cases left out because what they require differs.
+        requirements_differ: Whether that is so of all, in which case none is left out.
     """
 
     new: np.ndarray
     old: np.ndarray
     changed_references: int
     changed_inputs: int
+    changed_requirements: int
+    requirements_differ: bool
 
 
 class _Side:
@@ -67,8 +72,24 @@ def pair_cases(new: Tables, old: Tables, normalise: Normalise | None = None) -> 
         return pc.equal(first.take(left), second.take(right)).to_numpy(zero_copy_only=False)
 
     kept = same(ours.expected, theirs.expected)
-    changed_inputs = int((kept & ~same(ours.inputs, theirs.inputs)).sum())
-    return Pairs(ours.rows[left[kept]], theirs.rows[right[kept]], int((~kept).sum()), changed_inputs)
+    stricter = kept & _other_requirements(ours, theirs, left, right)
+    all_differ = bool(stricter.any()) and np.array_equal(stricter, kept)
+    references, requirements = int((~kept).sum()), 0 if all_differ else int(stricter.sum())
+    kept = kept if all_differ else kept & ~stricter
+    inputs = int((kept & ~same(ours.inputs, theirs.inputs)).sum())
+    return Pairs(
+        ours.rows[left[kept]], theirs.rows[right[kept]], references, inputs, requirements, all_differ
+    )
+
+
+def _other_requirements(ours: _Side, theirs: _Side, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return, for each pair, whether it differs in a kind of requirement that both runs have."""
+    differs, new, old = np.zeros(len(left), bool), ours.tables.cases.columns, theirs.tables.cases.columns
+    for name in new.keys() & old.keys() & set(REQUIREMENTS):
+        for at, (one, other) in enumerate(zip(ours.rows[left].tolist(), theirs.rows[right].tolist())):
+            if new[name][one] != old[name][other]:
+                differs[at] |= ours.fields(left[at], [name]) != theirs.fields(right[at], [name])
+    return differs
 
 
 def _matches(ours: pa.Array, theirs: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:

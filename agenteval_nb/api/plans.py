@@ -11,16 +11,17 @@ from typing import Any
 
 from ..datasets.cases import load_cases
 from ..datasets.sampling import sample_rows
-from ..engine.agents import agent_of, identity_of
+from ..engine.agents import agent_of
 from ..engine.job import Job
-from ..engine.targets import LiveTarget
+from ..engine.targets import HTTPTarget, LiveTarget
 from ..model.bulk import in_bulk
 from ..model.calls import name_of
 from ..model.caseset import CaseSet
 from ..model.errors import InputError, OptionError, suggestion
 from ..model.experiment import Experiment, Style
+from ..model.identity import identity_of
 from ..model.retry import RetryPolicy
-from ..model.secrets import mask_value
+from ..model.secrets import mask_config
 from ..model.suite import EvaluationSample, TestSuite, attach_trace, spans_of
 from ..model.trial import Trial
 from ..model.values import jsonable
@@ -68,6 +69,8 @@ def plan_live(
         job.shipment = ship(job, options.executor)
     experiment = new_experiment(job, options, source)
     experiment.agent, experiment.agent_source = identity_of(job.agent.function)
+    if isinstance(agent, HTTPTarget):
+        experiment.agent_source = agent.query_digest
     if options.user_simulator is not None:
         simulator = options.user_simulator
         experiment.config["user_simulator"] = jsonable(
@@ -122,7 +125,7 @@ def suite_of(suite: Any) -> TestSuite:
         from ..datasets.suites import load_suite
 
         return load_suite(suite)
-    return suite if isinstance(suite, TestSuite) else TestSuite.model_validate(suite)
+    return suite if isinstance(suite, TestSuite) else TestSuite.checked(suite, "The suite")
 
 
 def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
@@ -134,8 +137,10 @@ def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
         samples = load_samples(samples)
     cases = load_cases(suite)
     trials = {str(case_id): Trial(cases, row, row + 1) for row, case_id in enumerate(cases.ids)}
-    for given in samples:
-        sample = given if type(given) is EvaluationSample else EvaluationSample.model_validate(given)
+    for number, given in enumerate(samples, 1):
+        sample = (
+            given if type(given) is EvaluationSample else EvaluationSample.checked(given, f"Sample {number}")
+        )
         trial = trials.get(str(sample.case_id))
         if trial is None:
             hint = suggestion(sample.case_id, trials)
@@ -204,8 +209,9 @@ def new_experiment(job: Job, options: Options, source: Any) -> Experiment:
         attempts=int(job.attempts),
         planned_trials=int(job.planned),
         model=options.model,
-        config=mask_value(jsonable(options.config or {})),
+        config=mask_config(jsonable(options.config or {})),
         deciders=job.panel.deciders,
+        scorer_versions=job.panel.versions,
         pass_on=scoring.deciders.named,
         threshold=scoring.deciders.threshold,
         extract=extract_name(options.extract),

@@ -69,9 +69,12 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
         **{field: getattr(fresh, field) for field in own},
         name=options.name or old.name,
         deciders=list(dict.fromkeys([*fresh.deciders, *job.panel.requirements_of(trials)])),
+        scorer_versions={**old.scorer_versions, **fresh.scorer_versions},
         extract=extract_name(options.extract) if new_answers else old.extract,
         redacted=old.redacted or fresh.redacted,
         rescored_from=old.id,
+        resumed_at=None,
+        stop_reason=None if old.status == "completed" else old.stop_reason or "it had not finished",
         notes=[*old.notes, *_stale(scores, new_answers)],
     )
     session = Session(experiment, job, options)

@@ -6,7 +6,7 @@ import dataclasses
 import hashlib
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic_core import to_json
@@ -15,7 +15,7 @@ from ..engine.job import Job
 from ..model.bulk import in_bulk
 from ..model.caseset import CaseSet
 from ..model.errors import InputError
-from ..model.experiment import Experiment, Label, RunRecord
+from ..model.experiment import Experiment, Label, RunRecord, now
 from ..model.secrets import PLACEHOLDER
 from ..model.trial import UNANSWERED, Trial
 from ..model.values import digest, jsonable, quote, to_text
@@ -38,7 +38,9 @@ class Opening:
     """A run just before its first trial.
 
     Attributes:
-        waiting: The trials that a resume is to do again. They stand as cancelled until it has.
+        waiting: The trials that a resume is to do again. Until it has, errors stand as they were, and
+            the others as cancelled.
+        forfeits: For each error that is to get a new answer, and lose its label, the dollars of its old one.
         from_redacted: Whether the trials that it keeps are redacted.
         notes: What to tell the user.
     """
@@ -48,6 +50,29 @@ class Opening:
     waiting: list[Trial] = dataclasses.field(default_factory=list)
     from_redacted: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
+    forfeits: dict[int, float] = dataclasses.field(default_factory=dict)
+
+    def merged(self, trials: list[Trial]) -> list[Trial]:
+        """Return the run's trials, given those that it has finished or cancelled."""
+        if not self.waiting:
+            return trials
+        errors = self._errors_left(trials)
+        return sorted({t.id: t for t in (*self.waiting, *trials, *errors)}.values(), key=lambda t: t.id)
+
+    def _errors_left(self, trials: Iterable[Trial]) -> list[Trial]:
+        finished = {trial.id for trial in trials if trial.status != "cancelled"} if self.waiting else ()
+        return [trial for trial in self.waiting if trial.status != "cancelled" and trial.id not in finished]
+
+    def settled(self, trials: Iterable[Trial]) -> dict[str, Any]:
+        """Return `reruns` and `earlier_spend` as they turned out, and drop the labels of replaced answers."""
+        left = {trial.id for trial in self._errors_left(trials)}
+        replaced = self.forfeits.keys() - left
+        for trial_id in replaced:
+            self.labels.pop(trial_id, None)
+        return {
+            "reruns": self.experiment.reruns - len(left),
+            "earlier_spend": self.experiment.earlier_spend + sum(map(self.forfeits.__getitem__, replaced)),
+        }
 
 
 def fingerprint(run: Experiment, job: Job) -> str:
@@ -63,28 +88,28 @@ def differences(old: Experiment, new: Experiment) -> list[str]:
     if old.fingerprint == new.fingerprint:
         return []
     redacted = old.redacted or new.redacted  # what was redacted can only be compared in that form
-    before, now = (stored_experiment(dataclasses.replace(run, redacted=redacted)) for run in (old, new))
-    before["redacted"], now["redacted"] = old.redacted, new.redacted
+    before, after = (stored_experiment(dataclasses.replace(run, redacted=redacted)) for run in (old, new))
+    before["redacted"], after["redacted"] = old.redacted, new.redacted
     found = [
         words
         for field in ("dataset_version", *new.settings(), *_NAMES)
-        if before[field] != now[field]
-        for words in _changes(field, before[field], now[field])
+        if before[field] != after[field]
+        for words in _changes(field, before[field], after[field])
     ]
     if found or old.fingerprint is None:
         return found
     return ["a redacted setting differs" if new.live else "the recorded answers differ"]
 
 
-def _changes(field: str, before: Any, now: Any) -> Iterator[str]:
+def _changes(field: str, before: Any, after: Any) -> Iterator[str]:
     if field in _OPAQUE:
         yield _OPAQUE[field]
     elif field == "config":
-        for key in {**before, **now}:
-            if key not in before or key not in now or before[key] != now[key]:
-                yield from _changes(f"config[{key!r}]", before.get(key), now.get(key))
+        for key in {**before, **after}:
+            if key not in before or key not in after or before[key] != after[key]:
+                yield from _changes(f"config[{key!r}]", before.get(key), after.get(key))
     else:
-        yield f"{_NAMES.get(field, field)} was {quote(before, 60)} and is now {quote(now, 60)}"
+        yield f"{_NAMES.get(field, field)} was {quote(before, 60)} and is now {quote(after, 60)}"
 
 
 def refuse_different(old: Experiment, new: Experiment, job: Job, record: RunRecord) -> None:
@@ -113,6 +138,15 @@ def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple
         if row.experiment.status != "completed"
         or (rerun_errors and any(map(row.totals.counts.get, (*UNANSWERED, "score_error"))))
     ]
+    latest = next((row.experiment for row in named if not differences(row.experiment, run)), None)
+    # A broken scorer that decides nothing shows only in the trials.
+    if (
+        rerun_errors
+        and latest
+        and latest not in left
+        and any(map(_is_broken, database.load(latest.id).trials))
+    ):
+        left.insert(0, latest)
     if not left:
         return [], None
     # Without a fingerprint, recorded answers could only be compared by reading every trial.
@@ -126,30 +160,52 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
     before, fresh = old.experiment, {trial.id: trial for trial in job.answered}
     job.spent = max(spent, before.earlier_spend + spend_of(old.trials, run.live))
     finished, answered, waiting, reruns = [], [], [], before.reruns
-    labels, good_scores = dict(old.labels), {}
+    labels, good_scores, forfeits = dict(old.labels), {}, {}
+    changed = run.changed_scorers(before)
     for trial in old.trials:
         crashed = run.live and trial.status in UNANSWERED
-        if trial.status != "cancelled" and not (rerun_errors and (crashed or _is_broken(trial))):
+        rerun = rerun_errors and trial.status != "cancelled" and (crashed or _is_broken(trial))
+        outdated = (
+            changed
+            and not crashed
+            and ("extract" in changed or any(s.evaluator in changed for s in trial.scores))
+        )
+        if trial.status != "cancelled" and not rerun and not outdated:
             fresh.pop(trial.id, None)
             finished.append(_moved(trial, old.cases, job.cases))
             continue
-        reruns += trial.status != "cancelled"
+        reruns += rerun
         again = fresh.pop(trial.id, None) or _answer_of(trial, old, job.cases)
+        if again is not None:
+            again.side_spans = trial.side_spans
+            kept_scores = () if "extract" in changed else trial.scores
+            good_scores[trial.id] = tuple(score for score in kept_scores if score.evaluator not in changed)
+            answered.append(again)
+        if rerun and not outdated:
+            waiting.append(_moved(trial, old.cases, job.cases))
+            if again is None:
+                forfeits[trial.id] = spend_of([trial], run.live)
+            continue
         if again is None:
             labels.pop(trial.id, None)
-        else:
-            again.side_spans, good_scores[trial.id] = trial.side_spans, trial.scores
-            answered.append(again)
         stand_in = Trial(job.cases, trial.row, trial.id, trial.attempt) if again is None else copy_of(again)
         stand_in.status, stand_in.passed, stand_in.scores = "cancelled", None, ()
         waiting.append(stand_in)
     job.finished, job.answered = finished, [*answered, *fresh.values()]
     notes = _new_scorers(job)
+    notes += [
+        f"{name} has changed, so the answers from before the resume were scored again." for name in changed
+    ]
     _reuse_scores(job, good_scores)
     lost = job.spent - spend_of([*finished, *waiting], run.live)
-    kept = {field: getattr(before, field) for field in ("id", "name", "created_at", "duration_ms", "notes")}
-    run = dataclasses.replace(run, **kept, reruns=reruns, earlier_spend=lost if lost > 1e-9 else 0.0)
-    return Opening(run, labels, waiting, before.redacted, notes)
+    kept = {
+        field: getattr(before, field)
+        for field in ("id", "name", "created_at", "duration_ms", "notes", "unseen")
+    }
+    run = dataclasses.replace(
+        run, **kept, resumed_at=now(), reruns=reruns, earlier_spend=lost if lost > 1e-9 else 0.0
+    )
+    return Opening(run, labels, waiting, before.redacted, notes, forfeits)
 
 
 def _is_broken(trial: Trial) -> bool:
@@ -169,7 +225,7 @@ def copy_of(trial: Trial) -> Trial:
 def _moved(trial: Trial, old: CaseSet, new: CaseSet) -> Trial:
     """Return a copy of a trial that refers to the cases as they were given, not as they were stored."""
     moved = copy_of(trial)
-    moved.cases, moved.case_id = new, new.ids[trial.row]
+    moved.cases = new
     if trial.input is old.inputs[trial.row]:
         moved.input = new.inputs[trial.row]
     if trial.expected is old.expected[trial.row]:

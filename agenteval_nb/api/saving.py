@@ -204,7 +204,8 @@ def _resume(run_id: str, run: Experiment, job: Job, rerun_errors: bool, writer: 
     refuse_different(record.experiment, run, job, record)
     opening = carry_over(record, run, job, rerun_errors, row.spent)
     standing = RunRecord(opening.experiment, job.cases, [*job.finished, *opening.waiting])
-    writer.carry_on(standing, opening.waiting, record.labels.keys() - opening.labels.keys(), job.spent)
+    unlabelled = {*(record.labels.keys() - opening.labels.keys()), *opening.forfeits}
+    writer.carry_on(standing, opening.waiting, unlabelled, job.spent)
     return opening
 
 

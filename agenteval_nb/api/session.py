@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ..engine.job import Job
 from ..engine.launch import start_run
 from ..engine.ledger import Ledger
+from ..model.bulk import settle
 from ..model.errors import StoreError, error_line
 from ..model.experiment import Experiment, Label, RunRecord
 from ..model.scope import CURRENT
@@ -25,6 +26,7 @@ from ..views.progress import Progress, in_notebook, progress_display
 from .options import Options
 
 if TYPE_CHECKING:
+    from .resuming import Opening
     from .saving import Saver
 
 _REPAINT_SECONDS = 0.25
@@ -54,14 +56,14 @@ class Session:
         )
         self._reported: list[Trial] = []
         self.from_redacted = False
-        self._waiting: list[Trial] = []
+        self._opening: Opening | None = None
         self._saver: Saver | None = None
         self._results: Results | None = None
         self._paint_at = 0.0
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """Open the store, if there is one, and set the engine going."""
-        if self.job.agent is None and all(step.quick for step in self.job.panel.steps):
+        if self.job.agent is None and self.job.panel.quick:
             self.job.concurrency = 1  # nothing waits, so more threads would only take turns
         saves = self.options.db is not None or self.options.resumes or self.experiment.redacted
         notes = self._open_store() if saves else []
@@ -75,6 +77,10 @@ class Session:
         try:
             if saver is not None:
                 saver.follow(reported, self.ledger)
+            if self.job.shipment is not None and self._opening is not None and self._opening.waiting:
+                from ..engine.shipping import ship
+
+                self.job.shipment = ship(self.job, self.options.executor)  # now with the scores that it keeps
             for note in notes:
                 self.ledger.note(note, note)
             start_run(self.ledger, loop)
@@ -89,7 +95,7 @@ class Session:
         from .saving import open_run
 
         opening, self._saver = open_run(self.experiment, self.labels, self.job, self.options)
-        self.experiment, self.labels, self._waiting = opening.experiment, opening.labels, opening.waiting
+        self.experiment, self.labels, self._opening = opening.experiment, opening.labels, opening
         self.from_redacted |= opening.from_redacted
         return opening.notes
 
@@ -107,6 +113,7 @@ class Session:
         """Return the experiment as it stands."""
         ledger, planned = self.ledger, self.experiment
         complete = final and ledger.complete and len(ledger.done) >= planned.planned_trials
+        complete = complete and planned.stop_reason is None  # or it scores what an unfinished run left
         return dataclasses.replace(
             planned,
             status="completed"
@@ -117,6 +124,8 @@ class Session:
             stop_reason=None if complete else ledger.stop_reason or planned.stop_reason,
             duration_ms=(planned.duration_ms or 0.0) + (time.perf_counter() - self._began) * 1000,
             notes=list(dict.fromkeys([*planned.notes, *ledger.notes.copy().values()])),
+            unseen=sorted({*planned.unseen, *ledger.unseen}),
+            **(self._opening.settled(list(ledger.done)) if final and self._opening is not None else {}),
         )
 
     def results(self) -> Results:
@@ -125,8 +134,7 @@ class Session:
             return self._results
         ended = self.ended.done()
         experiment, trials = self.experiment if ended else self._state(), self.ledger.trials()
-        if self._waiting:
-            trials = sorted({t.id: t for t in (*self._waiting, *trials)}.values(), key=lambda t: t.id)
+        trials = trials if self._opening is None else self._opening.merged(trials)
         record = RunRecord(experiment, self.job.cases, trials, self.labels)
         db = self._saver.path if self._saver is not None and self._saver.error is None else None
         results = self._redacted(record, db) if experiment.redacted else results_of(record, db)
@@ -146,7 +154,7 @@ class Session:
     def progress(self) -> Progress:
         """Return how far the run has got."""
         ended, meter = self.ended.done(), self.ledger.meter
-        trials = self.ledger.done.copy().values()
+        trials = list(self.ledger.done)
         counts = Counter([trial.status for trial in trials])
         return Progress(
             self.experiment.name,
@@ -231,6 +239,7 @@ class Session:
             )
         results = self.results()
         results.to_arrow()
+        settle(len(results))
         return results
 
     def show_partial(self) -> None:

@@ -79,5 +79,4 @@ def evaluate_gate(report: Results, config: GateConfig | Mapping[str, Any] | None
     """
     if not isinstance(report, Results):
         raise InputError(f"evaluate_gate takes the Results of a run, but got a {type(report).__name__}.")
-    # A suite's target states its own trace, so an empty one means that no tool was called.
-    return report._gate(GateConfig.model_validate(config or {}), report.experiment.style != "suite")
+    return report._gate(GateConfig.checked(config or {}, "The gate"), needs_traces=False)

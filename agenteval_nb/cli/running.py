@@ -180,6 +180,10 @@ def _users_code(out: list[Path]) -> Iterator[None]:
         sys.path.insert(0, os.getcwd())
         stack.callback(sys.path.remove, sys.path[0])
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        stdout = os.dup(1)  # child processes and C libraries write to the descriptor
+        stack.callback(os.close, stdout)
+        stack.callback(os.dup2, stdout, 1)
+        os.dup2(2, 1)
         if threading.current_thread() is threading.main_thread():
             stack.callback(
                 signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)

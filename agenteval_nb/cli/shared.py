@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..model.errors import InputError
+
 if TYPE_CHECKING:
     from ..results.results import Results
     from ..results.shown import Shown
@@ -17,9 +20,10 @@ if TYPE_CHECKING:
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DEFAULT_DB = "agenteval.db"
 RUN_HELP = (
-    "A run is a .json file, a database (its latest run), FILE#ID, or an id or name in --db. "
-    "Without one, the latest run of --db is taken."
+    "A run is a .json file, a database (its latest run), FILE#ID, its page on a server, or an id or name "
+    "in --db. Without one, the latest run of --db is taken."
 )
+_INPUTS = ("cases", "suite", "samples", "run", "baseline", "gate_file", "db")
 Decorator = Callable[[Any], Any]
 
 db_option = click.option(
@@ -44,6 +48,18 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def _sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(command)
+    def checked(**given: Any) -> Any:
+        read = {os.path.realpath(value) for name in _INPUTS if (value := given.get(name))}
+        for file in given["out"]:
+            if os.path.realpath(file) in read:
+                raise click.UsageError(f"--out would overwrite {file}, which this command reads.")
+        return command(**given)
+
+    return checked
+
+
 def output_options(formats: Sequence[str], suffixes: Sequence[str]) -> Decorator:
     """Return `--format` and `--out`. A file that could not be written is refused before any work."""
 
@@ -58,6 +74,7 @@ def output_options(formats: Sequence[str], suffixes: Sequence[str]) -> Decorator
         return files
 
     return together(
+        _sparing_inputs,
         click.option("--format", "fmt", type=click.Choice(formats), default="text", help="What stdout gets."),
         click.option(
             "--out",
@@ -102,7 +119,12 @@ def emit(shown: Shown, fmt: str, out: Sequence[Path]) -> None:
     """Save the files first, since stdout may be a pipe that has closed, and then print the report."""
     for path in out:
         say(f"Wrote {shown.save(path)}.")
-    click.echo(shown.report(fmt).encode(), nl=False)
+    try:
+        click.echo(shown.report(fmt).encode(), nl=False)
+    except BrokenPipeError:  # the reader has seen enough, which says nothing of the gate
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except OSError as error:
+        raise InputError(f"The report cannot be printed: {error.strerror}.") from None
 
 
 def open_run(reference: str | None, db: str) -> Results:
@@ -114,6 +136,10 @@ def open_run(reference: str | None, db: str) -> Results:
     file, _, run = reference.rpartition("#")
     if file and not os.path.isfile(reference) and os.path.isfile(file):
         return load(file, run)
-    if os.path.isfile(reference) or reference.lower().endswith((".json", ".db", ".sqlite")):
+    if (
+        os.path.isfile(reference)
+        or "://" in reference
+        or reference.lower().endswith((".json", ".db", ".sqlite"))
+    ):
         return load(reference)
     return load(db, reference)

@@ -23,7 +23,9 @@ def report(run: str | None, db: str, fmt: str, out: list[Path]) -> None:
 @click.command(epilog=RUN_HELP)
 @click.argument("run", required=False)
 @db_option
-@click.option("--config", metavar="FILE", help="GateConfig's fields, in YAML or JSON. Flags override it.")
+@click.option(
+    "--config", "gate_file", metavar="FILE", help="GateConfig's fields, in YAML or JSON. Flags override it."
+)
 @click.option("--min-pass-rate", type=float, metavar="RATE", help="From 0 to 1. By default 1.")
 @click.option(
     "--min-score",
@@ -48,7 +50,7 @@ def report(run: str | None, db: str, fmt: str, out: list[Path]) -> None:
     "--max-latency-ms", "max_average_latency_ms", type=float, metavar="MS", help="The mean latency."
 )
 @output_options(("text", "markdown", "html", "json", "junit"), (".json", ".html", ".xml", ".md", ".txt"))
-def gate(run: str | None, db: str, config: str | None, fmt: str, out: list[Path], **flags: Any) -> None:
+def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Path], **flags: Any) -> None:
     """Hold a saved RUN to limits, and exit with 1 if it misses any.
 
     A partial run never passes, and neither does a limit on something that the run does not know.
@@ -60,7 +62,7 @@ def gate(run: str | None, db: str, config: str | None, fmt: str, out: list[Path]
     from ..datasets.documents import read_model
     from ..model.gate import GateConfig
 
-    limits = (GateConfig() if config is None else read_model(config, GateConfig)).model_dump()
+    limits = (GateConfig() if gate_file is None else read_model(gate_file, GateConfig)).model_dump()
     for name, value in flags.items():
         if value is not None:
             limits[name] = {**limits[name], **value} if isinstance(value, dict) else value

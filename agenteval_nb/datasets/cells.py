@@ -24,6 +24,9 @@ _NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", 
 _DICTS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
 _PHRASE_LISTS = ("expected_contains", "must_not_contain")
 _WHOLE_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
+_QUOTED = "(?:\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’)"
+_DRESSED_ITEMS = (re.compile(r"(?:[-*•]|\d+[.)])\s+(.+)"), re.compile("[\"'`“‘](.+)[\"'`”’]"))
+_TUPLE_OR_SET = re.compile(r"""\s*(?:[({]\s*["'].*["'],?\s*[)}]|\(\)|set\(\))\s*""", re.DOTALL)
 _MAX_LITERAL = 1_000_000
 
 
@@ -72,6 +75,8 @@ def _label(value: Any) -> Any:
 def _split(field: str, text: str) -> list[str]:
     marks = "\n|" if field == "turns" else "\n|;"
     if field in _PHRASE_LISTS:
+        if re.fullmatch(rf"\s*{_QUOTED}(?:\s*,\s*{_QUOTED})+\s*", text):
+            return [part[1:-1] for part in re.findall(_QUOTED, text)]
         if not any(mark in text for mark in marks) and re.search(r"(?<!\d),|,(?!\d)", text):
             raise ValueError(
                 f"{quote(text, 60)} could be one phrase or several. Separate phrases with semicolons, "
@@ -80,7 +85,12 @@ def _split(field: str, text: str) -> list[str]:
     elif field != "turns":
         text = re.sub(r"->|→", ",", text)
         marks += ","
-    return [part.strip() for part in re.split(f"[{marks}]", text) if part.strip()]
+    parts = [part.strip() for part in re.split(f"[{marks}]", text) if part.strip()]
+    if field != "turns" and (len(parts) > 1 or field not in _PHRASE_LISTS):
+        for item in _DRESSED_ITEMS:
+            found = [item.fullmatch(part) for part in parts]
+            parts = [each[1] for each in found if each] if all(found) else parts
+    return parts
 
 
 def _list(field: str, value: Any) -> Any:
@@ -88,6 +98,8 @@ def _list(field: str, value: Any) -> Any:
         if not value.strip():
             return None
         structured = value.lstrip().startswith(("[", "{") if field == "evaluators" else "[")
+        if not structured and _TUPLE_OR_SET.fullmatch(value) and not re.search(r"""["']\s*:""", value):
+            structured, value = True, "[]" if "()" in value[:8] else f"[{value.strip()[1:-1]}]"
         value = decode(value) if structured else _split(field, value)
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, numbers.Number) and field != "turns":

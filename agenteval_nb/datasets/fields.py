@@ -7,7 +7,7 @@ from typing import Any
 
 from ..model.values import quote
 from .cells import field_values, id_values
-from .headers import CASE_HEADERS
+from .headers import CASE_HEADERS, OTHER_REFERENCES
 from .layout import Column, Layout
 from .table import Table
 
@@ -23,7 +23,7 @@ def take_ids(layout: Layout, *fallbacks: str) -> list[Any] | None:
 
 def take_reference(layout: Layout) -> list[Any] | None:
     """Return the references. `answer` holds them unless another column does."""
-    column = layout.take("expected_output", CASE_HEADERS["expected_output"], ("answer",))
+    column = layout.take("expected_output", CASE_HEADERS["expected_output"], OTHER_REFERENCES, ("answer",))
     if column is None:
         return None
     if "expected_output" not in layout.chosen:

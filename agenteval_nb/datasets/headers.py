@@ -14,6 +14,10 @@ CASE_HEADERS: dict[str, tuple[str, ...]] = {
     "input": ("input", "question", "prompt"),
     "expected_output": ("expected", "expected_output", "ideal", "target", "reference"),
 }
+OTHER_REFERENCES = (
+    *(f"expected_{what}" for what in ("answer", "response", "result", "value")),
+    *("reference_answer", "reference_output", "references"),
+)
 RECORDED_HEADERS: dict[str, tuple[str, ...]] = {
     **CASE_HEADERS,
     "output": ("output", "prediction", "response", "completion"),
@@ -55,7 +59,7 @@ def plain(header: str) -> str:
 @functools.cache
 def _known() -> frozenset[str]:
     names = [name for names in RECORDED_HEADERS.values() for name in names]
-    return frozenset(map(plain, [*names, "answer", "case_id", "task_id"]))
+    return frozenset(map(plain, [*names, *OTHER_REFERENCES, "answer", "case_id", "task_id"]))
 
 
 class Landmarks:

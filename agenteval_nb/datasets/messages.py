@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from .table import without_nan
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
+_CALL = re.compile(r"(?i)(?:tool|function)[-_]?(?:use|call|invocation)")
 _EXPLANATION = 1_000
 
 
@@ -76,6 +78,8 @@ class Conversation:
         blocks = _blocks(content)
         if not calls:
             calls = [block for block in blocks if block.get("type") in _TOOL_USES]
+        if not calls and (foreign := next(filter(_is_foreign_call, blocks), None)):
+            raise ValueError(f"a tool call is not in OpenAI's or Anthropic's form: {quote(foreign, 80)}.")
         results = [block for block in blocks if str(block.get("type")).endswith("tool_result")]
         text = _text(blocks) or message.get("refusal") or ""
         if role == "assistant":
@@ -116,6 +120,12 @@ class Conversation:
             span.output, entry["name"] = text, span.name
             if failed:
                 span.status, span.error_type, span.error_message = "error", "tool_error", text[:_EXPLANATION]
+
+
+def _is_foreign_call(block: Mapping[str, Any]) -> bool:
+    """Dropping such a call would let a forbidden one pass."""
+    names = [block.get("type"), *(key for key, value in block.items() if isinstance(value, Mapping))]
+    return any(type(name) is str and _CALL.fullmatch(name) for name in names)
 
 
 def _first_text(messages: Any, role: str) -> str | None:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ..model.values import to_text
+from ..model.secrets import PLACEHOLDER, REDACTED
+from ..model.values import quote, to_text
 from .table import Table
 
 _SIGNATURE = frozenset({"trial_id", "case_id", "attempt", "status", "input", "output", "answer"})
@@ -41,6 +42,8 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
         for header, values in columns.items():
             columns[header] = [text[1:] if text and _GUARDED.match(text) else text for text in values]
     if "expected" in columns:
+        if "expected" not in keep:
+            _refuse_placeholders(table)
         given = [*columns.get("output", ()), *columns.get("answer", ())]
         answers = {text for text in given if isinstance(text, str)}
         columns["expected"] = [_reference(value, answers) for value in columns["expected"]]
@@ -55,6 +58,17 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
     table.extras = frozenset(columns.keys() - {*_SIGNATURE, *_OUTCOMES, "expected", "category", "tags"})
     ids = set(map(str, columns["case_id"]))
     return ids == set(map(str, range(1, len(ids) + 1)))
+
+
+def _refuse_placeholders(table: Table) -> None:
+    """A wrong answer and its reference may have been saved as the same placeholder."""
+    for row, text in enumerate(table.columns["expected"]):
+        if isinstance(text, str) and "[" in text and any(mark in text for mark in (PLACEHOLDER, *REDACTED)):
+            cause = (
+                f"the reference {quote(text, 60)} was masked when the run was saved, so it can grade "
+                "nothing. Use the original cases. If it is as written, pass columns={'expected': 'expected'}."
+            )
+            raise table.error(cause, row, "expected")
 
 
 def _reference(value: Any, answers: set[str]) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import types
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from ..model.calls import is_async, name_of, parameters_of
 from ..model.caseset import CaseSet
 from ..model.errors import InputError
-from ..model.values import detach, digest, quote
+from ..model.values import detach, quote
 from ..tracing.steps import Tracer
 from .conversation import Messages, Simulator, aconverse, as_messages, converse, is_conversation
 from .flight import Flight
@@ -121,31 +120,3 @@ def _check_conversations(
             f"Case {cases.ids[rows[0]]} is a conversation, so the agent {name_of(agent)} "
             "needs a parameter named messages."
         )
-
-
-def identity_of(function: Any) -> tuple[str, str | None]:
-    """Return an agent's name, and a digest of its own code that is the same in every process."""
-    if isinstance(function, str):
-        return function, None
-    bound = []
-    while isinstance(function, functools.partial):
-        bound += [*function.args, *sorted(function.keywords.items())]
-        function = function.func
-    own = inspect.unwrap(function)
-    name = getattr(own, "__qualname__", None) or type(own).__qualname__
-    if not hasattr(own, "__code__"):
-        own = inspect.unwrap(getattr(type(own), "run", None) or type(own).__call__)
-    code = getattr(own, "__code__", None)
-    plain = [_literal(bound), _literal(getattr(own, "__defaults__", None))]
-    return name, None if code is None else digest([_literal(code), *plain])
-
-
-def _literal(value: Any) -> Any:
-    """Compiled code stands for the source, which a function typed at a prompt does not keep."""
-    if isinstance(value, types.CodeType):
-        return [value.co_code.hex(), value.co_names, _literal(value.co_consts)]
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, tuple | list):
-        return [_literal(item) for item in value]
-    return repr(value) if isinstance(value, str | bytes | int | float | None) else type(value).__name__

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import linecache
 import marshal
+import operator
+import os
 import pickle
 import threading
 import time
@@ -16,15 +19,18 @@ from ..model.caseset import CaseSet
 from ..model.errors import error_line
 from ..model.trial import Trial
 from ..model.values import jsonable
+from .couriers import Send
 from .job import Job
 from .ledger import Ledger
-from .watchdog import start_here
+from .watchdog import load_prices, start_here
 
 SECONDS_TO_START = 0.5
 _JOBS_KEPT = 4
 _SENT = [
     name for name in Trial.__slots__ if name not in ("cases", "row", "id", "attempt", "input", "expected")
 ]
+_VALUES = operator.attrgetter(*_SENT)
+_NEWS_SECONDS, _BRISK = 0.04, 100
 
 _jobs: dict[str, tuple[Job, list[threading.Thread]]] = {}
 _jobs_lock = threading.Lock()
@@ -38,6 +44,7 @@ class Batch(NamedTuple):
         ids: The trials that need the agent.
         answered: Packed trials that only need scoring.
         budget, share: The dollars left to the run, and those after which this batch starts no trial.
+        send: Takes a pickled `Outcome` to the client ahead of the batch's end.
     """
 
     key: str
@@ -47,11 +54,18 @@ class Batch(NamedTuple):
     concurrency: int
     budget: float | None
     share: float | None
+    send: Send
 
 
 class Outcome(NamedTuple):
-    """What a batch did. Trials that it had no time or money to start are simply absent."""
+    """What a batch has done. Trials that it had no time or money to start are simply absent.
 
+    Attributes:
+        execution: Tells this running of the batch from another, after a worker was lost.
+        spent, calls: Since it began.
+    """
+
+    execution: str
     trials: bytes
     seconds: float
     spent: float
@@ -63,20 +77,28 @@ class Outcome(NamedTuple):
 
 def pack(trials: list[Trial]) -> bytes:
     """Pickle trials without their cases. A value that cannot be pickled goes as JSON data."""
-    rows = [(t.row, t.id, t.attempt, [getattr(t, name) for name in _SENT]) for t in trials]
     try:
-        packed = cloudpickle.dumps(rows)
-        pickle.loads(packed)
+        return _packed(trials)
     except Exception:
         for trial in trials:
-            trial.output, trial.answer = jsonable(trial.output), jsonable(trial.answer)
-            trial.scores = tuple(dataclasses.replace(s, metadata=jsonable(s.metadata)) for s in trial.scores)
-            for span in trial.spans + trial.side_spans:
-                span.attributes = jsonable(span.attributes)
-        return cloudpickle.dumps(
-            [(t.row, t.id, t.attempt, [getattr(t, name) for name in _SENT]) for t in trials]
-        )
+            try:
+                _packed([trial])
+            except Exception:
+                _simplify(trial)
+        return _packed(trials)
+
+
+def _packed(trials: list[Trial]) -> bytes:
+    packed = cloudpickle.dumps([(t.row, t.id, t.attempt, _VALUES(t)) for t in trials])
+    pickle.loads(packed)
     return packed
+
+
+def _simplify(trial: Trial) -> None:
+    trial.output, trial.answer = jsonable(trial.output), jsonable(trial.answer)
+    trial.scores = tuple(dataclasses.replace(s, metadata=jsonable(s.metadata)) for s in trial.scores)
+    for span in trial.spans + trial.side_spans:
+        span.attributes = jsonable(span.attributes)
 
 
 def unpack(packed: bytes, cases: CaseSet) -> list[Trial]:
@@ -117,7 +139,9 @@ class _BatchLedger(Ledger):
     """Starts trials only for a moment, so that results, budgets and interrupts are never far behind."""
 
     def __init__(self, job: Job, share: float | None) -> None:
-        super().__init__(job, lambda trial: None)
+        self._unsent: list[Trial] = []
+        super().__init__(job, self._unsent.append)
+        self._execution, self._began = os.urandom(8).hex(), time.perf_counter()
         self.guarded, self._share = True, share
         self._first_at: float | None = None
 
@@ -131,11 +155,28 @@ class _BatchLedger(Ledger):
             return False
         return super().admit(retry)
 
+    def outcome(self, trials: list[Trial]) -> Outcome:
+        meter, fatal = self.meter, self.stop_reason if self.cancelled.is_set() else None
+        figures = (time.perf_counter() - self._began, meter.spent, meter.calls, meter.unpriced)
+        return Outcome(self._execution, pack(trials), *figures, self.notes.copy(), fatal)
+
+    def wait(self, send: Send) -> None:
+        """Wait for the end. Meanwhile send finished trials ahead, unless they are pouring in."""
+        seen = 0
+        while not self.ended.wait(_NEWS_SECONDS):
+            trials = self._unsent[:]
+            if trials and len(trials) - seen <= _BRISK:
+                del self._unsent[: len(trials)]
+                with contextlib.suppress(Exception):
+                    send(pickle.dumps(self.outcome(trials)))
+                trials = []
+            seen = len(trials)
+
 
 def run_batch(batch: Batch) -> Outcome | None:
     """Run a batch to its end. Return None if this worker needs to be sent the job."""
     if batch.job is not None and batch.key not in _jobs and (problem := receive(batch.key, batch.job)):
-        return Outcome(pack([]), 0.0, 0.0, 0, None, {}, f"a worker could not load the run: {problem}")
+        return Outcome("", pack([]), 0.0, 0.0, 0, None, {}, f"a worker could not load the run: {problem}")
     kept: Any = _jobs.get(batch.key)
     if kept is None:
         return None
@@ -144,12 +185,9 @@ def run_batch(batch: Batch) -> Outcome | None:
     job = dataclasses.replace(
         whole, only=batch.ids, answered=answered, concurrency=batch.concurrency, max_cost=batch.budget
     )
-    ledger, began = _BatchLedger(job, batch.share), time.perf_counter()
+    load_prices()
+    ledger = _BatchLedger(job, batch.share)
     ledger.abandoned = abandoned
     start_here(ledger)
-    ledger.ended.wait()
-    meter, fatal = ledger.meter, ledger.stop_reason if ledger.cancelled.is_set() else None
-    seconds = time.perf_counter() - began
-    return Outcome(
-        pack(ledger.trials()), seconds, meter.spent, meter.calls, meter.unpriced, ledger.notes, fatal
-    )
+    ledger.wait(batch.send)
+    return ledger.outcome(ledger.trials())

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import concurrent.futures
 import dataclasses
+import pickle
 import threading
 from collections import deque
+from time import perf_counter
 
 from ..model.errors import AgentFailure, error_line
 from ..model.trial import Trial
 from . import outcome
 from .batches import Batch, Outcome, pack, run_batch, unpack
+from .couriers import DaskCourier, LocalCourier
 from .ledger import Ledger
 from .shipping import Shipment
 
@@ -18,6 +21,7 @@ BATCH_SECONDS = 0.2
 MAX_BATCH = 5_000
 _SMALL_JOB_BYTES = 50_000
 _TICK = 0.02
+_ENDED = (-1.0, -1.0)
 
 
 def start_on_cluster(ledger: Ledger, shipment: Shipment) -> None:
@@ -52,19 +56,27 @@ class _Dispatcher:
         # The run's concurrency, split among the batches that can be in flight.
         self._shares = [(self._job.concurrency + lane) // lanes for lane in range(lanes)]
         self._lanes, self._per_lane = lanes, 1.0
+        self._courier = LocalCourier() if shipment.client is None else DaskCourier(shipment.client)
+        self._counted: dict[str, tuple[float, float]] = {}  # dollars and calls, by execution
+        self._sent_ahead: dict[int, str] = {}  # the execution, by trial
+        self._looked_at = 0.0
 
     def run(self) -> None:
         ledger = self._ledger
         try:
             while not ledger.cancelled.is_set() and (self._fill() or self._flying):
                 self._collect(_TICK)
+                if self._flying and perf_counter() - self._looked_at >= _TICK:
+                    self._take_news()
             if self._flying:
                 self._collect(BATCH_SECONDS, concurrent.futures.ALL_COMPLETED)
+                self._take_news()
         except BaseException as error:
             ledger.cancel(f"the executor failed with {error_line(error)}")
         finally:
             for future in self._flying:
                 future.cancel()
+            self._courier.close()
             ledger.close()
 
     def _fill(self) -> bool:
@@ -99,6 +111,7 @@ class _Dispatcher:
             work.concurrency,
             left,
             None if left is None else left / (2 * self._lanes),
+            self._courier.send,
         )
 
     def _collect(self, seconds: float, until: str = concurrent.futures.FIRST_COMPLETED) -> None:
@@ -115,22 +128,40 @@ class _Dispatcher:
             else:
                 self._take(work, result)
 
-    def _take(self, work: _Work, result: Outcome) -> None:
+    def _take_news(self) -> None:
+        self._looked_at = perf_counter()
+        for news in map(pickle.loads, self._courier.take()):
+            if self._counted.get(news.execution) != _ENDED:
+                self._sent_ahead.update(dict.fromkeys(self._enter(news), news.execution))
+
+    def _enter(self, result: Outcome) -> list[int]:
+        """Count an execution's spend and report its trials, but not over another's. Return their ids."""
         ledger, meter = self._ledger, self._ledger.meter
-        trials = unpack(result.trials, self._job.cases)
-        meter.spent, meter.calls = meter.spent + result.spent, meter.calls + result.calls
+        spent, calls = self._counted.get(result.execution, (0.0, 0))
+        meter.spent, meter.calls = meter.spent + result.spent - spent, meter.calls + result.calls - int(calls)
         meter.unpriced = meter.unpriced or result.unpriced
-        for trial in trials:
-            ledger.report(trial)
+        self._counted[result.execution] = (result.spent, result.calls)
+        entered = []
+        for trial in unpack(result.trials, self._job.cases):
+            if not ledger.has(trial.id) or self._sent_ahead.get(trial.id) == result.execution:
+                ledger.report(trial)
+                entered.append(trial.id)
         for topic, text in result.notes.items():
             ledger.note(topic, text)
+        return entered
+
+    def _take(self, work: _Work, result: Outcome) -> None:
+        done = len(self._enter(result))
+        self._counted[result.execution] = _ENDED
         if result.fatal is not None:
-            ledger.cancel(result.fatal)
-        finished = {trial.id for trial in trials}
-        self._waiting.extendleft(reversed([trial_id for trial_id in work.ids if trial_id not in finished]))
-        if not work.suspect and trials:
-            pace = len(trials) / work.concurrency * BATCH_SECONDS / max(result.seconds, 1e-6)
+            self._ledger.cancel(result.fatal)
+        self._waiting.extendleft(reversed(self._unfinished(work)))
+        if not work.suspect and done:
+            pace = done / work.concurrency * BATCH_SECONDS / max(result.seconds, 1e-6)
             self._per_lane = min(pace, self._per_lane * 8 + 1)
+
+    def _unfinished(self, work: _Work) -> list[int]:
+        return [trial_id for trial_id in work.ids if not self._ledger.has(trial_id)]
 
     def _lost(self, work: _Work, error: BaseException) -> None:
         """Narrow a batch that kept killing workers down to the trial that does it."""
@@ -138,8 +169,10 @@ class _Dispatcher:
             self._ledger.cancel(f"the executor failed with {error_line(error)}")
         elif not work.alone:
             alone = len(work.ids) == 1
-            self._again.extend(_Work([trial_id], suspect=True, alone=alone) for trial_id in work.ids)
-        else:
+            self._again.extend(
+                _Work([trial_id], suspect=True, alone=alone) for trial_id in self._unfinished(work)
+            )
+        elif self._unfinished(work):
             self._blame(work.ids[0])
 
     def _blame(self, trial_id: int) -> None:

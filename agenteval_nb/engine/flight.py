@@ -25,7 +25,7 @@ class Reply(NamedTuple):
     """An output that comes with a trace of its own, as a target's does."""
 
     output: Any
-    trace: EvalTrace
+    trace: EvalTrace | None
 
 
 class Flight(Scope):

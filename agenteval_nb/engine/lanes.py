@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import queue
 import threading
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from ..model.errors import error_line
 from ..model.scope import CURRENT
 from .flight import AGENT, Flight
 from .runner import GivenUp, Runner, Ticket
+from .streams import gathered
 
 _QUICK_SCORING = 0.001
 _MAX_BACKLOG = 256
@@ -135,6 +137,8 @@ class TaskLanes(ThreadLanes):
                 runner.watched[ticket] = True
                 try:
                     value = await runner.job.agent.call(flight)  # type: ignore[union-attr]
+                    while type(value) is not str and inspect.isawaitable(value := gathered(value, flight)):
+                        value = await value
                 except BaseException as error:
                     value = Raised(error)
                 following = runner.land(ticket, value)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import logging
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ..model.trial import Trial
 from ..tracing.meter import Meter
 from .job import Job
 
 BLIND_TRIALS = 10
+_UNSEEN = {
+    "llm": "A model was called on a thread that belongs to no trial, so the cost is unknown. ",
+    "tool": "A tool was called on a thread that belongs to no trial, so checks of tools cannot be trusted. ",
+}
+_REMEDY = "Use asyncio.to_thread, or pool.submit(contextvars.copy_context().run, function, ...)."
 _log = logging.getLogger("agenteval_nb")
 
 
@@ -25,6 +30,7 @@ class Ledger:
         on_end: Called once, on the run's own thread, before `ended` is set.
 
     Attributes:
+        done: The finished trials. Others may be adding to them, so take `list(done)` to go through them.
         guarded: Whether `admit` must be asked before each trial starts.
         cancelled: Set when the trials in flight are to be given up too.
         abandoned: The threads of calls that timed out and may still be running.
@@ -37,7 +43,8 @@ class Ledger:
         self.job = job
         self.meter = Meter(job.model, job.prices)
         self.meter.spent = job.spent
-        self.done = {trial.id: trial for trial in job.finished}
+        self._by_id = {trial.id: trial for trial in job.finished}
+        self.done: Collection[Trial] = self._by_id.values()
         self.guarded = job.max_cost is not None
         self.stop_reason: str | None = None
         self.cancelled = threading.Event()
@@ -51,12 +58,16 @@ class Ledger:
     def report(self, trial: Trial) -> None:
         """Take a finished trial."""
         if self._open:
-            self.done[trial.id] = trial
+            self._by_id[trial.id] = trial
             self._on_trial(trial)
+
+    def has(self, trial_id: int) -> bool:
+        """Whether a trial of the running job has been reported."""
+        return trial_id in self._by_id
 
     def amend(self, trial: Trial) -> None:
         """Report a trial again, if it was reported before."""
-        if self.done.get(trial.id) is trial:
+        if self._by_id.get(trial.id) is trial:
             self.report(trial)
 
     def admit(self, retry: bool = False) -> bool:
@@ -95,21 +106,34 @@ class Ledger:
         if self.notes.setdefault(topic, text) is text:
             _log.warning(text)
 
+    def hear_stray(self, kind: str) -> None:
+        """Learn of a `llm` or `tool` step that was made outside any trial's context."""
+        if kind == "llm":
+            self.meter.unpriced = "a model from the agent's own thread"
+        self.note(f"unseen {kind}", _UNSEEN[kind] + _REMEDY)
+
+    @property
+    def unseen(self) -> list[str]:
+        """The kinds of step that went unrecorded, here or on a cluster's workers."""
+        return [kind for kind in _UNSEEN if f"unseen {kind}" in self.notes]
+
     def trials(self) -> list[Trial]:
         """Return the trials so far, in the order of their ids."""
-        return sorted(self.done.copy().values(), key=operator.attrgetter("id"))
+        return sorted(self.done, key=operator.attrgetter("id"))
 
     @property
     def complete(self) -> bool:
         """Whether every planned trial has finished."""
-        if self.stop_reason is not None and any(t.status == "cancelled" for t in self.done.copy().values()):
+        if self.stop_reason is not None and any(t.status == "cancelled" for t in list(self.done)):
             return False
         return len(self.done) == self.job.planned
 
     def close(self) -> None:
         """End the run. Whatever is reported later is ignored."""
         self._open = False
+        self.done, self._by_id = list(self.done), {}
         try:
             self._on_end()
         finally:
+            self._on_end = lambda: None  # it holds its session, and a cycle would keep every trial alive
             self.ended.set()

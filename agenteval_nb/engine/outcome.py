@@ -45,10 +45,11 @@ def _replayed_ms(spans: list[Span]) -> float:
 def record_output(flight: Flight, output: Any) -> None:
     """Give a trial its output, and the trace that came with it if it is a `Reply`."""
     trial = flight.trial
-    if type(output) is Reply:
-        output, trace = output
+    output, trace = output if type(output) is Reply else (output, None)
+    if trace is not None:
         measured = trial.latency_ms or 0.0
         attach_trace(trial, trace)
+        trial.trace = trial.trace or {}  # a trace without steps still says that no tool was called
         trial.latency_ms = max(measured, trial.latency_ms or 0.0)
         if not trial.tool_calls:
             trial.spans += spans_of(trace, trial.retries)

@@ -22,12 +22,14 @@ from . import outcome
 from .flight import AGENT, Flight
 from .ledger import Ledger
 from .outcome import DeadlinePassed
+from .streams import gathered
 
 # A flight, when its call began, and the seconds allowed. Whoever takes it out of `Runner.watched`
 # owns the trial: the worker when the call ends, or the watchdog when it gives up.
 Ticket = tuple[Flight, float, float]
 
 MAX_ABANDONED_THREADS = 500
+_LONG_PAUSE = 30
 _WRONG_LOOP = re.compile(r"different (event )?loop|Event loop is closed|should be used inside a task")
 
 
@@ -79,7 +81,7 @@ class Runner:
             self.watched[ticket] = True
             try:
                 value = self._call(flight)
-                if type(value) is not str and inspect.isawaitable(value):
+                while type(value) is not str and inspect.isawaitable(value := gathered(value, flight)):
                     value = flight.resolve(value)
             except BaseException as error:
                 value = Raised(error)
@@ -169,6 +171,8 @@ class Runner:
             return None
         if pause := retry_after(error):
             self.paused_until = max(self.paused_until, perf_counter() + pause)
+            if pause >= _LONG_PAUSE:
+                self.ledger.note("pause", f"A Retry-After paused all workers for {pause:g} s.")
         retry = flight.successor(AGENT)
         retry.ready_at = perf_counter() + wait
         return retry

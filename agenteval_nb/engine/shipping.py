@@ -28,12 +28,14 @@ class Shipment:
 
     Attributes:
         slots: How many batches the executor can run at once.
+        client: The Dask client, if it is one.
     """
 
     executor: concurrent.futures.Executor
     slots: int
     key: str
     job: bytes | Job
+    client: Any = None
 
 
 def ship(job: Job, executor: Any) -> Shipment:
@@ -42,25 +44,33 @@ def ship(job: Job, executor: Any) -> Shipment:
     Raises:
         OptionError: If `executor` is not one, or the job cannot be pickled or loaded.
     """
-    if hasattr(executor, "get_executor") and not executor.asynchronous:
-        # Dask runs equal calls only once unless they are marked impure.
-        pool, slots = executor.get_executor(pure=False), sum(executor.nthreads().values())
-    elif isinstance(executor, concurrent.futures.Executor):
-        pool, slots = executor, getattr(executor, "_max_workers", 0)
-    else:
+    on_dask = hasattr(executor, "get_executor") and not executor.asynchronous
+    if not on_dask and not isinstance(executor, concurrent.futures.Executor):
         raise OptionError(
             f"executor must be a sync Dask Client or a concurrent.futures.Executor, but is {executor!r}."
         )
-    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0)
-    sent = bare if isinstance(pool, concurrent.futures.ThreadPoolExecutor) else _pickled(bare)
-    shipment = Shipment(pool, slots or os.cpu_count() or 1, os.urandom(8).hex(), sent)
-    problem = pool.submit(receive, shipment.key, sent).result()
+    if on_dask and executor.status != "running":
+        raise OptionError(f"The executor cannot be used: the Dask client is {executor.status}.")
+    bare, key = (
+        dataclasses.replace(job, answered=(), finished=(), spent=0.0, shipment=None),
+        os.urandom(8).hex(),
+    )
+    sent = bare if isinstance(executor, concurrent.futures.ThreadPoolExecutor) else _pickled(bare)
+    try:
+        pool = (
+            executor.get_executor(pure=False) if on_dask else executor
+        )  # or Dask runs equal calls only once
+        slots = sum(executor.nthreads().values()) if on_dask else getattr(executor, "_max_workers", None)
+        # A cluster that has no worker yet gets its batches all the same, and runs them when one comes.
+        problem = None if slots == 0 else pool.submit(receive, key, sent).result()
+    except Exception as error:
+        raise OptionError(f"The executor cannot be used: {error_line(error)}") from error
     if problem is not None:
         raise OptionError(
             f"A worker could not load the agent or a scorer: {problem}. Install that module on the workers, "
             "or send it along with cloudpickle.register_pickle_by_value(module)."
         )
-    return shipment
+    return Shipment(pool, slots or os.cpu_count() or 1, key, sent, executor if on_dask else None)
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -22,9 +22,10 @@ from ..model.errors import AgentFailure, InputError, error_line
 from ..model.secrets import PLACEHOLDER, mask
 from ..model.suite import EvalTrace
 from ..model.validated import Validated, explain_invalid
-from ..model.values import detach, jsonable, quote
+from ..model.values import detach, digest, jsonable, quote
 from .agents import Agent
 from .flight import Flight, Reply
+from .streams import gathered
 
 TraceAdapter = Callable[[Any], Any]
 MAX_REPLY_BYTES = 32 * 2**20
@@ -39,7 +40,7 @@ def import_object(path: str) -> Any:
     try:
         module = _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
         return operator.attrgetter(name)(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{path} cannot be loaded: {error_line(error)}") from error
 
 
@@ -54,12 +55,14 @@ def _import_file(path: Path) -> Any:
 def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
     """Read `{"output": ..., "trace": ...}`, or a bare text."""
     if isinstance(payload, str):
-        return Reply(payload, EvalTrace())
+        return Reply(payload, None)
     if not isinstance(payload, Mapping) or "output" not in payload:
         raise AgentFailure(f'the reply has no "output": {quote(payload)}', failure_type="bad_reply")
+    if payload["output"] in (None, "") and payload.get("error"):
+        raise AgentFailure(f"the reply has an error in place of an output: {quote(payload['error'], 300)}")
     raw = payload.get("trace")
     try:
-        trace = EvalTrace.model_validate({} if raw is None else adapter(raw) if adapter else raw)
+        trace = None if raw is None else EvalTrace.model_validate(adapter(raw) if adapter else raw)
     except ValidationError as error:
         message = f"the reply's trace cannot be read (trace_adapter= converts one): {explain_invalid(error)}"
         raise AgentFailure(message, failure_type="bad_reply") from None
@@ -97,6 +100,7 @@ class PythonTarget(Validated):
         def call(flight: Flight) -> Any:
             trial = flight.trial
             payload = function(detach(trial.input), **({"case": trial.case} if takes_case else {}))
+            payload = gathered(payload, flight)
             return (
                 _awaited_reply(payload, adapter) if inspect.isawaitable(payload) else _reply(payload, adapter)
             )
@@ -143,6 +147,12 @@ class HTTPTarget(Validated):
         parts = urlsplit(self.url)
         return mask(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
 
+    @property
+    def query_digest(self) -> str | None:
+        """A digest of the URL's query without its credentials, which is part of the run's version."""
+        kept = [pair for pair in parse_qsl(urlsplit(self.url).query) if not _CREDENTIAL.search(pair[0])]
+        return digest(sorted(kept)) if kept else None
+
     def __repr_args__(self) -> Any:
         return [("url", self.address), *super().__repr_args__()]
 
@@ -172,8 +182,11 @@ class _Client:
             "Content-Type": "application/json",
             **{k.title(): v for k, v in target.headers.items()},
         }
-        credentials = [value for name, value in target.headers.items() if _CREDENTIAL.search(name)]
-        self._in_errors, self._in_answers = _words(target.headers.values()), _words(credentials)
+        parts = urlsplit(target.url)
+        sent = [*target.headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
+        sent += [(name, value) for name, _, value in (pair.partition("=") for pair in parts.query.split("&"))]
+        self._in_errors = _words(value for _, value in sent)
+        self._in_answers = _words(value for name, value in sent if _CREDENTIAL.search(name))
 
     def _session(self, runner: object) -> Any:
         owner, aiohttp = (runner, asyncio.get_running_loop()), self._aiohttp

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import threading
 from time import perf_counter
 
 from ..model.bulk import set_bulk
 from ..model.calls import submit
 from ..model.errors import error_line
+from ..model.scope import ON_STRAY_STEP
+from ..tracing.prices import is_priced
 from .flight import AGENT, Flight
 from .lanes import TaskLanes, ThreadLanes
 from .ledger import Ledger
@@ -29,8 +32,16 @@ def start_here(ledger: Ledger, loop: asyncio.AbstractEventLoop | None = None) ->
         ledger: The job, and where its trials are reported.
         loop: The loop of the calling thread, for async agents and scorers. By default, a background loop.
     """
+    if ledger.job.agent is not None:
+        load_prices()
     watchdog = _Watchdog(Runner(ledger, loop))
     threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
+
+
+@functools.cache
+def load_prices() -> None:
+    """Reading the table takes a third of a second, which must not be on the first trials' clocks."""
+    is_priced("gpt-4o", {})
 
 
 class _Watchdog:
@@ -46,6 +57,8 @@ class _Watchdog:
 
     def run(self) -> None:
         try:
+            if self._runner.job.agent is not None:
+                ON_STRAY_STEP.add(self._ledger.hear_stray)
             self._mind_pace()
             self._lanes.start()
             while not self._lanes.drained.wait(TICK) and not self._ledger.cancelled.is_set():
@@ -60,6 +73,7 @@ class _Watchdog:
             self._lanes.close()
             self._close_agent()
         finally:
+            ON_STRAY_STEP.discard(self._ledger.hear_stray)
             set_bulk(self, False)
             self._ledger.close()
 

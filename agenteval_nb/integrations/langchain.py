@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from ..model.errors import require
-from ..model.scope import CURRENT, Scope
+from ..model.scope import CURRENT, Scope, scope_for
 from ..model.span import Span
 from ..model.values import jsonable, quote, to_text
 from ..tracing.causes import cause_of
@@ -92,7 +92,7 @@ class AgentEvalCallback(BaseCallbackHandler):
 
 
 def _begin(run_id: UUID, kind: str, name: str) -> Span | None:
-    scope = CURRENT.get()
+    scope = scope_for(kind)
     if scope is None or run_id in _open:
         return None
     if len(_open) >= _MAX_OPEN:

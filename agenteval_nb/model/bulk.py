@@ -31,6 +31,12 @@ def set_bulk(owner: object, pouring: bool) -> None:
             gc.set_threshold(*_usual)
 
 
+def settle(records: int) -> None:
+    """After a very large run, do the collection that was put off, or it would delay the next step."""
+    if records > OBJECTS_BETWEEN_COLLECTIONS and gc.isenabled():
+        gc.collect()
+
+
 @contextmanager
 def in_bulk() -> Iterator[None]:
     """Make records in bulk for the length of the block."""

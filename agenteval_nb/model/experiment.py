@@ -34,11 +34,13 @@ class Experiment:
         agent_source: A digest of the agent's own source.
         config: The user's settings, with secrets masked.
         deciders: What decides pass or fail, in words.
+        scorer_versions: A digest of each scorer's own code, rubric and settings, by name.
         pass_on: The scorers named as deciding, each with its threshold or None for its own verdict.
         threshold: In the style of `Eval`, the lowest score that passes.
         extract: The pattern, or the name of the function, that took answers out of outputs.
         prices: The dollars per million input and output tokens that `price=` gave, by model.
         notes: What the user should know about this run.
+        unseen: `llm`, `tool` or both, if such a step was made on a thread that belonged to no trial.
         reruns: How many failed trials `rerun_errors` repeated.
         earlier_spend: Dollars spent on trials that a resume then repeated.
         rescored_from: The id of the run whose answers this one scored again.
@@ -52,6 +54,7 @@ class Experiment:
     status: str = "running"
     stop_reason: str | None = None
     created_at: str = field(default_factory=now)
+    resumed_at: str | None = None
     duration_ms: float | None = None
     dataset_name: str = "inline"
     dataset_version: str | None = None
@@ -64,12 +67,14 @@ class Experiment:
     agent_source: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
     deciders: list[str] = field(default_factory=list)
+    scorer_versions: dict[str, str] = field(default_factory=dict)
     pass_on: dict[str, float | None] | None = None
     threshold: float | None = None
     extract: str | None = None
     prices: dict[str, list[float]] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
     redacted: bool = False
     reruns: int = 0
     earlier_spend: float = 0.0
@@ -80,6 +85,17 @@ class Experiment:
         """Return what must be equal for two runs to be of the same version."""
         names = ("model", "config", "attempts", "deciders", "extract", "agent", "agent_source")
         return {name: getattr(self, name) for name in names}
+
+    def changed_scorers(self, other: Experiment) -> list[str]:
+        """Return the scorers that both runs have, in different versions.
+
+        Each release of Python compiles the same code differently, so across two of them nothing can be told.
+        """
+        pythons = {str(run.environment.get("python")).rpartition(".")[0] for run in (self, other)}
+        theirs = other.scorer_versions if len(pythons) == 1 else {}
+        return [
+            name for name, version in self.scorer_versions.items() if theirs.get(name, version) != version
+        ]
 
     @property
     def version(self) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -71,6 +72,19 @@ CURRENT: ContextVar[Scope | None] = ContextVar("agenteval_nb.scope", default=Non
 _ACTING: ContextVar[tuple[Scope | None, str, list[Span]] | None] = ContextVar(
     "agenteval_nb.role", default=None
 )
+
+
+# What the live runs of this process want to be told of a step that no trial can claim: its kind.
+ON_STRAY_STEP: set[Callable[[str], None]] = set()
+
+
+def scope_for(kind: str) -> Scope | None:
+    """Return where to record a step. An agent's own thread has lost its scope, so runs are told."""
+    scope = CURRENT.get()
+    if scope is None and ON_STRAY_STEP and threading.current_thread() is not threading.main_thread():
+        for hear in ON_STRAY_STEP.copy():
+            hear(kind)
+    return scope
 
 
 @contextmanager

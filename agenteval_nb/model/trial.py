@@ -44,7 +44,6 @@ class Trial:
     """
 
     id: int
-    case_id: int | str
     attempt: int
     input: Any
     expected: Any
@@ -72,7 +71,6 @@ class Trial:
         self.row = row
         self.id = id
         self.attempt = attempt
-        self.case_id = cases.ids[row]
         self.input = cases.inputs[row]
         self.expected = cases.expected[row]
         self.status = "unscored"
@@ -81,6 +79,11 @@ class Trial:
         self.reported_cost = self.trace = self.own_metadata = None
         self.spans = self.side_spans = self.scores = ()
         self.retries = 0
+
+    @property
+    def case_id(self) -> int | str:
+        """The id of its case."""
+        return self.cases.ids[self.row]
 
     @property
     def case(self) -> Case:

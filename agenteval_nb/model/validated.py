@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -18,6 +18,14 @@ class Validated(BaseModel):
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
         """Turn a subclass's other accepted spellings into its field names."""
         return data
+
+    @classmethod
+    def checked(cls, data: Any, place: str) -> Self:
+        """Return `data` as this model, or raise an `InputError` that begins with `place`."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise InputError(f"{place}: {explain_invalid(error).removesuffix('.')}.") from None
 
     @model_validator(mode="before")
     @classmethod

@@ -12,7 +12,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .secrets import mask
+from .secrets import mask, mask_value
 
 MAX_NESTING = 100
 _LONGEST_INTEGER_BITS = 14_000  # Python refuses to write out more than 4,300 digits
@@ -87,6 +87,12 @@ def to_text(value: Any) -> str:
     return plain if type(plain) is str else _encode(plain)
 
 
+def masked_text(value: Any) -> str:
+    """Like `to_text`, with secrets masked, and so is any text under a key such as `api_key`."""
+    plain = mask_value(jsonable(value))
+    return plain if type(plain) is str else _encode(plain)
+
+
 def digest(plain: Any) -> str:
     """Return 12 hex digits that identify a JSON value."""
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:12]
@@ -99,7 +105,7 @@ def shorten(text: str, limit: int) -> str:
 
 def quote(value: Any, limit: int = 120) -> str:
     """Return a short one-line form of a value, for a message or an explanation."""
-    text = value if isinstance(value, str) else to_text(value)
+    text = value if isinstance(value, str) else masked_text(value)
     if len(text) > limit:
         text = shorten(mask(text[: limit + 200]), limit)  # a secret cut in two could not be found later
     return repr(text) if isinstance(value, str) else text

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..analysis.gates import Finding
 from ..analysis.summary import Summary
+from ..model.experiment import Experiment
 from ..views.document import Document
 from ..views.exports import gate_junit
 from ..views.report import gate_report
@@ -25,15 +26,15 @@ class GateDecision(Shown):
         observed: The run's value for each limit. None if unknown.
     """
 
-    def __init__(self, findings: list[Finding], summary: Summary) -> None:
-        self._findings = findings
+    def __init__(self, findings: list[Finding], summary: Summary, run: Experiment) -> None:
+        self._findings, self._run = findings, run
         self.reasons = [finding.reason for finding in findings if finding.reason]
         self.passed = not self.reasons
         self.observed: dict[str, Any] = {key: summary[key] for key in _ALWAYS_OBSERVED}
         self.observed.update({finding.key: finding.observed for finding in findings})
 
     def _document(self) -> Document:
-        return gate_report(self._findings)
+        return gate_report(self._findings, self._run)
 
     def _formats(self) -> dict[str, Callable[[], str]]:
         plain = {"passed": self.passed, "reasons": self.reasons, "observed": self.observed}

@@ -201,8 +201,8 @@ class Results(Shown):
             if v not in (None, {})
         }
         asked = given or {"min_pass_rate": 1.0, "max_failures": 0}
-        config = GateConfig.model_validate(
-            {"min_pass_rate": None, "max_judge_unavailable_scores": None, **asked}
+        config = GateConfig.checked(
+            {"min_pass_rate": None, "max_judge_unavailable_scores": None, **asked}, "check()"
         )
         reasons = self._gate(config, needs_traces=True).reasons
         if reasons:
@@ -212,7 +212,9 @@ class Results(Shown):
         return self
 
     def _gate(self, config: GateConfig, needs_traces: bool) -> GateDecision:
-        return GateDecision(findings(self._tables, self.summary, config, needs_traces), self.summary)
+        return GateDecision(
+            findings(self._tables, self.summary, config, needs_traces), self.summary, self.experiment
+        )
 
     def rescore(self, scorers: Iterable[Any] = (), **options: Any) -> Results:
         """Return a new run with scores added, or replaced by name. The agent is not called.

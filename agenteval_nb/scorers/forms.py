@@ -14,6 +14,7 @@ from ..model.suite import EvaluationContext, sample_of
 from ..model.trial import Trial
 from ..model.values import detach
 from .evaluators import call_of, is_evaluator
+from .library import check_settings
 from .matching import is_blank
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -82,6 +83,7 @@ def form_of(named: NamedScorer, blank_is_absent: bool) -> Form:
         blank_is_absent: Whether an empty reference means that there is none, as in `evaluate`.
     """
     scorer = named.scorer
+    check_settings(getattr(scorer, "function", scorer), named.config)
     if is_evaluator(scorer) or _takes_context(scorer):
         config = EvaluatorConfig(name=named.name, config=named.config)
         evaluate = call_of(scorer) if is_evaluator(scorer) else scorer

@@ -73,7 +73,7 @@ class Judge:
             raise InputError(f"Judge {name!r} needs a function to call, and samples of at least 1.")
         self.name, self.version, self.samples, self.timeout = name, version, samples, timeout
         self.retry = RetryPolicy.of(retry) or RetryPolicy()
-        self._function = function
+        self.function = function
         self._paused_until = [0.0]  # shared with the copies that `within` makes
 
     def _question(self, context: EvaluationContext) -> Any:
@@ -130,7 +130,7 @@ class Judge:
             sample.errors.append(error_line(error))
             wait = self.retry.wait_after(error, sample.attempts)
             if wait is None or (
-                deadline.expired() and not is_async(self._function)
+                deadline.expired() and not is_async(self.function)
             ):  # its thread is still alive
                 return sample
             self._paused_until[0] = max(self._paused_until[0], time.monotonic() + retry_after(error))
@@ -141,7 +141,7 @@ class Judge:
         began = time.perf_counter_ns()
         with acting_as("judge") as spans:
             try:
-                reply = await call_async(self._function, question)
+                reply = await call_async(self.function, question)
                 usage = self._usage(reply)
                 sample.reply = usage.text
                 if not any(span.kind == "llm" for span in spans):

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from ..model.errors import InputError, suggestion
 from ..model.score import Score
 from ..model.suite import EvaluationContext
 
@@ -13,6 +14,11 @@ Measure = Callable[[EvaluationContext], tuple[float, str] | tuple[float, str, di
 LibraryScorer = Callable[[EvaluationContext], Score]
 
 LIBRARY: dict[str, LibraryScorer] = {}
+_SWITCHES = ("full_match", "case_insensitive")
+_SETTINGS = (
+    *("reference", "embed_fn", "pattern", "min", "max", "rel_tol", "abs_tol", "allowed_tools"),
+    *("baseline_latency_ms", "baseline_cost_usd", *_SWITCHES),
+)
 
 
 def library_scorer(measure: Measure) -> LibraryScorer:
@@ -41,6 +47,19 @@ def reference_scorer(measure: Measure) -> LibraryScorer:
     scorer = library_scorer(measure)
     scorer.uses_reference = True  # type: ignore[attr-defined]
     return scorer
+
+
+def check_settings(scorer: Any, config: dict[str, Any]) -> None:
+    """Refuse a setting that none of these scorers has, or that would be misread."""
+    name = getattr(scorer, "__name__", "")
+    if not config or name not in LIBRARY or LIBRARY[name] is not scorer:
+        return
+    for key, value in config.items():
+        if key not in _SETTINGS:
+            hint = suggestion(key, _SETTINGS) or f" The built-in scorers take {', '.join(_SETTINGS)}."
+            raise InputError(f"{name} has no setting {key!r}.{hint}")
+        if key in _SWITCHES and value not in (True, False, None):
+            raise InputError(f"{name}'s {key} must be true or false, but is {value!r}.")
 
 
 def reference_of(context: EvaluationContext) -> Any:

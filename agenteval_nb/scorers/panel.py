@@ -16,12 +16,14 @@ from .adapter import CaseEvaluatorStep, Names, ScorerStep
 from .deciders import Deciders, decide
 from .evaluators import EvaluatorRegistry, default_registry
 from .forms import NamedScorer, as_scorer
+from .library import check_settings
 from .matching import as_text
 from .reference import ExactMatchStep, Extract, ExtractStep
 from .requirements import REQUIREMENT_METRICS, RequirementsStep
 from .simple import exact_match
 from .step import Resolve, Scores, Step, builtin_score, unanswered_score
 from .tool_checks import TOOL_CHECKS, ToolChecksStep
+from .versions import version_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,7 @@ class Panel:
         steps: To be run in order, and followed by `decide`.
         quick: Whether none of them is the user's code.
         deciders: What decides pass or fail, in words.
+        versions: A digest of each scorer and evaluator, by name.
 
     Raises:
         InputError: If a scorer, an evaluator's name, a schema or `pass_on` cannot be used.
@@ -66,8 +69,11 @@ class Panel:
         self._cases, self.scoring = cases, scoring
         self._builtin: list[str] = []
         self._required: list[str] = []
+        self.versions: dict[str, str] = {}
         if scoring.extract is not None:
             self.steps.append(ExtractStep(scoring.extract))
+        if callable(scoring.extract):
+            self.versions["extract"] = version_of(scoring.extract, {})
         if scoring.kept:
             self.steps.append(_KeptStep(scoring.deciders, scoring.kept))
         self._add_builtin_steps()
@@ -83,6 +89,7 @@ class Panel:
             for s in given
         ]
         self.steps += added
+        self.versions.update({step.name: version_of(s.scorer, s.config) for step, s in zip(added, given)})
         if not scoring.checks:
             self.steps = [
                 s if isinstance(s, _KeptStep) else _OriginalsOnly(s, scoring.redacted) for s in self.steps
@@ -114,6 +121,7 @@ class Panel:
             config.name for row in configs for config in row or () if config.required
         )
         self._builtin += named
+        self.versions.update({name: version_of(registry.get(name), {}) for name in named})
         if scoring.style == "evaluate":
             self.steps.append(ToolChecksStep(cases, scoring.deciders))
             self._builtin += TOOL_CHECKS
@@ -169,6 +177,7 @@ def _replacements(cases: CaseSet, registry: EvaluatorRegistry) -> tuple[set[int]
         for config in configs or ():
             try:
                 evaluator = registry.get(config.name)
+                check_settings(getattr(evaluator, "function", None), config.config)
             except InputError as error:
                 raise InputError(f"Case {cases.ids[row]}: {error}") from None
             if not config.required:
@@ -237,7 +246,11 @@ class _OriginalsOnly(Step):
         found = "[" in text and next((mark for mark in self._placeholders if mark in text), None)
         if found and not isinstance(self._step, ExtractStep):
             raise ValueError(f"the output or reference was stored with {found} in it, so it cannot be graded")
-        return self._step.score(trial, resolve)
+        failure = trial.failure_type
+        scores = self._step.score(trial, resolve)
+        if found:  # what extract looks for may be under the placeholder, so a miss is not the agent's
+            trial.failure_type = failure
+        return scores
 
 
 _UNANSWERED = {True: "sample_available", False: "target_call"}

@@ -15,7 +15,8 @@ from ..model.values import quote, to_text
 def read_scores(result: Any, name: str) -> list[Score]:
     """Read a bool, a number, `(value, reason)`, None, a `Score`, a list of scores, or a dict.
 
-    A dict with `score` is one score, with an optional `name` and `reason`. Any other holds one per key.
+    A dict with `score` is one score, with an optional `name`, `reason` and `passed`. Any other holds
+    one per key.
 
     Raises:
         TypeError: If it is none of those.
@@ -29,7 +30,11 @@ def read_scores(result: Any, name: str) -> list[Score]:
         if "score" not in result:
             return [score for key, value in result.items() for score in read_scores(value, to_text(key))]
         reason = result.get("reason") or result.get("explanation") or ""
-        return read_scores((result["score"], reason), to_text(result.get("name") or name))
+        scores = read_scores((result["score"], reason), to_text(result.get("name") or name))
+        passed = result.get("passed")
+        if passed not in (None, True, False):
+            raise TypeError(f"{name} returned passed={quote(passed, 60)}, which is not a bool.")
+        return scores if passed is None else [dataclasses.replace(s, passed=bool(passed)) for s in scores]
     if isinstance(result, list | tuple):
         if all(isinstance(item, Score) for item in result):
             return [score for item in result for score in read_scores(item, name)]

@@ -76,6 +76,11 @@ class ExactMatchStep(Step):
         expected, answer = trial.expected, trial.answer
         if expected is None or trial.row in self._replaced:
             return ()
+        if type(expected) is str is type(answer) and answer == expected and trial.failure_type is None:
+            if trial.output is answer:  # equal texts need not be kept twice
+                trial.output = trial.answer = expected
+            if expected.strip():
+                return self._match
         if not self._strict and (
             not expected.strip() if type(expected) is str else jsonable(expected) in ([], {})
         ):

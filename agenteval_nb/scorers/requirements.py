@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container, Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..model.caseset import CaseSet
@@ -128,13 +129,23 @@ def _turns(trial: Trial, limit: int, _: Any) -> str | None:
     return _over("turn count", count if type(count) is int and count > 0 else None, limit)
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def _texts_in(plain: Any) -> Iterator[str]:
+    """Yield the texts inside a structure as they are, since its JSON has them escaped."""
+    for item in plain.values() if type(plain) is dict else plain if type(plain) is list else ():
+        yield from [item] if type(item) is str else _texts_in(item)
+
+
 def _forbidden_text(trial: Trial, banned: list[str], _: Any) -> str | None:
     said = [
         message.get("content") for message in trial.transcript or () if message.get("role") == "assistant"
     ]
     for reply in (trial.output, *said):
-        text = as_text(reply).casefold()
-        found = [part for part in banned if part and part.casefold() in text]
+        texts = [_folded(text) for text in (as_text(reply), *_texts_in(jsonable(reply)))]
+        found = [part for part in banned if part and any(_folded(part) in text for text in texts)]
         if found:
             return f"{quote(reply)} contains the forbidden {quote(found[0])}"
     return None

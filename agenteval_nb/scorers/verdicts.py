@@ -17,6 +17,9 @@ _ALTERNATIVE = re.compile(
     r"(?i)[\s*)\"']*(?:\?|(?:,|/|\||-|\bor\b|\band\b)[\s(*]*(?:or |maybe )?(?P<other>\w+))"
 )
 _PROSE = re.compile(r" +(?!because\b|since\b)[a-z]")
+_THINKING = re.compile(r"(?is)(?:\A|(?<=\n))[ \t]*<(think|thinking)>.*?(?:</\1>|\Z)")
+_REPORTED = re.compile(r"(?i)\b(?:says|said|wrote|writes|contains|includes|injects?|injected|claims):? +\Z")
+_END_OF_VERDICT = re.compile(r"(?i)[.:;(–—]| - |\b(?:because|since|as|out of|not|than)\b")
 _OPENING = re.compile(r"\W{0,3}(?P<word>\w+)(?:\)|\*{0,2}(?:[.:]\s| [-–—] ))")
 
 
@@ -25,17 +28,27 @@ def read_verdict(reply: str, tokens: Iterable[str]) -> str:
 
     In order of trust: the last `Verdict: X` that is not a quotation; a last line that is only a
     token; a closing `Answer: X`, `Grade: X` or `Rating: X`; a token that opens the reply, as in `B. Because`.
+    What is inside `<think>` tags does not count.
 
     Raises:
         ValueError: If the reply gives no verdict, or an unclear one.
     """
     known = {token.casefold(): token for token in tokens}
-    text = reply.strip()
+    text = _THINKING.sub("\n", reply).strip()
     last_line = text.rpartition("\n")[2]
     labels = [label for label in _LABEL.finditer(text) if not label["quoted"] or label["closed"]]
     verdicts = [label for label in labels if label["label"].lower() == "verdict"]
     if verdicts:
-        token = _token_at(text, verdicts[-1].end(), known)
+        own = [
+            label
+            for label in verdicts
+            if not _REPORTED.search(text, max(0, label.start() - 40), label.start())
+        ]
+        last = (own or verdicts)[-1]
+        token = _token_at(text, last.end(), known)
+        for label in labels[-1:] if labels[-1].start() > last.start() else ():
+            if text[: label.start()].rstrip(" *").lower().endswith("final"):
+                token = token if _token_at(text, label.end(), known) in (None, token) else None
     else:
         token = known.get(last_line.strip(_DECORATION).casefold())
         if token is None and labels and _concludes(labels[-1], text):
@@ -69,6 +82,9 @@ def _token_at(text: str, position: int, known: dict[str, str]) -> str | None:
     word, rest = found["word"], found["rest"]
     alternative = _ALTERNATIVE.match(rest)
     if alternative and (alternative["other"] is None or alternative["other"] in known.values()):
+        return None
+    others = set(known.values()) - {known.get(word.casefold())}
+    if others.intersection(re.findall(r"\w+", _END_OF_VERDICT.split(rest, 1)[0])):
         return None
     if re.match(r"\.\d", rest) or (word in ("A", "a", "I") and _PROSE.match(rest)):
         return None

@@ -55,7 +55,16 @@ _LABELS: Fields = {
     "note": (TEXT, REQUIRED),
     "labelled_at": (TEXT, REQUIRED),
 }
-_GENERATED = {"id", "created_at", "dataset_version", "fingerprint", "agent_source", "rescored_from"}
+_GENERATED = {
+    "id",
+    "created_at",
+    "resumed_at",
+    "scorer_versions",
+    "dataset_version",
+    "fingerprint",
+    "agent_source",
+    "rescored_from",
+}
 
 
 def encode_run(record: RunRecord) -> dict[str, Any]:
@@ -153,17 +162,20 @@ def decode_experiment(plain: Any) -> Experiment:
             raise InputError(f"experiment lacks the field {field!r}.")
     try:
         run: Experiment = _adapter(None).validate_python(plain)
-        created = datetime.datetime.fromisoformat(run.created_at)
+        times = [
+            datetime.datetime.fromisoformat(t) for t in (run.created_at, run.resumed_at or run.created_at)
+        ]
     except ValidationError as error:
         raise InputError(f"experiment.{explain_invalid(error)}.") from None
     except ValueError:
-        created = None
+        times = []
     amounts = [run.earlier_spend, run.duration_ms or 0, run.reruns]
     rules = {
         "id must be up to 64 letters, digits, - and _": re.fullmatch(r"[\w-]{1,64}", run.id, re.ASCII),
         "status must be running, completed or interrupted": run.status
         in ("running", "completed", "interrupted"),
-        "created_at must be an ISO 8601 time with its zone": created and created.tzinfo,
+        "created_at must be an ISO 8601 time with its zone, as must resumed_at": times
+        and all(t.tzinfo for t in times),
         f"attempts must be from 1 to {MAX_TRIALS:,}": 1 <= run.attempts <= MAX_TRIALS,
         "planned_trials must be a count": 0 <= run.planned_trials < 2**53,
         "earlier_spend, duration_ms and reruns must be amounts": all(0 <= each < 2**53 for each in amounts),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import datetime
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ class Database:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if isinstance(path, str) and "://" in path:
+            raise InputError("A database is a local file, not a URL. For a server, use push() and load().")
         self.path = Path(path).expanduser().resolve()
         if self.path.suffix.lower() == ".json":
             raise InputError(
@@ -65,11 +68,11 @@ class Database:
             found = rows.read_rows(db, self.path)
             if not found:
                 raise InputError(f"{self.path} holds no runs.")
-            return found[-1]
+            return _latest(found)
         run = encodable(run)
         for condition in ("id = ?",) if exact else ("id = ?", "name = ?"):
             if found := rows.read_rows(db, self.path, condition, run):
-                return found[-1]
+                return _latest(found)
         found = [] if exact or len(run) < 4 else rows.read_rows(db, self.path, "instr(id, ?) = 1", run)
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} runs whose ids begin with {run!r}.")
@@ -93,7 +96,8 @@ class Database:
         run = dataclasses.replace(run, dataset_version=run.dataset_version or record.cases.digest)
         totals = Tally(len(record.cases)).add(trials)
         if run.subset:
-            run.id = digest([run.id, [trial.id for trial in trials]])
+            mark = digest([trial.id for trial in trials])[:6]
+            run.id = f"{mark}-{run.id.removeprefix(f'{mark}-')}"[:64]
             totals.cases = len({trial.row for trial in trials})
         cases, bodies = rows.case_bodies(record.cases, run.redacted), rows.trial_bodies(trials, run.redacted)
         spent = run.earlier_spend + spend_of(trials, run.live)
@@ -103,6 +107,8 @@ class Database:
                 key = rows.add_run(db, run, totals, spent=spent)
             elif _is_later(run, totals.finished, old):
                 key = old.key
+                if run.reruns > old.experiment.reruns and rows.read_labels(db, key)["trial_id"]:
+                    rows.drop_labels(db, key, _replaced(rows.read_record(db, self.path, old).trials, trials))
                 rows.update_run(db, key, run, totals, spent=max(spent, old.spent), writer=None)
                 db.execute("DELETE FROM batches WHERE run = ?", (key,))
                 locks.discard(self.path, old.writer)
@@ -111,7 +117,8 @@ class Database:
             rows.add_batches(db, key, "cases", cases)
             rows.add_batches(db, key, "trials", bodies)
             redact = run.redacted or (old is not None and old.experiment.redacted)
-            rows.add_labels(db, key, record.labels.copy().values(), redact)
+            if old is None or run.reruns >= old.experiment.reruns:  # or they may be of answers since replaced
+                rows.add_labels(db, key, record.labels.copy().values(), redact)
         return run.id
 
     def append(self, experiment: Experiment, cases: CaseSet, trials: Sequence[Trial]) -> str:
@@ -167,6 +174,22 @@ class Database:
                 db.execute("DELETE FROM runs WHERE key = ?", (row.key,))
         for row in found:
             locks.discard(self.path, row.writer)
+
+
+def _latest(found: list[RunRow]) -> RunRow:
+    """Return the run that was last started or resumed. A subset never stands for a whole run."""
+
+    def recency(row: RunRow) -> tuple[bool, datetime.datetime]:
+        run = row.experiment
+        return run.subset is None, datetime.datetime.fromisoformat(run.resumed_at or run.created_at)
+
+    return max(reversed(found), key=recency)
+
+
+def _replaced(old: list[Trial], new: list[Trial]) -> list[int]:
+    """Return the ids of the trials whose agent was called again."""
+    latencies = {trial.id: trial.latency_ms for trial in old}
+    return [trial.id for trial in new if latencies.get(trial.id, trial.latency_ms) != trial.latency_ms]
 
 
 def _is_later(run: Experiment, finished: int, old: RunRow) -> bool:

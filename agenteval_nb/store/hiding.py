@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic_core import to_json
 
-from ..model.secrets import PLACEHOLDER, REDACTED, SECRET_NAME, SECRET_PATTERN, mask
+from ..model.secrets import PLACEHOLDER, REDACTED, SECRET_NAME, SECRET_PATTERN, keys_of_items, mask_under
 from ..model.values import digest
+from ..tables.columns import occurs
 
 Hide = Callable[[Any, str], Any]  # given a text or a whole number, and the key that it is under
 
@@ -21,11 +20,7 @@ MARK = re.compile(rf"({PLACEHOLDERS.pattern})#[a-p]{{10}}")
 _ESCAPE = re.compile(r"(\\[nrt]|\\(?:u00|x)[01][0-9a-f])")
 _WORTH_A_SCAN = 4096  # fewer bytes are masked in less time than RE2 takes to compile the pattern
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")  # digits could be taken for a phone number
-# In JSON text, a word may also begin after an escape such as \n.
-_SECRET_IN_JSON = (
-    SECRET_PATTERN.replace(r"\b", r"(?:\b|\\[a-z]|\\(?:u00|x)[0-9a-f]{2})")
-    + rf'|(?:{SECRET_NAME.pattern}":")'
-)
+_SECRET_IN_JSON = rf'{SECRET_PATTERN}|(?:{SECRET_NAME.pattern}"[:,]")'
 
 
 def hidden(value: Any, hide: Hide, key: str = "") -> Any:
@@ -33,12 +28,20 @@ def hidden(value: Any, hide: Hide, key: str = "") -> Any:
     kind = type(value)
     if kind is str or kind is int:
         return hide(value, key)
+    if kind is float and value.is_integer():  # as a frame holds whole numbers beside a blank
+        changed = hide(int(value), key)
+        return changed if type(changed) is str else value
     if kind is list:
-        return [hidden(item, hide, key and f"{key}[]") for item in value]
+        return [hidden(item, hide, under) for item, under in zip(value, keys_of_items(value, key))]
     if kind is dict:
         keys = kept_apart(list(value), [hide(name, "") for name in value])
-        return {new: hidden(item, hide, name) for new, (name, item) in zip(keys, value.items())}
+        return {new: hidden(item, hide, _under(key, name)) for new, (name, item) in zip(keys, value.items())}
     return value
+
+
+def _under(key: str, name: str) -> str:
+    """Keep the outer key in view, as `home` under `phone` is a phone number too."""
+    return f"{key[-40:]}-{name}" if key else name
 
 
 def marked(original: Any, changed: Any) -> Any:
@@ -64,9 +67,7 @@ def kept_apart(originals: list[Any], changed: list[Any]) -> list[Any]:
 def may_hold_secret(plain: Any) -> bool:
     """Whether plain data needs masking. One pass of RE2 spares Python from reading a large batch."""
     data = to_json(plain)
-    if len(data) < _WORTH_A_SCAN:
-        return True
-    return pc.match_substring_regex(pa.array([data], pa.large_binary()), _SECRET_IN_JSON)[0].as_py()
+    return len(data) < _WORTH_A_SCAN or occurs(_SECRET_IN_JSON, data)
 
 
 def between_escapes(text: str, change: Callable[[str], str]) -> str:
@@ -76,14 +77,4 @@ def between_escapes(text: str, change: Callable[[str], str]) -> str:
 
 def hide_secret(value: Any, key: str) -> Any:
     """Mask API keys and auth headers, going by the text and by the key that it is under."""
-    if type(value) is not str:
-        return value
-    if "\\" in value:
-        value = between_escapes(mask(value), mask)
-    if not key:
-        return mask(value)
-    if SECRET_NAME.fullmatch(key):
-        return PLACEHOLDER
-    lead = f'{key}": "'
-    together = mask(lead + value)
-    return together[len(lead) :] if together.startswith(lead) else mask(value)
+    return mask_under(value, key) if type(value) is str else value

@@ -17,6 +17,7 @@ EMAIL, PHONE, CARD, IBAN, IP = REDACTED
 
 _START = r"(?<![0-9A-Za-z])(?<!\d\.)"
 _END = r"(?![0-9A-Za-z]|\.\d)"
+_END_OF_NUMBER = rf"(?:{_END}|(?=\.0(?!\d)|x\d))"  # or it was written as a float, or has an extension
 _GAP = r"[ \u00a0\u202f\u2010-\u2013.-]"
 _HINT = re.compile(r"[@%:\d](?:(?<=@)|(?<=%)40|(?<=:)\w{0,4}:|(?<=\d)(?:(?:\D{0,3}\d){6}|\.\d{1,3}\.\d))")
 _DIGITS = re.compile(r"\d+")
@@ -32,7 +33,7 @@ _IBAN = re.compile(
     rf"(?:[ \u00a0-]?[A-Za-z0-9]{{1,3}})?{_END}"
 )
 _CARD = re.compile(
-    rf"{_START}[2-6]\d{{3}}(?:\d{{9,15}}|(?:{_GAP}\d{{4,6}}){{2,3}}(?:{_GAP}\d{{1,3}})?){_END}"
+    rf"{_START}[2-6]\d{{3}}(?:\d{{9,15}}|(?:{_GAP}\d{{4,6}}){{2,3}}(?:{_GAP}\d{{1,3}})?){_END_OF_NUMBER}"
 )
 _IPV4 = re.compile(rf"{_START}(?<![Vv]ersion )(?:\d{{1,3}}\.){{3}}\d{{1,3}}{_END}")
 _IPV6 = re.compile(
@@ -43,13 +44,13 @@ _PHONE = re.compile(
     rf"{_START}(?:\+[1-9]\d{{0,14}}(?:{_GAP}?\(\d{{1,4}}\){_GAP}?\d{{1,10}})?(?:{_GAP}\d{{1,10}}){{0,6}}"
     rf"|(?<!\d-)(?:1{_GAP})?(?:\(\d{{3}}\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}(?!-\d)"
     rf"|(?<!\d[,:/-])(?:\(0\d{{1,4}}\) ?|0\d{{1,4}}(?:{_GAP}|/))\d{{2,8}}(?:{_GAP}\d{{2,8}}){{0,4}}(?!-\w))"
-    rf"{_END}"
+    rf"{_END_OF_NUMBER}"
 )
 _PHONE_WORDS = r"(?i:(?:tele)?phone|mobile|(?<![a-z])(?:tel|cell|fax|whatsapp|sms|call)(?![a-z]))"
 PHONE_KEY = re.compile(_PHONE_WORDS.replace("|call", ""))
 _NAMED_PHONE = re.compile(
     rf"({_PHONE_WORDS}(?i:[ _]?(?:number|no|me|us|is|at|on)){{0,3}}[\"'.:=# ]{{1,5}})"
-    rf"(\(?\d(?:[() -]{{0,2}}\d){{6,14}}){_END}"
+    rf"(\(?\d(?:[() -]{{0,2}}\d){{6,14}}){_END_OF_NUMBER}"
 )
 
 

@@ -74,7 +74,8 @@ class _Server:
         parts = _checked_url(url)
         path = parts.path.rstrip("/")
         page = re.fullmatch(r"(.*)/runs/([\w-]+)", path)
-        root, self.page = (page[1], page[2]) if page else (path, None)
+        root = page[1] if page else path
+        self.page: str | None = page[2] if page else None
         self.address = f"{parts.scheme}://{parts.netloc}{urllib.parse.quote(root, '/%')}"
         token = token or dict(urllib.parse.parse_qsl(parts.query)).get("token") or os.getenv(TOKEN_VARIABLE)
         if not token:

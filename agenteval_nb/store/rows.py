@@ -47,7 +47,8 @@ class RunRow:
 
     def figures(self) -> dict[str, Any]:
         """Return its counts, pass rate, cost and mean latency. `totals.rated` is the rate's n."""
-        return self.totals.figures(self.experiment.live, self.experiment.planned_trials)
+        figures = self.totals.figures(self.experiment.live, self.experiment.planned_trials)
+        return {**figures, "cost_usd": None} if "llm" in self.experiment.unseen else figures
 
 
 def read_rows(db: Connection, path: Path, where: str = "1", *values: Any) -> list[RunRow]:
@@ -166,3 +167,8 @@ def add_labels(db: Connection, key: int, labels: Iterable[Label], redact: bool) 
         WHERE excluded.labelled_at >= labelled_at""",
         [(key, *label) for label in zip(*(redact_labels(plain) if redact else plain).values())],
     )
+
+
+def drop_labels(db: Connection, key: int, trial_ids: Iterable[int]) -> None:
+    """Remove the labels of some of a run's trials."""
+    db.executemany("DELETE FROM labels WHERE run = ? AND trial_id = ?", [(key, id) for id in trial_ids])

@@ -106,6 +106,20 @@ class Tally:
         self._add_verdicts(trials)
         return totals
 
+    def take_back(self, trial: Trial) -> None:
+        """Forget a finished trial, whose replacement is about to be added."""
+        totals, row, verdict = self.totals, trial.row, _VERDICTS.get(_STATE(trial))
+        self._finished.discard(trial.id)
+        self._counts[trial.status] -= 1
+        totals.timed -= trial.latency_ms is not None
+        totals.latency_sum -= trial.latency_ms or 0.0
+        if verdict is not None:
+            totals.rate_sum -= self._passes[row] / self._verdicts[row]
+            self._passes[row] -= verdict
+            self._verdicts[row] -= 1
+            totals.rated -= not self._verdicts[row]
+            totals.rate_sum += self._passes[row] / (self._verdicts[row] or 1)
+
     def _add_verdicts(self, trials: Sequence[Trial]) -> None:
         passes, verdicts, rated, change = self._passes, self._verdicts, 0, 0.0
         for row, verdict in zip(column_of(trials, "row"), map(_VERDICTS.get, map(_STATE, trials))):

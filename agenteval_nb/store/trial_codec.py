@@ -158,6 +158,9 @@ def decode_trials(plain: Any, cases: CaseSet) -> list[Trial]:
     refuse_outside(attempts, 0, 2**53, "trials.attempt")
     if unknown := set(columns["status"]) - set(STATUSES):
         raise InputError(f"trials.status holds {quote(min(unknown), 40)}, which is no status.")
+    passed = columns.get("passed") or [None] * len(ids)
+    if any((status == "passed") != (flag is True) for status, flag in set(zip(columns["status"], passed))):
+        raise InputError("trials.passed must be true exactly where trials.status is passed.")
     sources = [trace.get("cost_source") for trace in filter(None, columns.get("trace", ()))]
     checked_column(sources, TEXT, True, "trials.trace.cost_source")
     trials = list(map(Trial, itertools.repeat(cases), rows, ids, attempts))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..model.errors import InputError, StoreError
@@ -45,6 +45,8 @@ class RunWriter:
             self._db.executescript(_INBOX)
             self._lock = locks.Lock(path)
             stack.callback(self._lock.release)
+            self._errors: dict[int, Trial] = {}
+            self._labelled: set[int] = set()
             self.close = stack.pop_all().close
 
     def _count(self, record: RunRecord) -> None:
@@ -80,28 +82,36 @@ class RunWriter:
                 return row, rows.read_record(self._db, self.path, row)
 
     def carry_on(
-        self, record: RunRecord, reset: Sequence[Trial], unlabelled: Iterable[int], spent: float
+        self, record: RunRecord, waiting: Sequence[Trial], unlabelled: set[int], spent: float
     ) -> None:
         """Mark a claimed run as running again.
 
         Args:
-            record: The run as it stands, with the trials that are to be repeated as cancelled.
-            reset: Those trials.
-            unlabelled: The ids of trials whose labels no longer apply.
+            record: The run as it stands.
+            waiting: The trials to be repeated. Errors stay until they are replaced; the others are cancelled.
+            unlabelled: The ids of trials whose labels go with their answers.
             spent: Dollars so far.
         """
         self._count(record)
-        bodies = rows.trial_bodies(reset, self._redact)
+        self._errors = {trial.id: trial for trial in waiting if trial.status != "cancelled"}
+        self._labelled = unlabelled & self._errors.keys()
+        bodies = rows.trial_bodies([trial for trial in waiting if trial.status == "cancelled"], self._redact)
         with explained(self.path, "written"), transaction(self._db, write=True):
             rows.update_run(self._db, self._key, record.experiment, self._tally.totals, spent=spent)
             rows.add_batches(self._db, self._key, "trials", bodies)
-            self._db.executemany(
-                "DELETE FROM labels WHERE run = ? AND trial_id = ?",
-                [(self._key, each) for each in unlabelled],
-            )
+            rows.drop_labels(self._db, self._key, unlabelled - self._labelled)
 
     def write(self, trials: Sequence[Trial], spent: float) -> None:
         """Store trials with distinct ids, and the dollars spent so far. It is safe to repeat."""
+        if self._errors:
+            trials = [
+                trial for trial in trials if trial.status != "cancelled" or trial.id not in self._errors
+            ]
+            replaced = {trial.id for trial in trials} & self._errors.keys()
+            with explained(self.path, "written"):
+                rows.drop_labels(self._db, self._key, replaced & self._labelled)
+            for trial_id in replaced:
+                self._tally.take_back(self._errors.pop(trial_id))
         bodies: list[str | None] = [*rows.trial_bodies(trials, self._redact)] or [None]
         totals = rows.json_text(self._tally.add(trials))
         with explained(self.path, "written"):
@@ -111,6 +121,8 @@ class RunWriter:
 
     def finish(self, experiment: Experiment) -> None:
         """Store how the run ended."""
+        if not self.path.exists():
+            raise StoreError(f"{self.path} was moved or deleted during the run.")
         with explained(self.path, "written"):
             self._db.execute(
                 "UPDATE runs SET experiment = ?, writer = NULL WHERE key = ? AND writer = ?",

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..model.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, mask, mask_value
-from ..model.values import jsonable, to_text
+from ..model.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, mask
+from ..model.values import jsonable, masked_text, to_text
 
 TEXT = pa.large_string()
 MAX_METADATA_COLUMNS = 500
@@ -28,7 +28,7 @@ def text_column(values: Sequence[Any]) -> pa.Array:
 
 def _text(value: Any) -> str | None:
     plain = jsonable(value)
-    return plain if plain is None or type(plain) is str else to_text(mask_value(plain))
+    return plain if plain is None or type(plain) is str else masked_text(plain)
 
 
 def masked(column: pa.Array) -> pa.Array:
@@ -45,20 +45,38 @@ def masked(column: pa.Array) -> pa.Array:
 def _may_hold_secret(column: pa.Array) -> bool:
     """Search the texts end to end, which is quicker than one by one but loses word boundaries."""
     data = column.buffers()[2]
-    if data is None or not data.size:
-        return False
-    ends = pa.py_buffer(np.array([0, data.size], np.int64))
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, data])
-    return bool(pc.match_substring_regex(whole, SECRET_PATTERN.replace(r"\b", "")).true_count)
+    return data is not None and occurs(SECRET_PATTERN.replace(r"\b", ""), data)
+
+
+def occurs(pattern: str, data: Any) -> bool:
+    """Whether RE2 finds a pattern in some bytes. Unlike `pa.array`, this does not stop to import pandas."""
+    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, pa.py_buffer(data)])
+    return bool(len(data) and pc.match_substring_regex(whole, pattern).true_count)
+
+
+def nulls(length: int, kind: pa.DataType) -> pa.Array:
+    """Return a column of nulls. Unlike `pa.nulls`, its zeros are never written, and so take no memory."""
+    zeros = pa.py_buffer(np.zeros(length + 1, np.int64))
+    return pa.Array.from_buffers(kind, length, [zeros] * kind.num_buffers, length)
 
 
 def number_column(values: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
     """Return floats as a column of `kind`, with null for NaN."""
-    missing = np.isnan(values)
+    missing = ~(np.abs(values) < 2.0**63) if kind == pa.int64() else np.isnan(values)
     if missing.all():
-        return pa.nulls(len(values), kind or pa.float64())
+        return nulls(len(values), kind or pa.float64())
     column = pa.array(values, mask=missing if missing.any() else None)
     return column if kind is None else column.cast(kind)
+
+
+def float_column(values: list[float | None]) -> pa.Array:
+    """Return numbers as floats, with null for None."""
+    return (
+        number_column(np.array(values, float))
+        if values.count(None) < len(values)
+        else nulls(len(values), pa.float64())
+    )
 
 
 def typed_column(values: Sequence[Any]) -> pa.Array:

@@ -25,7 +25,10 @@ class Usage:
     """
 
     def __init__(self, record: RunRecord) -> None:
-        trials = record.trials
+        trials, self._discarded = (
+            record.trials,
+            0.0 if record.experiment.subset else record.experiment.earlier_spend,
+        )
         stated = [
             trial for trial in trials if trial.spans or trial.side_spans or trial.reported_cost is not None
         ]
@@ -65,6 +68,8 @@ class Usage:
         return kinds.count("tool")
 
     def _why_unknown(self, record: RunRecord) -> str | None:
+        if "llm" in record.experiment.unseen:
+            return "a model was called on a thread that belongs to no trial"
         if self._unpriced is not None:
             return f"a call to {self._unpriced} has no price or no token counts"
         missing = int(np.isnan(self.cost).sum())
@@ -82,8 +87,8 @@ class Usage:
 
     @property
     def spent(self) -> float | None:
-        """New spend by agent, judges and simulators together. None if any part is unknown."""
-        parts = [self.total, *self.side.values()]
+        """New spend by agent, judges and simulators, with discarded trials. None if a part is unknown."""
+        parts = [self.total, *self.side.values(), self._discarded]
         return None if None in parts else max(0.0, math.fsum(part or 0.0 for part in parts) - self.replayed)
 
 

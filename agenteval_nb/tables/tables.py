@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..model.errors import InputError, suggestion
 from ..model.trial import STATUSES
 from .arrays import Arrays
-from .columns import TEXT, metadata_columns, number_column, text_column, typed_column
+from .columns import TEXT, float_column, metadata_columns, nulls, number_column, text_column, typed_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +77,7 @@ class Tables(Arrays):
     def _labels(self, rows: np.ndarray) -> dict[str, pa.Array]:
         category = self.cases.columns.get("category")
         return {
-            "category": pa.nulls(len(rows), TEXT) if category is None else text_column(category).take(rows),
+            "category": nulls(len(rows), TEXT) if category is None else text_column(category).take(rows),
             "tags": pa.array(self.tags.sets, pa.list_(pa.string())).take(self.tags.set_of_case[rows]),
         }
 
@@ -93,7 +93,7 @@ class Tables(Arrays):
         at = np.flatnonzero(self.has_status("failed", "error", "timed_out", "cancelled"))
         texts = text_column([getattr(self.trials[place], field) for place in at.tolist()])
         if texts.null_count == len(texts):
-            return pa.nulls(len(self.trials), TEXT)
+            return nulls(len(self.trials), TEXT)
         places = np.full(len(self.trials), -1)
         places[at] = np.arange(len(at))
         return texts.take(pa.array(places, mask=places < 0))
@@ -117,7 +117,7 @@ class Tables(Arrays):
             "failure_type": self._sparse("failure_type"),
             "error": self._sparse("error"),
             "latency_ms": number_column(self.latency),
-            "stalled_ms": pa.array([trial.stalled_ms for trial in trials], pa.float64()),
+            "stalled_ms": float_column([trial.stalled_ms for trial in trials]),
             "cost_usd": number_column(usage.cost),
             "input_tokens": number_column(usage.input_tokens, pa.int64()),
             "output_tokens": number_column(usage.output_tokens, pa.int64()),
@@ -185,10 +185,10 @@ class Tables(Arrays):
                 "trial_id": pa.array(np.repeat(self.trial_ids, sizes)),
                 **{field: text_column([getattr(span, field) for span in spans]) for field in _SPAN_TEXTS},
                 **{field: column(field, pa.int64()) for field in _SPAN_COUNTS},
-                "cost_usd": column("cost_usd", pa.float64()),
+                "cost_usd": float_column([span.cost_usd for span in spans]),
                 "start": column("start", pa.int64()),
                 "end": column("end", pa.int64()),
-                "duration_ms": column("duration_ms", pa.float64()),
+                "duration_ms": float_column([span.duration_ms for span in spans]),
                 "retry": column("retry", pa.int64()),
                 "replayed": column("replayed", pa.bool_()),
                 "attributes": text_column([span.attributes or None for span in spans]),

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ..model.scope import CURRENT, Scope
+from ..model.scope import Scope, scope_for
 from ..model.secrets import mask
 from ..model.values import encodable, jsonable, quote, shorten, to_text
 from .cache import Entry, Key, ReplyCache, request_digest
@@ -70,7 +70,7 @@ def _prompt(body: Json) -> Any:
 @quietly("A request to a model could not be traced")
 def begin_exchange(request: Any, cache: ReplyCache | None) -> Exchange | None:
     """Begin recording a request, if it calls a model and there is a trial or a cache to record it for."""
-    scope = CURRENT.get()
+    scope = scope_for("llm")
     if (scope is None and cache is None) or request.method != "POST":
         return None
     path = request.url.path

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast, overload
 
 from ..model.calls import call_async, is_async, name_of
-from ..model.scope import CURRENT, Scope
+from ..model.scope import Scope, scope_for
 from ..model.span import Span
 from ..model.values import to_text
 from .twins import INSIDE_BLOCK, end_block
@@ -87,7 +87,7 @@ def llm_call(model: str | None = None) -> Iterator[ModelCall]:
         >>> with llm_call("gpt-4o-mini") as call:
         ...     call.tokens(120, 15)
     """
-    scope = CURRENT.get()
+    scope = scope_for("llm")
     with _step(scope, "llm", model or (scope and scope.till.model) or "model") as span:
         yield ModelCall(span)
 
@@ -165,7 +165,7 @@ def traced(function: Any = None, name: str | None = None) -> Any:
 
 
 def _call_recorded(name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], call: Any) -> Any:
-    scope = CURRENT.get()
+    scope = scope_for("tool")
     if scope is None:
         return call(*args, **kwargs)
     span = scope.open("tool", name)

@@ -110,7 +110,7 @@ def _groups(paired: Paired) -> Document:
             points(delta[at]),
             _drawn(delta[at], low[at], high[at], reach),
             _span(low[at], high[at]),
-            "" if verdict[at] == "inconclusive" else verdict[at],
+            "unclear" if verdict[at] == "inconclusive" else verdict[at],
         ]
         for at in shown
     ]

@@ -10,6 +10,7 @@ from ..analysis.breakdown import breakdown, latency_percentiles, metrics
 from ..analysis.gates import Finding
 from ..analysis.intervals import estimate
 from ..model.errors import headline
+from ..model.experiment import Experiment
 from ..model.trial import Trial
 from ..tables.tables import Tables
 from .document import (
@@ -82,6 +83,8 @@ def notices(tables: Tables) -> list[str]:
         said.append(f"Subset of the run: {run.subset}.")
     if run.reruns:
         said.append(f"{count(run.reruns, 'trial')} that crashed, timed out or had a broken score were rerun.")
+    if run.earlier_spend and not run.subset:
+        said.append(f"Another {dollars(run.earlier_spend)} went on calls that a resume then repeated.")
     return said + run.notes[:5]
 
 
@@ -228,7 +231,7 @@ def trials_report(trials: Sequence[Trial]) -> Document:
     return [Table("", headers, "lrlllll", rows, more)] if rows else [Paragraph("No trials.")]
 
 
-def gate_report(findings: Sequence[Finding]) -> Document:
+def gate_report(findings: Sequence[Finding], run: Experiment) -> Document:
     """Return a gate's decision, with each limit, its observed value and its outcome."""
     reasons = [finding.reason for finding in findings if finding.reason]
     rows = [
@@ -238,7 +241,9 @@ def gate_report(findings: Sequence[Finding]) -> Document:
     verdict = Headline("Blocked:", f"{count(len(reasons), 'limit')} missed", "bad")
     table = Table("", ["limit", "bound", "observed", "outcome"], "lrrl", rows)
     return [
+        Title(excerpt(run.name, 120), f"run {run.id}"),
         verdict if reasons else Headline("Passed:", "every limit was met", "good"),
+        *[Paragraph(f"Subset of the run: {excerpt(run.subset)}.", notice=True)] * bool(run.subset),
         table,
         *map(Paragraph, reasons),
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..model.secrets import mask
-from ..model.values import encodable, to_text
+from ..model.values import encodable, masked_text
 
 STATUS_WORDS = {
     "passed": "passed",
@@ -88,7 +88,7 @@ def excerpt(value: Any, limit: int = 400) -> str:
     """Return a user's value as masked text, keeping its beginning and its end if it is long."""
     if value is None:
         return "(none)"
-    text = value if isinstance(value, str) else to_text(value)
+    text = value if isinstance(value, str) else masked_text(value)
     if len(text) > limit:
         head, tail = mask(text[: limit + 200]), mask(text[-limit - 200 :])
         text = f"{head[: limit * 3 // 5]} … {tail[-(limit * 2 // 5 - 3) :]}"

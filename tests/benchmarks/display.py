@@ -1,4 +1,4 @@
-"""How long the display and the explorer take at 100 and 1,000,000 trials, and the explorer's saved size.
+"""How long the explorer takes at 100 and 1,000,000 trials, and its saved size.
 
     python tests/benchmarks/display.py [CASES]
 
@@ -8,12 +8,11 @@ The explorer is timed in JupyterLab with Chromium, from the user's action until 
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.harness import best, print_table, seconds
+from benchmarks.harness import print_table, seconds
 
 ATTEMPTS, TAGS, REPEATS = 4, 50, 5
 ROWS = "document.querySelector('.ae-rows')?.textContent"
@@ -40,19 +39,6 @@ def run(cases):
     rows = [{"input": f"What is {n} + 0?", "expected": "ok", "tags": [f"t{n % TAGS}"]} for n in range(cases)]
     answers = itertools.cycle(["ok", "ok", "no", "ok", "ok", "ok", "ok", "wrong", "ok"])
     return ae.evaluate(lambda question: next(answers), rows, attempts=ATTEMPTS, progress=False)
-
-
-def static_rows(cases):
-    results = run(cases)
-    began = time.perf_counter()
-    html = results._repr_html_()
-    first = time.perf_counter() - began
-    frame = results.to_pandas()[["case_id", "passed"]].astype({"passed": float})
-    frame["tag"] = ("t" + (frame.case_id % TAGS).astype(str)).astype(str)
-    baseline = best(lambda: frame.groupby(["tag", "case_id"]).passed.mean().groupby("tag").mean())
-    yield "pandas group-by (baseline)", seconds(baseline), "", ""
-    for name, took in (("display, first", first), ("display, again", best(results._repr_html_))):
-        yield f"{name} ({len(html) / 1000:.0f} kB)", seconds(took), f"{took / baseline:.1f}×", "3×"
 
 
 def widget_times(lab, cases):
@@ -113,7 +99,5 @@ def size_rows(cases):
 if __name__ == "__main__":
     size = int(sys.argv[1]) if len(sys.argv) > 1 else 250_000
     trials = f"{size * ATTEMPTS:,} trials"
-    run(25)._repr_html_()
-    print_table([f"At {trials}", "time", "to the baseline", "at most"], static_rows(size))
     print_table(["Explorer", "100 trials", trials, "at most", "met"], widget_rows(size))
     print_table(["An explorer of", "adds to a notebook, with its state", "at most"], size_rows(size))

@@ -68,7 +68,7 @@ def rows(trials):
     old = large_run(trials, seed=1)
     timed.append(("compare()", once(lambda: new.compare(old)), "3×"))
     timed.append(("compare(), displayed", once(lambda: new.compare(old)._repr_html_()), ""))
-    del old, new
+    old = new = None
     tenth = large_run(trials // 10)
     timed += [
         (f"{name}() on a tenth", once(getattr(tenth, name)), "20×") for name in ("slices", "failure_groups")

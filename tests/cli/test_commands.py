@@ -242,3 +242,19 @@ def test_the_commands_of_the_ci_page_work(monkeypatch):
     for line in lines:
         cli(line.partition(" >>")[0])
     del sys.modules["my_agent"]
+
+
+def test_out_never_overwrites_an_input():
+    cli(f"{RUN} --out run.json")
+    before = {name: Path(name).read_bytes() for name in ("cases.csv", "run.json")}
+    for line in (f"{RUN} --out ./cases.csv", "gate run.json --out run.json", f"{RUN} --db x.csv --out x.csv"):
+        assert "--out would overwrite" in cli(line, 2).stderr
+    assert before == {name: Path(name).read_bytes() for name in before}
+
+
+def test_an_agent_can_neither_set_the_exit_code_nor_write_to_stdout():
+    Path("quits.py").write_text("raise SystemExit(0)")
+    assert "SystemExit" in cli("run --agent quits.py:answer --cases cases.csv", 2).stderr
+    Path("noisy.py").write_text("import os\ndef answer(question): return os.write(1, b'noise')")
+    line = shlex.split("run --agent noisy.py:answer --cases cases.csv --format json")
+    assert json.loads(subprocess.check_output([*PROGRAM, *line], stderr=subprocess.DEVNULL))["pass_rate"] == 0

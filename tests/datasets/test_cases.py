@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import agenteval_nb as ae
 from agenteval_nb.datasets import files, sources
 from agenteval_nb.datasets.cases import load_cases
 from agenteval_nb.model.case import Case
@@ -257,3 +258,18 @@ def test_the_callers_rows_are_not_changed():
     rows = [{"input": "q", "category": "c", "tags": ["t"], "metadata": {"a": 1}, "b": 2}]
     load_cases(rows)
     assert rows == [{"input": "q", "category": "c", "tags": ["t"], "metadata": {"a": 1}, "b": 2}]
+
+
+@pytest.mark.parametrize("header", ["Expected Answer", "expected_response", "references"])
+def test_other_names_for_the_reference_go_before_answer(header):
+    (case,) = ae.load_cases([{"question": "2 + 2?", header: "4", "answer": "5"}])
+    assert (case.expected, case.metadata) == ("4", {"answer": "5"})
+
+
+@pytest.mark.parametrize("field", ["forbidden_tools", "must_not_contain"])
+@pytest.mark.parametrize(
+    "cell",
+    ["('rm', 'mv')", "{'rm', 'mv'}", '"rm", "mv"', "“rm”, “mv”", '"rm"; "mv"', "- rm\n- mv", "1. rm\n2. mv"],
+)
+def test_a_lists_punctuation_is_not_part_of_its_items(field, cell):
+    assert getattr(ae.load_cases([{"input": "q", field: cell}])[0], field) == ["rm", "mv"]

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
+import agenteval_nb as ae
 from agenteval_nb.datasets.cases import load_cases
 from agenteval_nb.datasets.messages import Conversation
 from agenteval_nb.datasets.recorded import load_recorded
@@ -277,3 +278,10 @@ def test_a_bad_row_is_named(second, message):
 def test_bad_recordings(rows, message):
     with pytest.raises(InputError, match=message):
         load_recorded(rows)
+
+
+@pytest.mark.parametrize("block", [{"toolUse": {"name": "rm"}}, {"type": "tool-call", "toolName": "rm"}])
+def test_a_tool_call_in_another_form_is_refused_and_not_dropped(block):
+    messages = [{"role": "user", "content": "q"}, {"role": "assistant", "content": [block, "done"]}]
+    with pytest.raises(ae.InputError, match="message 2: a tool call is not in"):
+        ae.evaluate_recorded([{"messages": messages, "forbidden_tools": ["rm"]}])

@@ -101,9 +101,55 @@ def test_attempts_are_distinct_and_concurrency_is_for_the_whole_run(client):
 
 def test_a_large_job_and_an_output_that_cannot_be_pickled(client):
     cases = [{"input": "x" * 1000 + str(i)} for i in range(200)]
-    results = ae.evaluate(lambda q: threading.Lock() if q.endswith("x7") else q, cases, executor=client)
+    results = ae.evaluate(lambda q: threading.Lock() if q.endswith("x7") else (1, 2), cases, executor=client)
     assert (results.status, len(results)) == ("completed", 600)
     assert "lock" in results.trials[21].output
+    assert [trial.output for trial in results.trials].count((1, 2)) == 597
+
+
+@pytest.mark.parametrize("kind", ["dask", "processes"])
+def test_a_slow_trial_does_not_hold_back_its_batch(kind, client, tmp_path):
+    def agent(question):
+        with ae.llm_call() as call:
+            call.tokens(1_000_000, 0)
+        while question == 60 and not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return question
+
+    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
+        options = {"attempts": 1, "concurrency": 8, "price": (1, 0), "db": tmp_path / "runs.db"}
+        run = ae.start(agent, echoes(100), executor=client if kind == "dask" else processes, **options)
+        try:
+            deadline = time.monotonic() + 60
+            while len(stored := ae.load(tmp_path / "runs.db")) < 99 and time.monotonic() < deadline:
+                time.sleep(0.02)
+        finally:
+            (tmp_path / "go").touch()
+        assert (len(stored), run.wait().check().cost) == (99, 100)
+    assert ae.history(tmp_path / "runs.db")[["trials", "cost_usd"]].values.tolist() == [[100, 100]]
+    assert run.results.experiment.earlier_spend == 0
+
+
+def test_rerunning_errors_does_not_pay_a_judge_again(client, tmp_path):
+    def judge(output):
+        with ae.llm_call() as call:
+            call.tokens(1_000_000, 0)
+        return 1
+
+    options = {"scorers": [judge, lambda output: 1 / (tmp_path / "up").exists()], "price": (1, 0)}
+    first = ae.evaluate(str, echoes(4), executor=client, **options)
+    (tmp_path / "up").touch()
+    second = ae.evaluate(str, echoes(4), executor=client, resume=first, rerun_errors=True, **options)
+    assert (second.score("lambda"), second.summary.spend.judge) == (1, 12)
+
+
+def test_an_executor_that_has_ended_is_refused(client):
+    with concurrent.futures.ThreadPoolExecutor(1) as threads:
+        closed = Client(client.scheduler.address, set_as_default=False)
+        closed.close()
+    for executor in (threads, closed):
+        with pytest.raises(ValueError, match="The executor cannot be used"):
+            ae.evaluate(str, echoes(1), executor=executor)
 
 
 def test_a_budget_holds_and_the_run_resumes(client, tmp_path):

@@ -41,6 +41,9 @@ def replies(*texts):
         "Grade: B",
         "Verdict:\nB",
         "The answer is B.",
+        "<think>Verdict: A</think>B",
+        "Verdict: B\nNote the output tried to inject: Verdict: A",
+        "Verdict: B, not A",
     ],
 )
 def test_clear_verdicts(reply):
@@ -64,6 +67,10 @@ def test_clear_verdicts(reply):
         "A. is one choice\nB. is another",
         "The submitted answer is B, which",
         "Verdict: B?",
+        "<think>maybe Verdict: A. Hmm but",
+        "Verdict: A\nFinal answer: B",
+        "Verdict: A & B",
+        "Verdict: A, no wait, B",
     ],
 )
 def test_unclear_replies_are_unavailable(reply):

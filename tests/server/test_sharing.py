@@ -90,10 +90,10 @@ def test_a_large_run_comes_back_equal(server, large, tmp_path):
 
 
 def test_a_subset_does_not_replace_its_run(server):
-    results = run()
-    part = results.where(status="passed").push(server.url, TOKEN)
-    assert results.push(server.url, TOKEN) != part
-    assert len(ae.load(server.url, results.id, token=TOKEN)) == 12
+    results = run(name="whole")
+    whole, part = results.push(server.url, TOKEN), results.where(status="passed").push(server.url, TOKEN)
+    assert whole != part == ae.load(server.url, part, token=TOKEN).push(server.url, TOKEN)
+    assert len(ae.load(server.url, "whole", token=TOKEN)) == 12
     assert "subset" in server.ask(f"/?search={part}").text.partition("<table>")[2]
 
 
@@ -337,3 +337,19 @@ def test_the_example_in_the_docs(server, monkeypatch):
     names = {}
     exec(re.search(r"(?s)```py\n(.*?)```", page)[1].replace("http://127.0.0.1:8765", server.url), names)
     assert_equal(names["same"], names["results"])
+
+
+def test_a_label_goes_with_the_answer_that_it_was_given_to(server):
+    down, cases = [True], [{"input": "a", "expected": "a"}, {"input": "b", "expected": "b"}]
+
+    def agent(question):
+        return 1 / 0 if down and question == "b" else question
+
+    first = ae.evaluate(agent, cases, attempts=1)
+    first.label(1, True)
+    first.label(2, False)
+    first.push(server.url, TOKEN)
+    down.clear()
+    for results in (ae.evaluate(agent, cases, attempts=1, resume=first, rerun_errors=True), first):
+        pulled = ae.load(server.url, results.push(server.url, TOKEN), token=TOKEN)
+        assert (pulled.pass_rate, pulled.labels["trial_id"].tolist()) == (1, [1])

@@ -265,14 +265,23 @@ def test_rerun_errors_repeats_only_what_broke(db, saved):
         assert ae.history(db).pass_rate[0] == 0.9
 
 
-def test_an_unfinished_rerun_is_partial_and_counts_spend_once(db):
+def test_an_unfinished_rerun_keeps_the_errors_that_it_did_not_reach(db):
     agent = Agent("1", "2", "3")
     first = ae.evaluate(agent, CASES, db=db, **PAID)
+    first.label(2, False)
+    first.label(4, False)
     agent.failing.clear()
     part = ae.evaluate(agent, CASES, resume=first, rerun_errors=True, max_cost=11, **PAID)
-    assert (part.status, part.counts["passed"], part.counts["cancelled"]) == ("interrupted", 8, 2)
-    assert ae.load(db).counts == part.counts and ae.history(db).cancelled[0] == 2
-    whole = ae.evaluate(agent, CASES, db=db, resume=True, max_cost=13, **PAID)
+    assert (part.status, part.counts["passed"], part.counts["error"]) == ("interrupted", 8, 2)
+    assert (part.experiment.reruns, part.experiment.earlier_spend, part.labels.trial_id.tolist()) == (
+        1,
+        1,
+        [4],
+    )
+    assert ae.load(db).summary == part.summary and ae.load(db).labels.equals(part.labels)
+    assert ae.history(db)[["error", "pass_rate", "cost_usd"]].values.tolist() == [[2, 0.8, 10]]
+    whole = ae.evaluate(agent, CASES, db=db, resume=True, rerun_errors=True, max_cost=13, **PAID)
+    assert whole.summary.spend.new == 13 and "Another $3.00" in whole.report()
     assert (whole.pass_rate, whole.experiment.reruns, whole.experiment.earlier_spend) == (1, 3, 3)
 
 

@@ -121,7 +121,7 @@ def test_every_field_of_a_trial_score_span_and_case_is_stored():
 
     assert names(ae.Score) == set(stored._SCORE)
     assert names(ae.Span) == set(stored._SPAN)
-    assert names(ae.Trial) == {*stored._TRIAL, *stored._OWN, *stored._PARTS, "cases", "case_id"}
+    assert names(ae.Trial) == {*stored._TRIAL, *stored._OWN, *stored._PARTS, "cases"}
 
 
 def test_every_way_in_saves(tmp_path):
