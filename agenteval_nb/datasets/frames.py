@@ -78,7 +78,7 @@ def _from_batches(name: str, reader: Any) -> Table:
     size = 0
     for batch in reader:
         table.length += batch.num_rows
-        size += batch.nbytes
+        size += batch.get_total_buffer_size()
         check_size(table.label, table.length, len(columns))
         if name != "inline" and size > MAX_UNPACKED_BYTES:
             raise table.error(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes, which is the limit.")

@@ -24,7 +24,7 @@ from .job import Job
 from .ledger import Ledger
 from .watchdog import load_prices, start_here
 
-SECONDS_TO_START = 0.5
+SECONDS_TO_START, OVERDUE_SECONDS = 0.5, 0.3
 _JOBS_KEPT = 4
 _SENT = [
     name for name in Trial.__slots__ if name not in ("cases", "row", "id", "attempt", "input", "expected")
@@ -161,8 +161,9 @@ class _BatchLedger(Ledger):
         return Outcome(self._execution, pack(trials), *figures, self.notes.copy(), fatal)
 
     def wait(self, send: Send) -> None:
-        """Wait for the end. Meanwhile send finished trials ahead, unless they are pouring in."""
+        """Wait for the end. If that is late, send finished trials ahead, unless they are pouring in."""
         seen = 0
+        self.ended.wait(OVERDUE_SECONDS - _NEWS_SECONDS)
         while not self.ended.wait(_NEWS_SECONDS):
             trials = self._unsent[:]
             if trials and len(trials) - seen <= _BRISK:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import dataclasses
+import math
 import pickle
 import threading
 from collections import deque
@@ -12,7 +13,7 @@ from time import perf_counter
 from ..model.errors import AgentFailure, error_line
 from ..model.trial import Trial
 from . import outcome
-from .batches import Batch, Outcome, pack, run_batch, unpack
+from .batches import OVERDUE_SECONDS, Batch, Outcome, pack, run_batch, unpack
 from .couriers import DaskCourier, LocalCourier
 from .ledger import Ledger
 from .shipping import Shipment
@@ -43,6 +44,7 @@ class _Work:
     suspect: bool = False
     alone: bool = False
     concurrency: int = 1
+    sent_at: float = 0.0
 
 
 class _Dispatcher:
@@ -66,7 +68,8 @@ class _Dispatcher:
         try:
             while not ledger.cancelled.is_set() and (self._fill() or self._flying):
                 self._collect(_TICK)
-                if self._flying and perf_counter() - self._looked_at >= _TICK:
+                sent_at = min((work.sent_at for work in self._flying.values()), default=math.inf)
+                if perf_counter() >= max(sent_at + OVERDUE_SECONDS, self._looked_at + _TICK):
                     self._take_news()
             if self._flying:
                 self._collect(BATCH_SECONDS, concurrent.futures.ALL_COMPLETED)
@@ -95,7 +98,7 @@ class _Dispatcher:
                 if self._again
                 else _Work([self._waiting.popleft() for _ in range(size)])
             )
-            work.concurrency, sent = share, True
+            work.concurrency, work.sent_at, sent = share, perf_counter(), True
             self._flying[self._shipment.executor.submit(run_batch, self._batch(work))] = work
         return sent
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from .runner import Runner
 
 AGENT = -1
-_merging = threading.Lock()
+# With one lock for all trials, workers would queue behind whichever lost the GIL while holding it.
+_MERGING = [threading.Lock() for _ in range(251)]
 
 
 class Reply(NamedTuple):
@@ -90,7 +91,7 @@ class Flight(Scope):
 
     def hand_in_spans(self) -> None:
         """Move the spans to the trial. One that is still running is handed in as cut off."""
-        with _merging:
+        with _MERGING[self.trial.id % len(_MERGING)]:
             spans, self.spans = self.spans, []
             spans = [self._cut_off(span) if span.status == "running" else span for span in spans]
             self.trial.spans += tuple([span for span in spans if span.role == "agent"])
@@ -104,7 +105,7 @@ class Flight(Scope):
 
     def charged(self, span: Span) -> None:
         """Count a model call that ended after its spans were handed in: late spend is still spend."""
-        with _merging:
+        with _MERGING[self.trial.id % len(_MERGING)]:
             if not self.given_up and any(held is span for held in reversed(self.spans)):
                 return
             if self.runner.ledger.ended.is_set():

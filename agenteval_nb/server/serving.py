@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 import logging
 import os
 import secrets
@@ -57,6 +58,7 @@ def serve(
     token = checked_token(configured) if configured else secrets.token_hex(24)
     database = Database(db)
     database.create()
+    importlib.import_module("pandas")  # Arrow would import it during the first request
     handler = logging.StreamHandler()
     handler.setFormatter(_WithoutToken(token))
     logging.basicConfig(handlers=[handler])

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..model.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, mask
+from ..model.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, has_hint, mask
 from ..model.values import jsonable, masked_text, to_text
 
 TEXT = pa.large_string()
 MAX_METADATA_COLUMNS = 500
+_WORTH_COMPILING = 100_000  # bytes. Arrow compiles the pattern at each call, which takes a millisecond.
 _PLAIN = {bool, int, float, str, type(None)}
 
 
@@ -45,7 +46,9 @@ def masked(column: pa.Array) -> pa.Array:
 def _may_hold_secret(column: pa.Array) -> bool:
     """Search the texts end to end, which is quicker than one by one but loses word boundaries."""
     data = column.buffers()[2]
-    return data is not None and occurs(SECRET_PATTERN.replace(r"\b", ""), data)
+    if data is None or (len(data) < _WORTH_COMPILING and not has_hint(str(data, "latin-1"))):
+        return False
+    return occurs(SECRET_PATTERN.replace(r"\b", ""), data)
 
 
 def occurs(pattern: str, data: Any) -> bool:

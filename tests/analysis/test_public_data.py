@@ -2,8 +2,8 @@
 
 import json
 
-import pandas as pd
 import pytest
+from benchmarks.simulations import judged_nq, label_coverage
 from scipy.stats import binomtest
 
 import agenteval_nb as ae
@@ -92,14 +92,7 @@ def test_natural_questions(data):
 
 @pytest.fixture(scope="module")
 def judged_answers(data):
-    def verdicts(name, column):
-        frame = pd.read_csv(data / f"nq-open/NQ301_{name}.tsv", sep="\t", dtype=str, keep_default_na=False)
-        frame = frame.drop_duplicates(["id", "Model answer"]).set_index(["id", "Model answer"])
-        return frame.loc[frame["Acceptable?"] != "", "Acceptable?"].rename(column)
-
-    both = pd.concat([verdicts("human", "human"), verdicts("gpt-4", "judge")], axis=1, join="inner")
-    rows = both.rename_axis(["question", "output"]).reset_index()
-    return ae.evaluate_recorded(rows, score_columns=["judge"], pass_on=["judge"])
+    return judged_nq(data)
 
 
 def test_gpt4_against_human_labels(judged_answers):
@@ -112,8 +105,6 @@ def test_gpt4_against_human_labels(judged_answers):
 
 
 def test_a_hundred_labels_cover_the_human_rate(judged_answers):
-    from benchmarks.simulations import label_coverage
-
     assert label_coverage(judged_answers, "judge", "human", draws=300) >= 0.92
 
 

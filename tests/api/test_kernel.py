@@ -92,3 +92,35 @@ def test_progress_shows_spend_and_what_is_left(kernel, cell):
         "100% passed so far" in line and "about $8.00 in all" in line and "left" in line for line in lines
     )
     assert "8/8 trials" in lines[-1]
+
+
+LONG_KERNEL = """
+import concurrent.futures, gc, sys, psutil
+judge = ae.LLMRubricEvaluator("j", ae.make_rubric("j", "right"), lambda prompt: "Verdict: A")
+many, pool = [{**case, "id": n} for n, case in enumerate(cases * 5)], concurrent.futures.ThreadPoolExecutor(1)
+ways = [
+    lambda: ae.evaluate(ae.traced(str), many, db="long.db"),
+    lambda: ae.evaluate(echo, cases, scorers=[judge], attempts=1).rescore([ae.levenshtein]),
+    lambda: ae.start(lambda question: 1 / 0, many, db="long.db", redact=True, attempts=1).wait(),
+    lambda: ae.evaluate(str, many, executor=pool),
+    lambda: ae.load("long.db").compare(ae.Eval("e", many, str, [ae.equals])),
+]
+
+def held_after(runs):
+    for number in range(runs):
+        display(ways[number % len(ways)]())
+    time.sleep(0.3)
+    gc.collect()
+    return threading.active_count(), psutil.Process().num_fds(), sys.getallocatedblocks()
+
+before = held_after(50)
+after, deadline = held_after(200), time.monotonic() + 30
+while after[1] > before[1] and time.monotonic() < deadline:  # ipykernel closes dead threads' pipes every 10 s
+    after = held_after(0)
+print(*(now - then for now, then in zip(after, before)))
+"""
+
+
+def test_200_runs_leave_no_threads_files_or_memory_behind(cell):
+    threads, files, blocks = map(int, cell(LONG_KERNEL).split())
+    assert (threads <= 1, files <= 0, blocks < 10_000) == (True, True, True), (threads, files, blocks)

@@ -210,7 +210,7 @@ def features():
     yield "command report", False, lambda w: command("report", "--db", w.finished._origin.db)
     yield "command list", False, lambda w: command("list", "--db", w.finished._origin.db)
     yield "command gate", False, lambda w: command("gate", w.finished._origin.db, "--min-pass-rate", "0.5")
-    yield "server: push", True, lambda w: w.finished and (lambda: w.pushed)
+    yield "server: push", True, lambda w: partial(w.finished.push, w.server.url, TOKEN)
     yield "server: load", True, lambda w: partial(ae.load, w.server.url, w.pushed, token=TOKEN)
     yield "server: open a run", True, lambda w: w.served()
     yield "server: first failures", True, lambda w: w.served({"op": "overview"}, {"op": "trials"})

@@ -4,6 +4,7 @@ python tests/benchmarks/simulations.py
 """
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,19 @@ def slices_found(cases, drop, runs):
     return anything / runs, planted / runs
 
 
+def judged_nq(data):
+    """Return NQ-open's answers, scored by GPT-4's verdicts, with people's verdicts in the column `human`."""
+
+    def verdicts(name, column):
+        frame = pd.read_csv(data / f"nq-open/NQ301_{name}.tsv", sep="\t", dtype=str, keep_default_na=False)
+        frame = frame.drop_duplicates(["id", "Model answer"]).set_index(["id", "Model answer"])
+        return frame.loc[frame["Acceptable?"] != "", "Acceptable?"].rename(column)
+
+    both = pd.concat([verdicts("human", "human"), verdicts("gpt-4", "judge")], axis=1, join="inner")
+    rows = both.rename_axis(["question", "output"]).reset_index()
+    return ae.evaluate_recorded(rows, score_columns=["judge"], pass_on=["judge"])
+
+
 def label_coverage(results, judge, column, draws):
     """Return how often the interval from 100 random labels holds the rate of all the labels."""
     truth = results.to_pandas().set_index("trial_id")[column].str.lower() == "yes"
@@ -88,6 +102,8 @@ def main(runs=1000):
     )
     print(f"slices in pure noise: reported in {slices_found(200, 0, runs)[0]:.3f}")
     print(f"a planted slice: found in {slices_found(400, 0.4, runs)[1]:.3f}")
+    judged = judged_nq(Path(__file__).resolve().parents[3] / "shared/data")
+    print(f"100 labels on NQ: the interval covers in {label_coverage(judged, 'judge', 'human', runs):.3f}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,15 @@
 """Keys and auth headers, in the forms that programs print them, reach no report or file."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import agenteval_nb as ae
+from agenteval_nb.model import secrets
 
 SECRET = "a1B2c3D4" * 3
 
@@ -81,3 +85,9 @@ def test_a_placeholder_is_not_graded_when_read_back(tmp_path):
         ae.evaluate_recorded([{**rows[0], "expected": "b"}], redact=True).save(tmp_path / "run.json")
     )
     assert loaded.rescore(extract=r"(\w+)@").counts["score_error"] == 1
+
+
+@given(st.from_regex(re.compile(secrets.SECRET_PATTERN, re.ASCII), fullmatch=True))
+@settings(max_examples=300)
+def test_the_quick_look_before_masking_misses_nothing(text):
+    assert secrets.PLACEHOLDER in secrets.mask(text)

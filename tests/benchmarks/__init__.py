@@ -1,0 +1,1 @@
+"""Benchmarks and simulations. docs/performance.md and docs/statistics.md have their figures."""
