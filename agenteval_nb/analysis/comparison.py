@@ -17,7 +17,7 @@ from ..scorers.requirements import REQUIREMENT_METRICS
 from ..tables.columns import runs_from
 from ..tables.tables import Tables
 from .breakdown import Breakdown
-from .groups import grouping
+from .groups import Grouping, grouping
 from .intervals import Z, paired_interval
 from .pairing import Normalise, pair_cases
 from .significance import holm, sign_flip_p, verdict_of
@@ -264,9 +264,10 @@ class Paired:
                 return self.new.metadata_names[name]
         return "tag"
 
-    def breakdown(self, by: str | Sequence[str] | None = None) -> Breakdown:
+    def breakdown(self, by: str | Sequence[str] | Grouping | None = None) -> Breakdown:
         """Return the change in each of this run's groups, with `p_value` and `verdict` Holm-corrected."""
-        groups = grouping(self.new, self.default_grouping if by is None else by)
+        by = self.default_grouping if by is None else by
+        groups = by if isinstance(by, Grouping) else grouping(self.new, by)
         place = np.full(len(self.new.cases), -1)
         place[self.new_rows] = np.arange(len(self.new_rows))
         paired = place[groups.case] >= 0

@@ -39,7 +39,15 @@ def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Documen
         Paragraph(corrected, notice=found.interval is None),
         *(Paragraph(excerpt(text, 500), notice=True) for text in notices(tables)),
         Table("Verdicts", ["scorer", "labelled pass", "labelled fail"], "lrr", rows),
-        *([Facts("What the scorer gets right", rates)] * (found.interval is not None)),
+        *(
+            [
+                Facts(
+                    "What the scorer gets right, with labels weighted to the whole run's verdicts",
+                    rates,
+                )
+            ]
+            * (found.interval is not None)
+        ),
         *_disagreements(found, scorer, tables),
     ]
 

@@ -24,12 +24,13 @@ def trial_words(run: Run) -> str:
 
 
 def run_list_page(runs: list[Run], search: str, page: int) -> str:
-    """Return a page of the runs, given oldest first, whose name, model, cases or id hold `search`."""
+    """Return a page of the runs, given oldest first, whose name, agent, model, cases or id hold `search`."""
     series: dict[str, list[Run]] = {}
     found = []
     for run in runs:
         if any(
-            search.casefold() in (run[key] or "").casefold() for key in ("name", "model", "dataset", "id")
+            search.casefold() in (run[key] or "").casefold()
+            for key in ("name", "agent", "model", "dataset", "id")
         ):
             # Cases from memory have no name, so only the very same ones make a series.
             key = run["dataset_version"] if run["dataset"] == "inline" else run["dataset"]

@@ -173,6 +173,12 @@ def test_labels_are_given_blind_by_keyboard_and_saved_at_once(lab):
     assert lab.printed(f"len({stored}), {stored}.passed.sum(), max({stored}.note)") == "24 17 a bad one"
     explorer.get_by_role("button", name="Back").click()
     expect(explorer).to_contain_text("Labelled ")
+    explorer.get_by_label("Note").fill("on second thoughts")
+    lab.page.keyboard.press("Enter")
+    expect(explorer).to_contain_text("Saved trial")
+    assert (
+        lab.printed(f"len({stored}), {stored}.passed.sum(), max({stored}.note)") == "24 17 on second thoughts"
+    )
 
 
 def test_a_comparison_shows_changed_cases_and_changes_by_tag(lab):

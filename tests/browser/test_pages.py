@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from views import sample_runs
 from views.sample_runs import KEY, MARKUP
 
+import agenteval_nb as ae
 from agenteval_nb.views.explorer import offline
 from agenteval_nb.views.explorer.page import RUN_STATE, served_page
 from agenteval_nb.views.explorer.run_source import RunSource
@@ -51,6 +52,23 @@ def test_the_file_filters_searches_and_sorts_as_the_kernel_does(opened):
         rows = [f"case {row.case_id}, attempt {row.attempt}" for row in explorer.selection.itertuples()]
         assert rows
         expect(listed(page)).to_have_text(rows[:50])
+
+
+def test_the_file_and_the_kernel_search_conversations_reasons_and_steps_alike(opened):
+    call = {"id": "1", "function": {"name": "find", "arguments": '{"user":"mia"}'}}
+    talks = [
+        [{"role": "user", "content": "my id is 7"}, {"role": "assistant", "content": "Answer: no"}],
+        [{"role": "assistant", "content": "Answer: no", "tool_calls": [call]}],
+        [{"role": "assistant", "content": "who knows"}],
+    ]
+    rows = [{"input": "q", "expected": "yes", "messages": messages} for messages in talks]
+    results = ae.evaluate_recorded(rows, extract="Answer: (.*)")
+    page, explorer = opened(results), results.explore()
+    for case, text in enumerate(["My ID is", '"user": "mia', "extract found"], 1):
+        page.get_by_label("Search").fill(text)
+        explorer.search = text
+        assert explorer.selection.case_id.tolist() == [case]
+        expect(listed(page)).to_have_text([f"case {case}"])
 
 
 def test_the_file_has_the_breakdown_and_flaky_views_but_no_labelling(opened):

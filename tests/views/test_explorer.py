@@ -73,7 +73,8 @@ def test_ranges_of_a_number_hold_each_trial_once(shop):
     ask = asker(shop)
     labels = ask("breakdown", by="cost_usd")["labels"]
     assert labels[:2] == ["up to 0.012", "over 0.012, up to 0.024"]
-    assert [ask("trials", status="all", where={"cost_usd": label})["total"] for label in labels] == [36] * 5
+    sizes = [ask("trials", status="all", where={"cost_usd": label})["total"] for label in labels]
+    assert sum(sizes) == 180 and sizes == pytest.approx([36] * 5, abs=3)
 
 
 @pytest.mark.parametrize(
@@ -197,3 +198,15 @@ def test_public_runs_show_their_published_figures(data):
     detail = ask("trial", id=1)
     assert [at for said in detail["messages"] for at in said["steps"]] == list(range(detail["step_count"]))
     assert asker(sample_runs.gsm8k(data, "175b_finetuning"))("trials")["total"] == 1319 - 458
+
+
+def test_a_column_of_many_numbers_has_the_same_true_ranges_in_runs_and_comparisons(tmp_path):
+    rows = [{"input": n, "expected": 1, "output": 0, "p": 0.1004 + n / 1000, "n": n} for n in range(20)]
+    old, new = (ae.evaluate_recorded([{**row, "output": output} for row in rows]) for output in (1, 0))
+    run, comparison = old.explore(), new.compare(old).explore()
+    run.status, run.where = "all", {"p": "up to 0.103"}
+    comparison.where = run.where
+    assert run.selection["p"].max() <= 0.103 and len(comparison.selection) == len(run.selection) == 3
+    run.where = {"n": 3}
+    assert run.selection["n"].tolist() == [3]
+    assert "up to 0.103" in new.compare(old).save(tmp_path / "comparison.html").read_text()

@@ -185,12 +185,13 @@ class ComparisonSource(Source):
 
         rows, total = [], 0
         if by is not None:
-            groups = paired.breakdown(by)
+            groups = paired.breakdown(self.finder.grouping(by))
             cases, *values, _, verdicts = groups.columns.values()
             largest, total = np.argsort(-cases, kind="stable")[:MAX_CHOICES], len(cases)
             for at in largest[np.argsort(values[2][largest], kind="stable")].tolist():
-                label = groups.labels[at] if by == "tag" else name(groups.labels[at])
-                rows.append(row(label, cases[at], [column[at] for column in values], verdicts[at]))
+                rows.append(
+                    row(groups.labels[at], cases[at], [column[at] for column in values], verdicts[at])
+                )
         scorers = list(paired.metrics.items())[:MAX_CHOICES]
         return {
             "overall": row("All cases", paired.change.cases, paired.change[:5], paired.verdict),

@@ -15,9 +15,11 @@ from ...analysis.calibration import verdicts_of
 from ...analysis.failure_groups import FailureGroup, group_failures
 from ...analysis.groups import Grouping, grouping
 from ...analysis.slices import Slice, find_slices
-from ...model.trial import STATUSES
-from ...model.values import encodable
+from ...model.trial import STATUSES, Trial
+from ...model.values import encodable, to_text
+from ...tables.columns import text_column
 from ...tables.tables import Tables
+from ..report import why_failed
 from ..words import count, decimal, dollars, duration
 from .source import one_of
 from .texts import name
@@ -113,6 +115,7 @@ class Finder:
         ends = next(
             texts for digits in range(3, 18) if len(set(texts := _rounded(cuts, digits))) == len(cuts)
         )
+        cuts = np.array([float(end.replace(",", "")) for end in ends])  # so that the labels are true
         between = [f"over {low}, up to {high}" for low, high in zip(ends, ends[1:])]  # noqa: RUF007
         labels = [f"up to {ends[0]}", *between, f"over {ends[-1]}", name(None)]
         trial = np.flatnonzero(~tables.has_status("cancelled"))
@@ -144,6 +147,9 @@ class Finder:
 
     def _in_group(self, by: str, label: Any) -> np.ndarray:
         groups = self.grouping(by)
+        if type(label) in (int, float) and name(label) not in groups.labels:  # a number inside a range
+            groups = grouping(self.tables, by)
+            return groups.trials_of(one_of(by, label, groups.labels), self.tables)
         label = one_of(by, label if label in groups.labels else name(label), groups.labels)
         if groups.labels.count(label) == 1:
             return groups.trials_of(label, self.tables)
@@ -171,7 +177,7 @@ class Finder:
         return positions[np.argsort(order.values[positions] * order.sign, kind="stable")]
 
     def containing(self, text: str, positions: np.ndarray) -> np.ndarray:
-        """Return those trials whose case id, input, reference, output, error or steps hold the text."""
+        """Return those trials whose id, input, reference, output, failure, messages or steps hold a text."""
         text, tables = encodable(text.strip()), self.tables
         if not text or not len(positions):
             return positions
@@ -183,13 +189,35 @@ class Finder:
         found = found[np.cumsum(first) - 1]
         own = ["output", "error", *["answer"] * bool(tables.experiment.extract)]
         found[~found] = _holding(table.select(own), positions[~found], text)
+        if self._said is not None:
+            found[~found] = _holding(self._said, positions[~found], text)
         if any(tables.trials[at].spans for at in tables.usage.traced):
             spans = tables.spans_table
             owners = np.searchsorted(tables.trial_ids, spans["trial_id"].to_numpy())
             steps = np.flatnonzero(np.isin(owners, positions[~found], kind="table"))
-            hits = steps[_holding(spans.select(["name", "input", "output"]), steps, text)]
+            hits = steps[_holding(self._steps, steps, "".join(text.split()))]
             found |= np.isin(positions, owners[hits], kind="table")
         return positions[found]
+
+    @cached_property
+    def _said(self) -> pa.Table | None:
+        """Each trial's conversation, and the words in which a missing answer is explained."""
+        texts = [
+            _said_in(trial) if trial.transcript or trial.failure_type else None
+            for trial in self.tables.trials
+        ]
+        return pa.table({"said": text_column(texts)}) if any(texts) else None
+
+    @cached_property
+    def _steps(self) -> pa.Table:
+        """The steps' texts without white space, since their JSON is laid out afresh for reading."""
+        spans, fields = self.tables.spans_table, ("name", "input", "output")
+        return pa.table({field: pc.replace_substring_regex(spans[field], r"\s+", "") for field in fields})
+
+
+def _said_in(trial: Trial) -> str:
+    messages = [to_text(message.get("content") or "") for message in trial.transcript or ()]
+    return "\n".join([why_failed(trial) if trial.failure_type else "", *messages])
 
 
 def _holding(table: pa.Table, rows: np.ndarray, text: str) -> np.ndarray:

@@ -85,7 +85,7 @@ function asking(transport, status, alert, waitingText) {
 
 function summary(app) {
   const { title, detail, lead, rest, tone, lines, counts, kind } = app.overview;
-  const pick = (name) => (kind === "run" ? showTrials(app, { status: name }) : app.state.set({ view: "cases", change: name, tag: null }));
+  const pick = (name) => (kind === "run" ? showTrials(app, { status: name }) : app.state.set({ view: "cases", change: name, tag: null, search: "", where: {} }));
   const entry = ({ name, status, total, pickable }) =>
     h("button", { disabled: !pickable, onclick: () => pick(name) }, h(`b.ink.${status}`, STATUSES[status][0]), ` ${number(total)} ${STATUSES[status][1]}`);
   return h(

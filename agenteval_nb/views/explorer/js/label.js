@@ -5,9 +5,19 @@ import { trialDetail } from "./trial.js";
 
 export function labelView(app) {
   const [pane, tally, saved] = [h(".pane"), h(".tally"), h("span.soft.small.fixed", { role: "status" })];
-  const note = h("input", { placeholder: "Note, saved with the next verdict (n)", "aria-label": "Note", dir: "auto" });
-  const [seen, skipped] = [[], new Set()];
-  let [scorer, trial, busy, started] = [null, null, false, false];
+  const note = h("input", { placeholder: "Note, saved with the verdict (n)", "aria-label": "Note", dir: "auto" });
+  const [seen, skipped, drafts] = [[], new Set(), new Map()];
+  let [scorer, trial, label, busy, started] = [null, null, null, false, false];
+
+  // A note waits for its trial's verdict. If there is one already, it is saved at once.
+  note.addEventListener("input", () => trial && drafts.set(trial.id, note.value));
+  note.addEventListener("change", () => label && save(label.passed).catch(app.report));
+
+  async function save(passed) {
+    const { id } = trial;
+    await app.ask({ op: "label", id, passed, note: note.value });
+    fill(saved, `Saved trial ${id}: ${passed ? "pass" : "fail"}`);
+  }
 
   // A key pressed before the next trial is on screen is dropped: it would label one that nobody has read.
   const act = (work) => async (event) => {
@@ -19,8 +29,8 @@ export function labelView(app) {
 
   async function draw(id) {
     const reply = await app.ask({ op: "draw", scorer, skipped: [...skipped], id });
-    ({ scorer, trial } = reply);
-    note.value = reply.label?.note ?? "";
+    ({ scorer, trial, label } = reply);
+    note.value = drafts.get(trial?.id) ?? label?.note ?? "";
     if (reply.label) fill(saved, `Labelled ${reply.label.passed ? "pass" : "fail"}`);
     const done = empty("Nothing left to label", skipped.size ? `${count(skipped.size, "trial")} skipped.` : "Every trial has a label.");
     fill(pane, trial ? trialDetail(trial) : done);
@@ -33,9 +43,8 @@ export function labelView(app) {
   const verdict = (passed) =>
     act(async () => {
       if (!trial) return;
-      await app.ask({ op: "label", id: trial.id, passed, note: note.value });
+      await save(passed);
       seen.push(trial.id);
-      fill(saved, `Saved trial ${trial.id}: ${passed ? "pass" : "fail"}`);
       await draw();
     });
   const skip = act(async () => {
