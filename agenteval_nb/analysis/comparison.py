@@ -142,7 +142,7 @@ class Paired:
             if self._is_measured_by(name)
         ]
         if self.pairs.requirements_differ:
-            found.append("the requirements of every case were changed between the runs")
+            found.append("the requirements of over a tenth of the cases were changed between the runs")
         for name, run, rows, _, other in sides:
             all_failed = bool(run.case_failed[rows].all())
             rest_passed = (run.case_passed == 1).any() and (other.case_trials > 0).sum() < (

@@ -16,6 +16,7 @@ from ..model.values import to_text
 from ..tables.columns import TEXT
 from ..tables.tables import Tables
 
+_MOST_LEFT_OUT = 0.1  # leaving out more for their requirements could hide a fall
 Normalise = Callable[[str], str]
 
 
@@ -26,7 +27,7 @@ class Pairs(NamedTuple):
         changed_references: Cases left out because their reference differs.
         changed_inputs: Cases kept although their input differs, because their id is the same.
         changed_requirements: Cases left out because what they require differs.
-        requirements_differ: Whether that is so of all, in which case none is left out.
+        requirements_differ: Whether that is so of too many to leave out, so that none is.
     """
 
     new: np.ndarray
@@ -72,14 +73,12 @@ def pair_cases(new: Tables, old: Tables, normalise: Normalise | None = None) -> 
         return pc.equal(first.take(left), second.take(right)).to_numpy(zero_copy_only=False)
 
     kept = same(ours.expected, theirs.expected)
-    stricter = kept & _other_requirements(ours, theirs, left, right)
-    all_differ = bool(stricter.any()) and np.array_equal(stricter, kept)
-    references, requirements = int((~kept).sum()), 0 if all_differ else int(stricter.sum())
-    kept = kept if all_differ else kept & ~stricter
+    altered = kept & _other_requirements(ours, theirs, left, right)
+    too_many = bool(altered.sum() > _MOST_LEFT_OUT * kept.sum())
+    references, requirements = int((~kept).sum()), 0 if too_many else int(altered.sum())
+    kept = kept if too_many else kept & ~altered
     inputs = int((kept & ~same(ours.inputs, theirs.inputs)).sum())
-    return Pairs(
-        ours.rows[left[kept]], theirs.rows[right[kept]], references, inputs, requirements, all_differ
-    )
+    return Pairs(ours.rows[left[kept]], theirs.rows[right[kept]], references, inputs, requirements, too_many)
 
 
 def _other_requirements(ours: _Side, theirs: _Side, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -87,9 +86,14 @@ def _other_requirements(ours: _Side, theirs: _Side, left: np.ndarray, right: np.
     differs, new, old = np.zeros(len(left), bool), ours.tables.cases.columns, theirs.tables.cases.columns
     for name in new.keys() & old.keys() & set(REQUIREMENTS):
         for at, (one, other) in enumerate(zip(ours.rows[left].tolist(), theirs.rows[right].tolist())):
-            if new[name][one] != old[name][other]:
+            if new[name][one] != old[name][other] and not _reordered(name, new[name][one], old[name][other]):
                 differs[at] |= ours.fields(left[at], [name]) != theirs.fields(right[at], [name])
     return differs
+
+
+def _reordered(name: str, one: Any, other: Any) -> bool:
+    lists = name != "required_tool_order" and type(one) is list is type(other)
+    return lists and sorted(map(to_text, one)) == sorted(map(to_text, other))
 
 
 def _matches(ours: pa.Array, theirs: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:

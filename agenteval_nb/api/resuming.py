@@ -17,14 +17,13 @@ from ..model.caseset import CaseSet
 from ..model.errors import InputError
 from ..model.experiment import Experiment, Label, RunRecord, now
 from ..model.secrets import PLACEHOLDER
-from ..model.trial import UNANSWERED, Trial
+from ..model.trial import UNANSWERED, Trial, spend_of
 from ..model.values import digest, jsonable, quote, to_text
 from ..scorers.adapter import CaseEvaluatorStep, ScorerStep
 from ..scorers.step import Resolve, Scores, Step
 from ..store.database import Database
 from ..store.hiding import PLACEHOLDERS
 from ..store.rows import stored_experiment
-from ..store.totals import spend_of
 from ..store.trial_codec import encode_trials
 
 _FIELDS = tuple(Trial.__dataclass_fields__)
@@ -65,12 +64,12 @@ class Opening:
 
     def settled(self, trials: Iterable[Trial]) -> dict[str, Any]:
         """Return `reruns` and `earlier_spend` as they turned out, and drop the labels of replaced answers."""
-        left = {trial.id for trial in self._errors_left(trials)}
+        left, errors = {trial.id for trial in self._errors_left(trials)}, self._errors_left(())
         replaced = self.forfeits.keys() - left
         for trial_id in replaced:
             self.labels.pop(trial_id, None)
         return {
-            "reruns": self.experiment.reruns - len(left),
+            "reruns": self.experiment.reruns + len(errors) - len(left),
             "earlier_spend": self.experiment.earlier_spend + sum(map(self.forfeits.__getitem__, replaced)),
         }
 
@@ -174,8 +173,15 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
             fresh.pop(trial.id, None)
             finished.append(_moved(trial, old.cases, job.cases))
             continue
-        reruns += rerun
         again = fresh.pop(trial.id, None) or _answer_of(trial, old, job.cases)
+        if again is None and outdated and not rerun and trial.status != "cancelled":
+            if "extract" in changed or any(s.required and s.evaluator in changed for s in trial.scores):
+                raise InputError(
+                    f"Run {before.id} cannot be resumed: {', '.join(changed)} has changed, and answers that "
+                    "were stored with a placeholder cannot be scored again."
+                )
+            finished.append(_moved(trial, old.cases, job.cases))
+            continue
         if again is not None:
             again.side_spans = trial.side_spans
             kept_scores = () if "extract" in changed else trial.scores
@@ -186,6 +192,7 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
             if again is None:
                 forfeits[trial.id] = spend_of([trial], run.live)
             continue
+        reruns += rerun
         if again is None:
             labels.pop(trial.id, None)
         stand_in = Trial(job.cases, trial.row, trial.id, trial.attempt) if again is None else copy_of(again)
@@ -194,7 +201,7 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
     job.finished, job.answered = finished, [*answered, *fresh.values()]
     notes = _new_scorers(job)
     notes += [
-        f"{name} has changed, so the answers from before the resume were scored again." for name in changed
+        f"{name} has changed, so earlier answers were scored again where they could be." for name in changed
     ]
     _reuse_scores(job, good_scores)
     lost = job.spent - spend_of([*finished, *waiting], run.live)

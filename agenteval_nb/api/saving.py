@@ -84,6 +84,8 @@ class Saver:
         waited_for, self._next_round = self._next_round, threading.Event()
         self._late_at = perf_counter() + _LATE_SECONDS
         waited_for.set()
+        if self._ledger.notes:
+            self._writer.notice_unseen(self._ledger.unseen)
         if trials or spent != self._spent:
             self._writer.write(
                 list(dict(zip(map(operator.attrgetter("id"), trials), trials)).values()), spent
@@ -204,8 +206,8 @@ def _resume(run_id: str, run: Experiment, job: Job, rerun_errors: bool, writer: 
     refuse_different(record.experiment, run, job, record)
     opening = carry_over(record, run, job, rerun_errors, row.spent)
     standing = RunRecord(opening.experiment, job.cases, [*job.finished, *opening.waiting])
-    unlabelled = {*(record.labels.keys() - opening.labels.keys()), *opening.forfeits}
-    writer.carry_on(standing, opening.waiting, unlabelled, job.spent)
+    unlabelled = record.labels.keys() - opening.labels.keys()
+    writer.carry_on(standing, opening.waiting, unlabelled, opening.forfeits, job.spent)
     return opening
 
 

@@ -103,6 +103,7 @@ class Session:
         try:
             self._seconds = time.perf_counter() - self._began
             self.experiment = self._state(final=True)
+            self.experiment.earlier_spend += self.ledger.lost
             if self._saver is not None:
                 self._saver.close(self.experiment)
         finally:

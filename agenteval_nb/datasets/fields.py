@@ -60,7 +60,13 @@ def tag_categories(options: dict[str, list[Any]]) -> None:
 
 
 def with_last_turns(inputs: list[Any] | None, options: dict[str, list[Any]]) -> list[Any] | None:
-    """Return the inputs, with the last of a case's `turns` where it has no other."""
+    """Return the inputs, with the last of a case's `turns` where it has no other.
+
+    A simulated user can open the conversation, so such a case needs none.
+    """
+    if users := options.get("simulated_user"):
+        starts = zip(inputs or [None] * len(users), users, options.get("turns") or [None] * len(users))
+        inputs = ["" if given is None and user and not script else given for given, user, script in starts]
     if "turns" not in options:
         return inputs
     scripts = options["turns"]

@@ -16,7 +16,7 @@ CASE_HEADERS: dict[str, tuple[str, ...]] = {
 }
 OTHER_REFERENCES = (
     *(f"expected_{what}" for what in ("answer", "response", "result", "value")),
-    *("reference_answer", "reference_output", "references"),
+    *("reference_answer", "reference_output"),
 )
 RECORDED_HEADERS: dict[str, tuple[str, ...]] = {
     **CASE_HEADERS,

@@ -11,7 +11,7 @@ from collections import deque
 from time import perf_counter
 
 from ..model.errors import AgentFailure, error_line
-from ..model.trial import Trial
+from ..model.trial import Trial, spend_of
 from . import outcome
 from .batches import OVERDUE_SECONDS, Batch, Outcome, pack, run_batch, unpack
 from .couriers import DaskCourier, LocalCourier
@@ -21,7 +21,7 @@ from .shipping import Shipment
 BATCH_SECONDS = 0.2
 MAX_BATCH = 5_000
 _SMALL_JOB_BYTES = 50_000
-_TICK = 0.02
+_TICK, _PATIENCE = 0.02, 10.0
 _ENDED = (-1.0, -1.0)
 
 
@@ -61,7 +61,8 @@ class _Dispatcher:
         self._courier = LocalCourier() if shipment.client is None else DaskCourier(shipment.client)
         self._counted: dict[str, tuple[float, float]] = {}  # dollars and calls, by execution
         self._sent_ahead: dict[int, str] = {}  # the execution, by trial
-        self._looked_at = 0.0
+        self._repeated: set[tuple[int, str]] = set()  # finished trials that another execution ran again
+        self._looked_at, self._heard_at = 0.0, perf_counter()
 
     def run(self) -> None:
         ledger = self._ledger
@@ -132,7 +133,13 @@ class _Dispatcher:
                 self._take(work, result)
 
     def _take_news(self) -> None:
-        self._looked_at = perf_counter()
+        self._looked_at, client = perf_counter(), self._shipment.client
+        if client is not None and self._looked_at - self._heard_at > _PATIENCE:
+            self._heard_at = self._looked_at
+            if not client.nthreads():
+                self._ledger.note(
+                    "no workers", "The run has had to wait, because the cluster had no workers."
+                )
         for news in map(pickle.loads, self._courier.take()):
             if self._counted.get(news.execution) != _ENDED:
                 self._sent_ahead.update(dict.fromkeys(self._enter(news), news.execution))
@@ -140,6 +147,7 @@ class _Dispatcher:
     def _enter(self, result: Outcome) -> list[int]:
         """Count an execution's spend and report its trials, but not over another's. Return their ids."""
         ledger, meter = self._ledger, self._ledger.meter
+        self._heard_at = perf_counter()
         spent, calls = self._counted.get(result.execution, (0.0, 0))
         meter.spent, meter.calls = meter.spent + result.spent - spent, meter.calls + result.calls - int(calls)
         meter.unpriced = meter.unpriced or result.unpriced
@@ -149,6 +157,9 @@ class _Dispatcher:
             if not ledger.has(trial.id) or self._sent_ahead.get(trial.id) == result.execution:
                 ledger.report(trial)
                 entered.append(trial.id)
+            elif (trial.id, result.execution) not in self._repeated:
+                self._repeated.add((trial.id, result.execution))
+                ledger.lost += spend_of([trial], live=True)
         for topic, text in result.notes.items():
             ledger.note(topic, text)
         return entered

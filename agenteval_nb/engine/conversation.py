@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 from collections.abc import Callable, Generator
 from typing import Any
@@ -15,6 +14,7 @@ from ..model.errors import AgentFailure, error_line
 from ..model.scope import acting_as
 from ..model.values import detach, to_text
 from .flight import Flight
+from .streams import awaited, resolved
 
 Speak = Callable[[Messages], Any]
 Simulator = Callable[[Any, Messages], Any]
@@ -69,9 +69,9 @@ def converse(flight: Flight, speak: Speak, simulator: Any) -> Any:
             speaker, messages = dialogue.send(said)
         except StopIteration as end:
             return end.value
-        said = speak(messages) if speaker == _AGENT else _simulate(simulator, flight, messages)
-        if inspect.isawaitable(said):
-            said = flight.resolve(said)
+        said = resolved(
+            speak(messages) if speaker == _AGENT else _simulate(simulator, flight, messages), flight
+        )
 
 
 async def aconverse(flight: Flight, speak: Speak, simulator: Any) -> Any:
@@ -82,4 +82,6 @@ async def aconverse(flight: Flight, speak: Speak, simulator: Any) -> Any:
             speaker, messages = dialogue.send(said)
         except StopIteration as end:
             return end.value
-        said = await (speak(messages) if speaker == _AGENT else _simulate(simulator, flight, messages))
+        said = await awaited(
+            speak(messages) if speaker == _AGENT else _simulate(simulator, flight, messages), flight
+        )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import queue
 import threading
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from ..model.errors import error_line
 from ..model.scope import CURRENT
 from .flight import AGENT, Flight
 from .runner import GivenUp, Runner, Ticket
-from .streams import gathered
+from .streams import awaited
 
 _QUICK_SCORING = 0.001
 _MAX_BACKLOG = 256
@@ -137,8 +136,8 @@ class TaskLanes(ThreadLanes):
                 runner.watched[ticket] = True
                 try:
                     value = await runner.job.agent.call(flight)  # type: ignore[union-attr]
-                    while type(value) is not str and inspect.isawaitable(value := gathered(value, flight)):
-                        value = await value
+                    if type(value) is not str:
+                        value = await awaited(value, flight)
                 except BaseException as error:
                     value = Raised(error)
                 following = runner.land(ticket, value)

@@ -31,6 +31,7 @@ class Ledger:
 
     Attributes:
         done: The finished trials. Others may be adding to them, so take `list(done)` to go through them.
+        lost: Dollars that went on running finished trials again, after their worker was lost.
         guarded: Whether `admit` must be asked before each trial starts.
         cancelled: Set when the trials in flight are to be given up too.
         abandoned: The threads of calls that timed out and may still be running.
@@ -45,6 +46,7 @@ class Ledger:
         self.meter.spent = job.spent
         self._by_id = {trial.id: trial for trial in job.finished}
         self.done: Collection[Trial] = self._by_id.values()
+        self.lost = 0.0
         self.guarded = job.max_cost is not None
         self.stop_reason: str | None = None
         self.cancelled = threading.Event()
@@ -109,7 +111,7 @@ class Ledger:
     def hear_stray(self, kind: str) -> None:
         """Learn of a `llm` or `tool` step that was made outside any trial's context."""
         if kind == "llm":
-            self.meter.unpriced = "a model from the agent's own thread"
+            self.meter.unpriced = "a model, on a thread that belongs to no trial,"
         self.note(f"unseen {kind}", _UNSEEN[kind] + _REMEDY)
 
     @property

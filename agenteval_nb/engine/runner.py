@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import inspect
 import itertools
 import math
 import re
@@ -22,7 +21,7 @@ from . import outcome
 from .flight import AGENT, Flight
 from .ledger import Ledger
 from .outcome import DeadlinePassed
-from .streams import gathered
+from .streams import resolved
 
 # A flight, when its call began, and the seconds allowed. Whoever takes it out of `Runner.watched`
 # owns the trial: the worker when the call ends, or the watchdog when it gives up.
@@ -81,8 +80,8 @@ class Runner:
             self.watched[ticket] = True
             try:
                 value = self._call(flight)
-                while type(value) is not str and inspect.isawaitable(value := gathered(value, flight)):
-                    value = flight.resolve(value)
+                if type(value) is not str:
+                    value = resolved(value, flight)
             except BaseException as error:
                 value = Raised(error)
             retry = self.land(ticket, value)

@@ -24,6 +24,20 @@ def gathered(value: Any, flight: Flight) -> Any:
     return _joined(pieces)
 
 
+async def awaited(value: Any, flight: Flight) -> Any:
+    """Return what an async agent's call comes to, once everything is awaited and gathered."""
+    while inspect.isawaitable(value := gathered(value, flight)):
+        value = await value
+    return value
+
+
+def resolved(value: Any, flight: Flight) -> Any:
+    """Like `awaited`, on a worker's thread."""
+    while inspect.isawaitable(value := gathered(value, flight)):
+        value = flight.resolve(value)
+    return value
+
+
 async def _gathered_async(stream: AsyncIterator[Any], flight: Flight) -> Any:
     pieces: list[Any] = []
     async for piece in stream:

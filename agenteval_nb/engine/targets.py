@@ -23,13 +23,14 @@ from ..model.secrets import PLACEHOLDER, mask
 from ..model.suite import EvalTrace
 from ..model.validated import Validated, explain_invalid
 from ..model.values import detach, digest, jsonable, quote
+from ..scorers.matching import is_blank
 from .agents import Agent
 from .flight import Flight, Reply
 from .streams import gathered
 
 TraceAdapter = Callable[[Any], Any]
 MAX_REPLY_BYTES = 32 * 2**20
-_CREDENTIAL = re.compile(r"(?i)auth|key|token|secret|cookie|password|signature")
+_CREDENTIAL = re.compile(r"(?i)(?:auth|authorization|key|token|secret|cookie|password|sig|signature)$")
 
 
 def import_object(path: str) -> Any:
@@ -58,7 +59,7 @@ def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
         return Reply(payload, None)
     if not isinstance(payload, Mapping) or "output" not in payload:
         raise AgentFailure(f'the reply has no "output": {quote(payload)}', failure_type="bad_reply")
-    if payload["output"] in (None, "") and payload.get("error"):
+    if payload.get("error") and is_blank(payload["output"]):
         raise AgentFailure(f"the reply has an error in place of an output: {quote(payload['error'], 300)}")
     raw = payload.get("trace")
     try:

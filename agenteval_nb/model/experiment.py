@@ -42,7 +42,7 @@ class Experiment:
         notes: What the user should know about this run.
         unseen: `llm`, `tool` or both, if such a step was made on a thread that belonged to no trial.
         reruns: How many failed trials `rerun_errors` repeated.
-        earlier_spend: Dollars spent on trials that a resume then repeated.
+        earlier_spend: Dollars spent on calls that were repeated after a resume or a lost worker.
         rescored_from: The id of the run whose answers this one scored again.
         subset: What `Results.where` kept, in words.
     """

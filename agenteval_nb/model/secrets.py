@@ -14,7 +14,7 @@ _START = (
     r"(\b|\\[a-z]|\\(?:u00|x)[0-9a-f]{2})"  # in quoted text, a word also begins after an escape such as \n
 )
 _KEYS = (
-    r"(?:(?:sk|xai)-[A-Za-z0-9_-]{16,}|(?:sk|pk|rk|gsk)[-_](?:(?:live|test)_[A-Za-z0-9]{8,}|[A-Za-z0-9]{16,})"
+    r"(?:(?:sk|rk|gsk|xai)[-_][A-Za-z0-9_-]{16,}|pk[-_](?:(?:live|test|lf)[-_]|[A-Za-z0-9]{12})[A-Za-z0-9_-]{4,}"
     r"|xox[abeprs]-[A-Za-z0-9-]{10,}|gh[pousr]_[A-Za-z0-9]{20,}"
     r"|github_pat_[A-Za-z0-9_]{20,}|hf_[A-Za-z0-9]{30,}|AKIA[0-9A-Z]{16}|AIza[A-Za-z0-9_-]{30,})"
 )
@@ -42,7 +42,7 @@ _SECRET = re.compile(SECRET_PATTERN, re.ASCII)
 _HINTS = (
     "_",
     "k-",
-    "xai-",
+    "xai",
     "xox",
     "akia",
     "aiza",
@@ -57,6 +57,7 @@ _HINTS = (
 )
 SECRET_NAME = re.compile(rf"(?i)(?:.*[-_])?(?:{_NAMES}|authorization)")
 _HEADER = re.compile(r"(?i)(?:[\w\[\]]*-){0,9}(?:authorization|cookie|api-key|subscription-key|auth-token)")
+_RANDOM = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}-[0-9a-f]{4}-")
 _SECRET_SETTING = re.compile(r"(?i)(?:.*[-_])?(?:password|passwd|secret|(key|token))")
 
 
@@ -105,11 +106,11 @@ def mask_value(value: Any, key: str = "") -> Any:
 
 
 def mask_config(value: Any) -> Any:
-    """Mask a run's settings. There a `password` is always a secret, and so is a long `key` or `token`."""
+    """Mask a run's settings. There a `password` is always a secret, and so is a random `key` or `token`."""
     if not isinstance(value, dict):
         return mask_value(value)
     masked = {}
     for key, item in mask_value(value).items():
         named = isinstance(item, str) and _SECRET_SETTING.fullmatch(key)
-        masked[key] = PLACEHOLDER if named and (not named[1] or len(item) >= 16) else mask_config(item)
+        masked[key] = PLACEHOLDER if named and (not named[1] or _RANDOM.search(item)) else mask_config(item)
     return masked

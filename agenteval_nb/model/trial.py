@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,3 +137,18 @@ def cost_of(spans: Iterable[Span]) -> float | None:
     """Return the cost of the model calls among `spans`: None if there is none, or one is unpriced."""
     costs = [span.cost_usd for span in spans if span.kind == "llm"]
     return None if not costs or None in costs else math.fsum(costs)  # type: ignore[arg-type]
+
+
+def spend_of(trials: Sequence[Trial], live: bool) -> float:
+    """Return the dollars that trials took from a run's budget. Recorded answers and replays took none."""
+    stated = 0.0
+    spans = [trial.side_spans for trial in trials]
+    if live:
+        spans += [trial.spans for trial in trials]
+        stated = sum(
+            t.reported_cost for t in trials if t.reported_cost and all(s.kind != "llm" for s in t.spans)
+        )
+    calls = (
+        span for span in itertools.chain.from_iterable(spans) if span.kind == "llm" and not span.replayed
+    )
+    return stated + sum(span.cost_usd or 0.0 for span in calls)

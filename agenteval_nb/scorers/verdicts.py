@@ -19,7 +19,7 @@ _ALTERNATIVE = re.compile(
 _PROSE = re.compile(r" +(?!because\b|since\b)[a-z]")
 _THINKING = re.compile(r"(?is)(?:\A|(?<=\n))[ \t]*<(think|thinking)>.*?(?:</\1>|\Z)")
 _REPORTED = re.compile(r"(?i)\b(?:says|said|wrote|writes|contains|includes|injects?|injected|claims):? +\Z")
-_END_OF_VERDICT = re.compile(r"(?i)[.:;(–—]| - |\b(?:because|since|as|out of|not|than)\b")
+_CORRECTION = re.compile(r"(?i)[\s,.*]*(?:(?:&|(?:no,? )?wait|actually|i mean|rather|sorry)[\s,.*]*)+(\w+)")
 _OPENING = re.compile(r"\W{0,3}(?P<word>\w+)(?:\)|\*{0,2}(?:[.:]\s| [-–—] ))")
 
 
@@ -83,8 +83,7 @@ def _token_at(text: str, position: int, known: dict[str, str]) -> str | None:
     alternative = _ALTERNATIVE.match(rest)
     if alternative and (alternative["other"] is None or alternative["other"] in known.values()):
         return None
-    others = set(known.values()) - {known.get(word.casefold())}
-    if others.intersection(re.findall(r"\w+", _END_OF_VERDICT.split(rest, 1)[0])):
+    if (correction := _CORRECTION.match(rest)) and correction[1] != word and correction[1] in known.values():
         return None
     if re.match(r"\.\d", rest) or (word in ("A", "a", "I") and _PROSE.match(rest)):
         return None

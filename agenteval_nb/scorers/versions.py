@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model.identity import identity_of
+from ..model.identity import identity_of, settings_in
 from ..model.values import digest, jsonable
 
 
@@ -17,4 +17,12 @@ def version_of(scorer: Any, config: dict[str, Any]) -> str:
         getattr(getattr(scorer, "template", None), f, None) for f in ("prompt_template", "verdict_scores")
     ]
     settings = {key: identity_of(value) if callable(value) else value for key, value in config.items()}
-    return digest(jsonable([name if ours else [code, getattr(scorer, "version", None)], rubric, settings]))
+    return digest(
+        jsonable(
+            [
+                name if ours else [code, settings_in(function), getattr(scorer, "version", None)],
+                rubric,
+                settings,
+            ]
+        )
+    )

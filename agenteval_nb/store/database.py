@@ -12,14 +12,14 @@ from sqlite3 import Connection
 
 from ..model.caseset import CaseSet
 from ..model.errors import InputError, StoreError, suggestion
-from ..model.experiment import Experiment, Label, RunRecord
-from ..model.trial import Trial
+from ..model.experiment import Experiment, Label, RunRecord, now
+from ..model.trial import Trial, spend_of
 from ..model.values import digest, encodable
 from . import locks, rows
 from .codec import decode_labels
 from .rows import RunRow
 from .schema import connect, explained, transaction
-from .totals import Tally, spend_of
+from .totals import Tally
 
 
 class Database:
@@ -146,7 +146,7 @@ class Database:
                 key, totals = rows.add_run(db, run, added, growing=True), added
             else:
                 key, run, totals = old.key, old.experiment, old.totals + added
-            run.status, run.planned_trials = "completed", totals.trials
+            run.status, run.planned_trials, run.resumed_at = "completed", totals.trials, now()
             rows.update_run(db, key, run, totals)
             rows.add_batches(db, key, "cases", bodies)
             moved = (totals.trials - added.trials, totals.cases - added.cases)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import operator
 from collections import Counter
 from collections.abc import Sequence
@@ -149,18 +148,3 @@ class Tally:
             totals.unpriced += sign * unknown
             totals.stated += sign * stated
         self._costs[trial.id] = now
-
-
-def spend_of(trials: Sequence[Trial], live: bool) -> float:
-    """Return the dollars that trials took from a run's budget. Recorded answers and replays took none."""
-    stated = 0.0
-    spans = column_of(trials, "side_spans")
-    if live:
-        spans += column_of(trials, "spans")
-        stated = sum(
-            t.reported_cost for t in trials if t.reported_cost and all(s.kind != "llm" for s in t.spans)
-        )
-    calls = (
-        span for span in itertools.chain.from_iterable(spans) if span.kind == "llm" and not span.replayed
-    )
-    return stated + sum(span.cost_usd or 0.0 for span in calls)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..model.errors import InputError, StoreError
 from ..model.experiment import Experiment, RunRecord
@@ -46,12 +48,13 @@ class RunWriter:
             self._lock = locks.Lock(path)
             stack.callback(self._lock.release)
             self._errors: dict[int, Trial] = {}
-            self._labelled: set[int] = set()
+            self._forfeits: dict[int, float] = {}
             self.close = stack.pop_all().close
 
     def _count(self, record: RunRecord) -> None:
         self._redact, self._tally = record.experiment.redacted, Tally(len(record.cases))
         self._tally.add(record.trials)
+        self._run = record.experiment
 
     def begin(self, record: RunRecord) -> None:
         """Store a new run, with its cases and labels."""
@@ -82,24 +85,30 @@ class RunWriter:
                 return row, rows.read_record(self._db, self.path, row)
 
     def carry_on(
-        self, record: RunRecord, waiting: Sequence[Trial], unlabelled: set[int], spent: float
+        self,
+        record: RunRecord,
+        waiting: Sequence[Trial],
+        unlabelled: set[int],
+        forfeits: dict[int, float],
+        spent: float,
     ) -> None:
         """Mark a claimed run as running again.
 
         Args:
             record: The run as it stands.
             waiting: The trials to be repeated. Errors stay until they are replaced; the others are cancelled.
-            unlabelled: The ids of trials whose labels go with their answers.
+            unlabelled: The ids of trials whose labels go now.
+            forfeits: The dollars of each error that is to get a new answer. Its label goes then.
             spent: Dollars so far.
         """
         self._count(record)
         self._errors = {trial.id: trial for trial in waiting if trial.status != "cancelled"}
-        self._labelled = unlabelled & self._errors.keys()
+        self._forfeits = forfeits
         bodies = rows.trial_bodies([trial for trial in waiting if trial.status == "cancelled"], self._redact)
         with explained(self.path, "written"), transaction(self._db, write=True):
             rows.update_run(self._db, self._key, record.experiment, self._tally.totals, spent=spent)
             rows.add_batches(self._db, self._key, "trials", bodies)
-            rows.drop_labels(self._db, self._key, unlabelled - self._labelled)
+            rows.drop_labels(self._db, self._key, unlabelled)
 
     def write(self, trials: Sequence[Trial], spent: float) -> None:
         """Store trials with distinct ids, and the dollars spent so far. It is safe to repeat."""
@@ -109,7 +118,9 @@ class RunWriter:
             ]
             replaced = {trial.id for trial in trials} & self._errors.keys()
             with explained(self.path, "written"):
-                rows.drop_labels(self._db, self._key, replaced & self._labelled)
+                rows.drop_labels(self._db, self._key, replaced & self._forfeits.keys())
+            discarded = self._run.earlier_spend + sum(self._forfeits.get(id, 0.0) for id in replaced)
+            self._amend(reruns=self._run.reruns + len(replaced), earlier_spend=discarded)
             for trial_id in replaced:
                 self._tally.take_back(self._errors.pop(trial_id))
         bodies: list[str | None] = [*rows.trial_bodies(trials, self._redact)] or [None]
@@ -118,6 +129,21 @@ class RunWriter:
             for left, body in zip(reversed(range(len(bodies))), bodies):
                 cells = (self._key, self._lock.token, body, None if left else totals, spent)
                 self._db.execute("INSERT INTO inbox VALUES (?, ?, ?, ?, ?)", cells)
+
+    def _amend(self, **fields: Any) -> None:
+        """Store fields of the experiment that have changed, so that they outlive a kill."""
+        if any(getattr(self._run, name) != value for name, value in fields.items()):
+            run = dataclasses.replace(self._run, **fields)
+            with explained(self.path, "written"):
+                self._db.execute(
+                    "UPDATE runs SET experiment = ? WHERE key = ? AND writer = ?",
+                    (rows.json_text(rows.stored_experiment(run)), self._key, self._lock.token),
+                )
+            self._run = run
+
+    def notice_unseen(self, kinds: list[str]) -> None:
+        """Store that steps of these kinds went unrecorded."""
+        self._amend(unseen=sorted({*self._run.unseen, *kinds}))
 
     def finish(self, experiment: Experiment) -> None:
         """Store how the run ended."""

@@ -70,11 +70,14 @@ def _prompt(body: Json) -> Any:
 @quietly("A request to a model could not be traced")
 def begin_exchange(request: Any, cache: ReplyCache | None) -> Exchange | None:
     """Begin recording a request, if it calls a model and there is a trial or a cache to record it for."""
-    scope = scope_for("llm")
-    if (scope is None and cache is None) or request.method != "POST":
-        return None
     path = request.url.path
-    if path.endswith(_ENDPOINTS) and "/threads/" not in path:
+    chats = path.endswith(_ENDPOINTS) and "/threads/" not in path
+    if request.method != "POST" or not (chats or _MODEL_IN_PATH.search(path) or _MEDIA_ENDPOINT.search(path)):
+        return None
+    scope = scope_for("llm")
+    if scope is None and cache is None:
+        return None
+    if chats:
         body = _parse(request.content)
         return Exchange(scope, cache, request, body, str(body.get("model") or "model"))
     if named := _MODEL_IN_PATH.search(path):

@@ -84,7 +84,9 @@ def notices(tables: Tables) -> list[str]:
     if run.reruns:
         said.append(f"{count(run.reruns, 'trial')} that crashed, timed out or had a broken score were rerun.")
     if run.earlier_spend and not run.subset:
-        said.append(f"Another {dollars(run.earlier_spend)} went on calls that a resume then repeated.")
+        said.append(
+            f"Another {dollars(run.earlier_spend)} went on calls repeated after a resume or a lost worker."
+        )
     return said + run.notes[:5]
 
 

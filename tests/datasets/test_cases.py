@@ -260,7 +260,7 @@ def test_the_callers_rows_are_not_changed():
     assert rows == [{"input": "q", "category": "c", "tags": ["t"], "metadata": {"a": 1}, "b": 2}]
 
 
-@pytest.mark.parametrize("header", ["Expected Answer", "expected_response", "references"])
+@pytest.mark.parametrize("header", ["Expected Answer", "expected_response"])
 def test_other_names_for_the_reference_go_before_answer(header):
     (case,) = ae.load_cases([{"question": "2 + 2?", header: "4", "answer": "5"}])
     assert (case.expected, case.metadata) == ("4", {"answer": "5"})
@@ -273,3 +273,7 @@ def test_other_names_for_the_reference_go_before_answer(header):
 )
 def test_a_lists_punctuation_is_not_part_of_its_items(field, cell):
     assert getattr(ae.load_cases([{"input": "q", field: cell}])[0], field) == ["rm", "mv"]
+
+
+def test_a_simulated_user_needs_no_input():
+    assert ae.load_cases([{"simulated_user": "wants a refund"}])[0].input in (None, "")

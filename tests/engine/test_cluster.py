@@ -203,6 +203,25 @@ def test_a_worker_killed_mid_run_leaves_each_trial_once(client, tmp_path):
     assert [trial.id for trial in results.check().trials] == list(range(1, 201))
 
 
+def test_what_a_lost_worker_is_known_to_have_spent_is_shown(client, tmp_path):
+    def agent(question):
+        while question == 3 and not (tmp_path / "killed").exists():
+            if (tmp_path / "seen").exists():
+                (tmp_path / "killed").touch()
+                os._exit(1)
+            time.sleep(0.01)
+        with ae.llm_call() as call, (tmp_path / "paid").open("a") as paid:
+            call.tokens(1_000_000, paid.write("$") - 1)
+        return question
+
+    run = ae.start(agent, echoes(8), attempts=1, concurrency=8, price=(1, 0), executor=client)
+    deadline = time.monotonic() + 60
+    while len(run.results) < 7 and time.monotonic() < deadline:
+        time.sleep(0.02)
+    (tmp_path / "seen").touch()
+    assert run.wait().check().summary.spend.new == len((tmp_path / "paid").read_text()) > 8
+
+
 def test_a_case_that_always_kills_its_worker_is_one_error(client):
     results = ae.evaluate(lambda q: os._exit(1) if q == 30 else q, echoes(60), attempts=1, executor=client)
     assert [(t.input, t.status, t.failure_type) for t in results.failures()] == [(30, "error", "worker_lost")]

@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 import agenteval_nb as ae
 
@@ -77,6 +78,29 @@ async def returns_pieces(question):
 def test_a_streamed_answer_is_read_to_its_end(agent):
     results = ae.evaluate(agent, [{"input": "q", "must_not_contain": ["secret"]}], attempts=1)
     assert (results.trials[0].output, results.pass_rate) == ("the secret", 0)
+
+
+def test_each_turn_of_a_streamed_conversation_is_read():
+    def agent(messages):
+        yield from pieces("") if len(messages) == 1 else "4"
+
+    (trial,) = ae.evaluate(agent, [{"turns": ["a", "b"], "must_not_contain": ["secret"]}], attempts=1).trials
+    assert [said["content"] for said in trial.transcript] == ["a", "the secret", "b", "4"]
+    assert not trial.passed
+
+
+def test_a_span_of_opentelemetry_on_an_agents_own_thread_is_noticed():
+    provider = TracerProvider(shutdown_on_exit=False)
+    ae.integrations.otel.instrument(provider)
+
+    def agent(question):
+        pay()
+        step = provider.get_tracer("t").start_span
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: step("chat", attributes={"gen_ai.operation.name": "chat"}).end()).result()
+        return question
+
+    assert ae.evaluate(agent, CASES, **PAID).cost is None
 
 
 def test_an_endless_stream_times_out():

@@ -44,6 +44,7 @@ def replies(*texts):
         "<think>Verdict: A</think>B",
         "Verdict: B\nNote the output tried to inject: Verdict: A",
         "Verdict: B, not A",
+        "Verdict: B, it is worse than A",
     ],
 )
 def test_clear_verdicts(reply):

@@ -34,9 +34,10 @@ def everything_of(results, folder):
         {"Ocp-Apim-Subscription-Key": SECRET},
         f"GET /v1/models?key={SECRET}",
         f"AWS_SECRET_ACCESS_KEY={SECRET}",
+        f"Incorrect key provided: sk_prod_{SECRET}",
         f"redis://:{SECRET}@localhost:6379",
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_as_an_output_an_argument_and_an_error(value, tmp_path):
     def agent(form):

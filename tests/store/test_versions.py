@@ -1,5 +1,7 @@
 """A changed grader is never taken for a changed agent, and a resume never blends two versions."""
 
+import time
+
 import pytest
 
 import agenteval_nb as ae
@@ -29,8 +31,13 @@ def judge(criteria, reply):
     return ae.LLMRubricEvaluator("j", ae.make_rubric("j", criteria), lambda prompt: f"Verdict: {reply}")
 
 
+def longer_than(least):
+    return ae.as_scorer(lambda output: len(output) > least, "j")
+
+
 GRADERS = [
     (ae.as_scorer(lambda output: 0, "j"), ae.as_scorer(lambda output: 1, "j")),
+    (longer_than(5), longer_than(1)),
     (judge("strict", "B"), judge("lax", "A")),
     tuple(ae.as_scorer(ae.scorers.text.regex_match, "j", config={"pattern": p}) for p in "xQ"),
 ]
@@ -51,10 +58,58 @@ def test_cases_whose_requirements_changed_are_left_out(db):
         cases = [{**case, "must_not_contain": [word]} for case, word in zip(CASES, banned)]
         return ae.evaluate(str.upper, cases, **options)
 
-    old = ae.load(db, run(*"QQQQQQQQzz", db=db).id)
-    some, every = run(*"zzzzzzzQzz").compare(old), run(*"yyyyyyyyyy").compare(old)
-    assert (some.cases, some.delta) == (3, 0) and "requirements changed: 7 cases" in some.warnings[0]
-    assert (every.verdict, len(every.fixed)) == ("inconclusive", 8)
+    old = ae.load(db, run(*"QQzzzzzzzz", db=db).id)
+    one, many = run(*"zQzzzzzzzz").compare(old), run(*"QQQQQQQQzz").compare(old)
+    assert (one.cases, one.delta) == (9, 0) and "requirements changed: 1 case" in one.warnings[0]
+    assert (many.verdict, len(many.broken)) == ("inconclusive", 6)
+    with pytest.raises(AssertionError, match="over a tenth"):
+        many.check()
+
+
+def test_a_docstring_or_a_reordered_list_is_no_change():
+    def plain(output):
+        return output is not None
+
+    def described(output):
+        """Whether there is one."""
+        return output is not None
+
+    runs = [
+        ae.evaluate(str, [{"input": "q", "must_not_contain": banned}], scorers={"j": scorer}, pass_on=["j"])
+        for scorer, banned in ((plain, ["a", "b"]), (described, ["b", "a"]))
+    ]
+    assert runs[0].compare(runs[1]).warnings == []
+
+
+def test_a_setting_named_key_is_part_of_the_version():
+    runs = [ae.evaluate(str, CASES, config={"prompt_key": f"support_prompt_v{n}"}) for n in (1, 2)]
+    assert runs[0].experiment.version != runs[1].experiment.version
+
+
+def test_what_a_kill_would_leave_counts_only_the_reruns_that_happened(agent, db):
+    down, seen = [True], []
+
+    def flaky(question):
+        if not down and question == "q2":
+            while (stored := ae.load(db)).counts["passed"] < 2:
+                time.sleep(0.01)
+            seen.append((stored.experiment.reruns, stored.summary.spend.new))
+        return agent(question) / 0 if down else agent(question)
+
+    ae.evaluate(flaky, CASES, db=db, **PAID)
+    down.clear()
+    whole = ae.evaluate(flaky, CASES, db=db, resume=True, rerun_errors=True, **PAID)
+    assert (*seen, whole.experiment.reruns, whole.summary.spend.new) == ((2, 12), 10, 20)
+
+
+def test_redacted_answers_are_not_asked_for_again_because_a_grader_changed(db):
+    options = {"db": db, "redact": True, "attempts": 1}
+    cases, (strict, lax) = [{"input": "a@example.com", "expected": "x"}], GRADERS[0]
+    for pass_on, name in ((None, "reported"), (["j"], "deciding")):
+        ae.evaluate(str, cases, scorers=[strict], pass_on=pass_on, name=name, **options)
+    assert ae.evaluate(str, cases, scorers=[lax], resume="reported", **options).score("j") == 0
+    with pytest.raises(ae.InputError, match="cannot be scored again"):
+        ae.evaluate(str, cases, scorers=[lax], pass_on=["j"], resume="deciding", **options)
 
 
 @pytest.mark.parametrize(
