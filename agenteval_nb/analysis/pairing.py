@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ..model.case import REQUIREMENTS
 from ..model.secrets import mask
 from ..model.values import to_text
-from ..tables.columns import TEXT
+from ..tables.columns import POOL, TEXT, take
 from ..tables.tables import Tables
 
 _MOST_LEFT_OUT = 0.1  # leaving out more for their requirements could hide a fall
@@ -47,7 +47,7 @@ class _Side:
         self.inputs, self.expected = self._text(tables.case_inputs), self._text(tables.case_expected)
 
     def _text(self, column: pa.Array) -> pa.Array:
-        column = column.take(self.rows).fill_null("")
+        column = (column if len(self.rows) == len(column) else take(column, self.rows)).fill_null("")
         return column if self._normalise is None else pa.array(map(self._normalise, column.to_pylist()), TEXT)
 
     def ids(self, as_text: bool) -> pa.Array:
@@ -70,7 +70,9 @@ def pair_cases(new: Tables, old: Tables, normalise: Normalise | None = None) -> 
         left, right = (not talks and _matches(ours.inputs, theirs.inputs)) or _by_content(ours, theirs)
 
     def same(first: pa.Array, second: pa.Array) -> np.ndarray:
-        return pc.equal(first.take(left), second.take(right)).to_numpy(zero_copy_only=False)
+        if left is not right:
+            first, second = take(first, left), take(second, right)
+        return pc.equal(first, second).to_numpy(zero_copy_only=False)
 
     kept = same(ours.expected, theirs.expected)
     altered = kept & _other_requirements(ours, theirs, left, right)
@@ -98,6 +100,9 @@ def _reordered(name: str, one: Any, other: Any) -> bool:
 
 def _matches(ours: pa.Array, theirs: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the places of equal keys, or None if a key is repeated within a run."""
+    if ours.equals(theirs):
+        places = np.arange(len(ours))
+        return (places, places) if pc.count_distinct(ours, memory_pool=POOL).as_py() == len(ours) else None
     codes = pc.dictionary_encode(pa.concat_arrays([theirs, ours])).indices.to_numpy()
     first, second = codes[: len(theirs)], codes[len(theirs) :]
     if first.max(initial=-1) + 1 < len(first) or np.bincount(second).max(initial=0) > 1:

@@ -15,6 +15,7 @@ from time import perf_counter
 
 from ..engine.job import Job
 from ..engine.ledger import Ledger
+from ..model.bulk import in_bulk
 from ..model.errors import OptionError, StoreError, error_line
 from ..model.experiment import Experiment, Label, RunRecord
 from ..model.trial import Trial
@@ -129,6 +130,7 @@ def _end_live_runs() -> None:
         saver.end_with_process()
 
 
+@in_bulk()
 def open_run(
     planned: Experiment, labels: dict[int, Label], job: Job, options: Options
 ) -> tuple[Opening, Saver | None]:

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ..engine.job import Job
 from ..engine.launch import start_run
 from ..engine.ledger import Ledger
-from ..model.bulk import settle
 from ..model.errors import StoreError, error_line
 from ..model.experiment import Experiment, Label, RunRecord
 from ..model.scope import CURRENT
@@ -240,7 +239,6 @@ class Session:
             )
         results = self.results()
         results.to_arrow()
-        settle(len(results))
         return results
 
     def show_partial(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..model.bulk import in_bulk
 from ..model.caseset import CaseSet
 from ..model.errors import InputError, OptionError
 from .fields import (
@@ -21,6 +22,7 @@ from .sources import open_source
 from .trial_tables import restore_trial_table
 
 
+@in_bulk()
 def load_cases(source: Any, columns: Columns | None = None) -> CaseSet:
     """Read cases from memory, a file or a built-in dataset.
 

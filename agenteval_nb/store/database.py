@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
+from ..model.bulk import in_bulk
 from ..model.caseset import CaseSet
 from ..model.errors import InputError, StoreError, suggestion
 from ..model.experiment import Experiment, Label, RunRecord, now
@@ -86,6 +87,7 @@ class Database:
         with self._open() as db:
             return rows.read_record(db, self.path, self._find(db, run))
 
+    @in_bulk()
     def insert(self, record: RunRecord) -> str:
         """Store a whole run, all or nothing, and return its id here.
 

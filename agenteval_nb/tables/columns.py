@@ -14,6 +14,7 @@ from ..model.values import jsonable, masked_text, to_text
 
 TEXT = pa.large_string()
 MAX_METADATA_COLUMNS = 500
+POOL = pa.system_memory_pool()  # Arrow's own is slower to give out fresh memory, and keeps more of it
 _WORTH_COMPILING = 100_000  # bytes. Arrow compiles the pattern at each call, which takes a millisecond.
 _PLAIN = {bool, int, float, str, type(None)}
 
@@ -21,7 +22,7 @@ _PLAIN = {bool, int, float, str, type(None)}
 def text_column(values: Sequence[Any]) -> pa.Array:
     """Return values as text: JSON for what is not text, and null for None."""
     try:
-        column = pa.array(values, TEXT, from_pandas=False)
+        column = pa.array(values, TEXT, from_pandas=False, memory_pool=POOL)
     except (pa.ArrowException, TypeError, UnicodeError):
         column = pa.array([_text(value) for value in values], TEXT)
     return masked(column)
@@ -58,6 +59,11 @@ def occurs(pattern: str, data: Any) -> bool:
     return bool(len(data) and pc.match_substring_regex(whole, pattern).true_count)
 
 
+def take(column: pa.Array, places: np.ndarray) -> pa.Array:
+    """Return a column's values at some places."""
+    return pc.take(column, places, memory_pool=POOL)
+
+
 def nulls(length: int, kind: pa.DataType) -> pa.Array:
     """Return a column of nulls. Unlike `pa.nulls`, its zeros are never written, and so take no memory."""
     zeros = pa.py_buffer(np.zeros(length + 1, np.int64))
@@ -91,7 +97,7 @@ def typed_column(values: Sequence[Any]) -> pa.Array:
     kinds.discard(type(None))
     if kinds == {bool} or (kinds and kinds <= {int, float}):
         try:
-            return pa.array(values)
+            return pa.array(values, memory_pool=POOL)
         except (pa.ArrowInvalid, OverflowError):  # an integer too large to keep exactly
             pass
     return text_column(values)
@@ -114,7 +120,7 @@ def metadata_columns(rows: Sequence[dict[str, Any] | None]) -> dict[str, pa.Arra
 
 def codes_of(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct values as they appear. Return each value's code, and each code's first place."""
-    encoded = pc.dictionary_encode(pa.array(values))
+    encoded = pc.dictionary_encode(pa.array(values), memory_pool=POOL)
     codes = encoded.indices.to_numpy()
     return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 

@@ -11,7 +11,17 @@ import pyarrow as pa
 from ..model.errors import InputError, suggestion
 from ..model.trial import STATUSES
 from .arrays import Arrays
-from .columns import TEXT, float_column, metadata_columns, nulls, number_column, text_column, typed_column
+from .columns import (
+    POOL,
+    TEXT,
+    float_column,
+    metadata_columns,
+    nulls,
+    number_column,
+    take,
+    text_column,
+    typed_column,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +67,7 @@ class Tables(Arrays):
     def _trial_metadata(self) -> dict[str, pa.Array]:
         if self.has_own_metadata:
             return metadata_columns([trial.metadata for trial in self.trials])
-        return {key: column.take(self.rows) for key, column in self.case_metadata.items()}
+        return {key: take(column, self.rows) for key, column in self.case_metadata.items()}
 
     @property
     def metadata_names(self) -> dict[str, str]:
@@ -77,8 +87,8 @@ class Tables(Arrays):
     def _labels(self, rows: np.ndarray) -> dict[str, pa.Array]:
         category = self.cases.columns.get("category")
         return {
-            "category": nulls(len(rows), TEXT) if category is None else text_column(category).take(rows),
-            "tags": pa.array(self.tags.sets, pa.list_(pa.string())).take(self.tags.set_of_case[rows]),
+            "category": nulls(len(rows), TEXT) if category is None else take(text_column(category), rows),
+            "tags": take(pa.array(self.tags.sets, pa.list_(pa.string())), self.tags.set_of_case[rows]),
         }
 
     def _of_case(self, field: str, by_case: pa.Array) -> pa.Array:
@@ -86,7 +96,7 @@ class Tables(Arrays):
         if not self.experiment.live and self.experiment.attempts > 1:
             return text_column([getattr(trial, field) for trial in self.trials])
         one_each = np.array_equal(self.rows, np.arange(len(self.cases)))
-        return by_case if one_each else by_case.take(self.rows)
+        return by_case if one_each else take(by_case, self.rows)
 
     def _sparse(self, field: str) -> pa.Array:
         """Return a text that only failures have."""
@@ -105,9 +115,9 @@ class Tables(Arrays):
         output = text_column([trial.output for trial in trials])
         columns = {
             "trial_id": pa.array(self.trial_ids),
-            "case_id": self.case_ids.take(rows),
+            "case_id": take(self.case_ids, rows),
             "attempt": pa.array(np.array([trial.attempt for trial in trials], np.int64)),
-            "status": pa.array(STATUSES, TEXT).take(self.status),
+            "status": take(pa.array(STATUSES, TEXT), self.status),
             "passed": number_column(self.passed, pa.bool_()),
             "input": self._of_case("input", self.case_inputs),
             "expected": self._of_case("expected", self.case_expected),
@@ -125,7 +135,6 @@ class Tables(Arrays):
         }
         _add(columns, "score", {name: number_column(values) for name, values in self.scores.columns.items()})
         _add(columns, "metadata", self._trial_metadata)
-        pa.default_memory_pool().release_unused()
         return pa.table(columns)
 
     @cached_property
@@ -139,7 +148,7 @@ class Tables(Arrays):
         rows = self.case_rows
         passed = np.where(np.isnan(self.case_passed), np.nan, self.case_passed == 1)
         columns = {
-            "case_id": self.case_ids.take(rows),
+            "case_id": take(self.case_ids, rows),
             "input": self.case_inputs.take(rows),
             "expected": self.case_expected.take(rows),
             **self._labels(rows),
@@ -203,7 +212,7 @@ class Tables(Arrays):
         types: dict[Any, Any] = {pa.bool_(): pd.BooleanDtype()} if name in ("trials", "cases") else {}
         if "tags" not in table.column_names:
             return table.to_pandas(types_mapper=types.get)
-        frame = table.drop_columns("tags").to_pandas(types_mapper=types.get)
+        frame = table.drop_columns("tags").to_pandas(POOL, types_mapper=types.get)
         rows = self.rows if name == "trials" else self.case_rows
         lists = np.fromiter(map(list, self.tags.sets), object, len(self.tags.sets))
         tags = lists[self.tags.set_of_case[rows if positions is None else rows[positions]]]

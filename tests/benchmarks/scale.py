@@ -76,7 +76,7 @@ def rows(trials):
     base = baseline(trials)
     yield "the pandas baseline", seconds(base), "", ""
     yield from ((name, seconds(taken), f"{taken / base:.2f}×", target) for name, taken, target in timed)
-    yield "peak memory of one run, with its frame", f"{peak:,.0f} MB", "", "1 GB"
+    yield "peak memory of the process, with one run and its frame", f"{peak:,.0f} MiB", "", "1 GiB"
 
 
 def main(trials=1_000_000):
