@@ -21,7 +21,7 @@ from .shipping import Shipment
 BATCH_SECONDS = 0.2
 MAX_BATCH = 5_000
 _SMALL_JOB_BYTES = 50_000
-_TICK, _PATIENCE = 0.02, 10.0
+_TICK, _PATIENCE = 0.02, 5.0
 _ENDED = (-1.0, -1.0)
 
 
@@ -137,6 +137,9 @@ class _Dispatcher:
         if client is not None and self._looked_at - self._heard_at > _PATIENCE:
             self._heard_at = self._looked_at
             if not client.nthreads():
+                # Dask gives up for good on a worker that is found dead again 15 s after a death.
+                if planned := len(getattr(client.cluster, "plan", ())):
+                    client.cluster.scale(planned)
                 self._ledger.note(
                     "no workers", "The run has had to wait, because the cluster had no workers."
                 )

@@ -223,6 +223,20 @@ def test_what_a_lost_worker_is_known_to_have_spent_is_shown(client, tmp_path):
 
 
 def test_a_case_that_always_kills_its_worker_is_one_error(client):
-    results = ae.evaluate(lambda q: os._exit(1) if q == 30 else q, echoes(60), attempts=1, executor=client)
+    run = ae.start(lambda q: os._exit(1) if q == 30 else q, echoes(60), attempts=1, executor=client)
+    results = run.wait(180)
     assert [(t.input, t.status, t.failure_type) for t in results.failures()] == [(30, "error", "worker_lost")]
     assert (results.status, results.pass_rate) == ("completed", 59 / 60)
+
+
+def test_workers_that_dask_gave_up_on_are_asked_for_again():
+    import dask
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}),
+        Client(n_workers=1, threads_per_worker=1, set_as_default=False, **settings) as alone,
+    ):
+        (first,) = alone.run(os.getpid).values()
+        run = ae.start(lambda q: os._exit(1) if os.getpid() == first else q, echoes(4), executor=alone)
+        assert "had no workers" in run.wait(120).check().report()

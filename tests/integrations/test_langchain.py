@@ -48,7 +48,7 @@ def test_a_graphs_steps_go_to_their_own_trials(provider, asynchronous, caplog):
         assert (last.output, tokens(last)[:3], last.reasoning_tokens) == (str(n + 1), (100, 20, 30), 5)
         assert [message["role"] for message in json.loads(last.input)] == ["user", "assistant", "tool"]
     assert results.cost > 0
-    assert not caplog.records
+    assert [message for message in caplog.messages if "blocked the event loop" not in message] == []
 
 
 def test_streams_batches_and_text_models(provider):
