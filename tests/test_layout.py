@@ -68,3 +68,11 @@ def test_importing_the_ways_in_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert {"pandas", "pyarrow", "numpy", "pydantic", "plotly", "aiohttp"}.isdisjoint(loaded)
+
+
+def test_no_model_is_left_to_be_built_by_racing_threads():
+    code = """import agenteval_nb as ae
+from agenteval_nb.model.validated import Validated
+[getattr(ae, name) for name in ae.__all__]
+print([model for model in Validated.__subclasses__() if not model.__pydantic_complete__])"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -12,7 +12,8 @@ from .errors import InputError, suggestion
 class Validated(BaseModel):
     """A pydantic model that refuses unknown fields, naming the one that was probably meant."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
+    # No defer_build: a model that is built on first use can break when that is on two threads at once.
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
