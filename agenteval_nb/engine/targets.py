@@ -30,6 +30,8 @@ from .streams import gathered
 
 TraceAdapter = Callable[[Any], Any]
 MAX_REPLY_BYTES = 32 * 2**20
+_SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret|cookie|password|signature")
+# A query also holds ordinary settings, such as `keyword` and `max_tokens`.
 _CREDENTIAL = re.compile(r"(?i)(?:auth|authorization|key|token|secret|cookie|password|sig|signature)$")
 
 
@@ -184,10 +186,11 @@ class _Client:
             **{k.title(): v for k, v in target.headers.items()},
         }
         parts = urlsplit(target.url)
-        sent = [*target.headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
+        sent = [*parse_qsl(parts.query), ("password", parts.password or "")]
         sent += [(name, value) for name, _, value in (pair.partition("=") for pair in parts.query.split("&"))]
-        self._in_errors = _words(value for _, value in sent)
-        self._in_answers = _words(value for name, value in sent if _CREDENTIAL.search(name))
+        self._in_errors = _words([*target.headers.values(), *(value for _, value in sent)])
+        credentials = [value for name, value in target.headers.items() if _SECRET_HEADER.search(name)]
+        self._in_answers = _words(credentials + [value for name, value in sent if _CREDENTIAL.search(name)])
 
     def _session(self, runner: object) -> Any:
         owner, aiohttp = (runner, asyncio.get_running_loop()), self._aiohttp

@@ -138,10 +138,13 @@ def encode_experiment(experiment: Experiment) -> dict[str, Any]:
 
 def hide_experiment(plain: dict[str, Any], hide: Hide) -> dict[str, Any]:
     """Apply `hide` to everything in an encoded experiment that a user could have written."""
-    return {
+    changed = {
         field: value if field in _GENERATED or type(value) is int else hidden(value, hide)
         for field, value in plain.items()
     }
+    # The digests are ours, but the scorers' names are the user's.
+    changed["scorer_versions"] = {hide(name, ""): mark for name, mark in plain["scorer_versions"].items()}
+    return changed
 
 
 @functools.cache

@@ -104,6 +104,11 @@ def test_each_case_says_what_happened(monkeypatch, tmp_path):
     assert TOKEN not in "".join(shown) + report.save(tmp_path / "run.json").read_text()
 
 
+def test_a_credential_is_known_by_any_part_of_its_headers_name():
+    target = ae.HTTPTarget("http://127.0.0.1/?keyword=refunds", headers={"X-Secret-Value": TOKEN})
+    assert targets._Client(target, None)._in_answers == [TOKEN]
+
+
 def test_an_http_target_is_an_agent_on_either_loop():
     with serving() as server:
         target, cases = ae.HTTPTarget(server.url), [{"input": "fine", "expected": "OK"}]

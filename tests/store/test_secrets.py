@@ -92,3 +92,9 @@ def test_a_placeholder_is_not_graded_when_read_back(tmp_path):
 @settings(max_examples=300)
 def test_the_quick_look_before_masking_misses_nothing(text):
     assert secrets.PLACEHOLDER in secrets.mask(text)
+
+
+def test_a_scorers_name_is_redacted_in_its_version_too(tmp_path):
+    scorers = {"asked by ann@example.com": lambda output: 1}
+    results = ae.evaluate(str, [{"input": "q"}], scorers=scorers, redact=True, db=tmp_path / "runs.db")
+    assert b"ann@example.com" not in everything_of(results, tmp_path)
