@@ -137,15 +137,10 @@ def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple
         if row.experiment.status != "completed"
         or (rerun_errors and any(map(row.totals.counts.get, (*UNANSWERED, "score_error"))))
     ]
-    latest = next((row.experiment for row in named if not differences(row.experiment, run)), None)
-    # A broken scorer that decides nothing shows only in the trials.
-    if (
-        rerun_errors
-        and latest
-        and latest not in left
-        and any(map(_is_broken, database.load(latest.id).trials))
-    ):
-        left.insert(0, latest)
+    if rerun_errors:  # a broken scorer that decides nothing shows only in the trials
+        latest = next((row.experiment for row in named if not differences(row.experiment, run)), None)
+        if latest and latest not in left and any(map(_is_broken, database.load(latest.id).trials)):
+            left.insert(0, latest)
     if not left:
         return [], None
     # Without a fingerprint, recorded answers could only be compared by reading every trial.

@@ -51,15 +51,12 @@ def ship(job: Job, executor: Any) -> Shipment:
         )
     if on_dask and executor.status != "running":
         raise OptionError(f"The executor cannot be used: the Dask client is {executor.status}.")
-    bare, key = (
-        dataclasses.replace(job, answered=(), finished=(), spent=0.0, shipment=None),
-        os.urandom(8).hex(),
-    )
+    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0, shipment=None)
+    key = os.urandom(8).hex()
     sent = bare if isinstance(executor, concurrent.futures.ThreadPoolExecutor) else _pickled(bare)
     try:
-        pool = (
-            executor.get_executor(pure=False) if on_dask else executor
-        )  # or Dask runs equal calls only once
+        # Dask runs equal calls only once unless they are marked impure.
+        pool = executor.get_executor(pure=False) if on_dask else executor
         slots = sum(executor.nthreads().values()) if on_dask else getattr(executor, "_max_workers", None)
         # A cluster that has no worker yet gets its batches all the same, and runs them when one comes.
         problem = None if slots == 0 else pool.submit(receive, key, sent).result()

@@ -46,9 +46,10 @@ def read_verdict(reply: str, tokens: Iterable[str]) -> str:
         ]
         last = (own or verdicts)[-1]
         token = _token_at(text, last.end(), known)
-        for label in labels[-1:] if labels[-1].start() > last.start() else ():
-            if text[: label.start()].rstrip(" *").lower().endswith("final"):
-                token = token if _token_at(text, label.end(), known) in (None, token) else None
+        closing = labels[-1]
+        overrules = closing is not last and text[: closing.start()].rstrip(" *").lower().endswith("final")
+        if overrules and _token_at(text, closing.end(), known) not in (None, token):
+            token = None
     else:
         token = known.get(last_line.strip(_DECORATION).casefold())
         if token is None and labels and _concludes(labels[-1], text):

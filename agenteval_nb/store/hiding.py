@@ -17,7 +17,6 @@ Hide = Callable[[Any, str], Any]  # given a text or a whole number, and the key 
 
 PLACEHOLDERS = re.compile("|".join(map(re.escape, (PLACEHOLDER, *REDACTED))))
 MARK = re.compile(rf"({PLACEHOLDERS.pattern})#[a-p]{{10}}")
-_ESCAPE = re.compile(r"(\\[nrt]|\\(?:u00|x)[01][0-9a-f])")
 _WORTH_A_SCAN = 4096  # fewer bytes are masked in less time than RE2 takes to compile the pattern
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")  # digits could be taken for a phone number
 _SECRET_IN_JSON = rf'{SECRET_PATTERN}|(?:{SECRET_NAME.pattern}"[:,]")'
@@ -68,11 +67,6 @@ def may_hold_secret(plain: Any) -> bool:
     """Whether plain data needs masking. One pass of RE2 spares Python from reading a large batch."""
     data = to_json(plain)
     return len(data) < _WORTH_A_SCAN or occurs(_SECRET_IN_JSON, data)
-
-
-def between_escapes(text: str, change: Callable[[str], str]) -> str:
-    """Change the parts of a text between written escapes, because the n of a `\\n` begins no word."""
-    return "".join(piece if at % 2 else change(piece) for at, piece in enumerate(_ESCAPE.split(text)))
 
 
 def hide_secret(value: Any, key: str) -> Any:

@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable
 
 from ..model.secrets import REDACTED
-from .hiding import between_escapes
 
 EMAIL, PHONE, CARD, IBAN, IP = REDACTED
 
@@ -20,6 +19,7 @@ _END = r"(?![0-9A-Za-z]|\.\d)"
 _END_OF_NUMBER = rf"(?:{_END}|(?=\.0(?!\d)|x\d))"  # or it was written as a float, or has an extension
 _GAP = r"[ \u00a0\u202f\u2010-\u2013.-]"
 _HINT = re.compile(r"[@%:\d](?:(?<=@)|(?<=%)40|(?<=:)\w{0,4}:|(?<=\d)(?:(?:\D{0,3}\d){6}|\.\d{1,3}\.\d))")
+_ESCAPE = re.compile(r"(\\[nrt]|\\(?:u00|x)[01][0-9a-f])")
 _DIGITS = re.compile(r"\d+")
 _DATE = re.compile(r"\d\d?([./ -])\d\d?\1(?:19|20)\d\d(?!\d)|(?:19|20)\d\d([./-])\d\d?\2\d\d?(?!\d)")
 _DECIMAL = re.compile(r"\+?\d+\.\d+")
@@ -137,7 +137,12 @@ def replace_personal(text: str) -> str:
     """Return `text` with a placeholder for each piece of personal data."""
     if not _HINT.search(text):
         return text
-    return between_escapes(text, _replace_all) if "\\" in text else _replace_all(text)
+    return _between_escapes(text, _replace_all) if "\\" in text else _replace_all(text)
+
+
+def _between_escapes(text: str, change: Callable[[str], str]) -> str:
+    """Change the parts of a text between written escapes, because the n of a `\\n` begins no word."""
+    return "".join(piece if at % 2 else change(piece) for at, piece in enumerate(_ESCAPE.split(text)))
 
 
 def _replace_all(text: str) -> str:
