@@ -99,7 +99,7 @@ def _list(field: str, value: Any) -> Any:
             return None
         structured = value.lstrip().startswith(("[", "{") if field == "evaluators" else "[")
         if not structured and _TUPLE_OR_SET.fullmatch(value) and not re.search(r"""["']\s*:""", value):
-            structured, value = True, "[]" if "()" in value[:8] else f"[{value.strip()[1:-1]}]"
+            structured, value = True, f"[{value.strip().removeprefix('set')[1:-1]}]"
         value = decode(value) if structured else _split(field, value)
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, numbers.Number) and field != "turns":

@@ -277,3 +277,8 @@ def test_a_lists_punctuation_is_not_part_of_its_items(field, cell):
 
 def test_a_simulated_user_needs_no_input():
     assert ae.load_cases([{"simulated_user": "wants a refund"}])[0].input in (None, "")
+
+
+@pytest.mark.parametrize(("cell", "items"), [("('f()', 'x')", ["f()", "x"]), ("()", []), ("set()", [])])
+def test_only_an_empty_tuple_or_set_is_an_empty_list(cell, items):
+    assert ae.load_cases([{"input": "q", "must_not_contain": cell}])[0].must_not_contain == items
