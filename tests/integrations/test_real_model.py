@@ -26,6 +26,8 @@ CASES = [{"input": "Weather in Paris?", "required_tools": ["get_weather"]}]
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 ABOUT = {"name": "get_weather", "description": "Get the weather in a city."}
 GREEDY = {"model": MODEL, "extra_body": {"temperature": 0}}
+# A request on a connection that the server is closing is retried, and leaves a step without tokens.
+NO_REUSE = {"Connection": "close"}
 # So small a model calls a tool only when it has been shown how.
 SHOWN = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
 EXAMPLE = [*user("Weather in Oslo?"), {"role": "assistant", "content": SHOWN}]
@@ -67,11 +69,11 @@ def assert_called_the_tool(trial):
 
 
 def openai_client(url, kind=openai.OpenAI):
-    return kind(base_url=f"{url}/v1", api_key="none")
+    return kind(base_url=f"{url}/v1", api_key="none", default_headers=NO_REUSE)
 
 
 def anthropic_client(url, kind=anthropic.Anthropic):
-    return kind(base_url=url, api_key="none")
+    return kind(base_url=url, api_key="none", default_headers=NO_REUSE)
 
 
 def test_a_tool_calling_agent_on_openais_sdk(local_model, tmp_path):
