@@ -3,6 +3,6 @@
 Start with `evaluate`, `Eval` or `evaluate_suite`. Each returns a `Results`.
 """
 
-from .model.lazy import lazy_exports
+from ._util.lazy import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)

@@ -16,24 +16,24 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from ._util.async_calls import wait_for
+from ._util.errors import OptionError
+from ._util.logs import warn_once
+from ._util.values import to_text
+from ._util.version import __version__
 from .engine.outcome import record_failure
-from .model.calls import wait_for
 from .model.caseset import CaseSet
-from .model.chat import is_chat
-from .model.errors import OptionError
 from .model.experiment import Experiment
+from .model.messages import is_chat
 from .model.span import Span
 from .model.trial import Trial
-from .model.values import to_text
-from .model.version import __version__
-from .scorers.deciders import decide
-from .scorers.panel import Panel, Scoring
-from .store.database import Database
-from .store.rows import case_bodies, trial_bodies
-from .tracing.contents import last_text, messages_in
-from .tracing.prices import price_call, prices_of
-from .tracing.quiet import warn_once
-from .tracing.watching import Observed, Watch
+from .scorers.pass_rule import decide
+from .scorers.pipeline import Pipeline, Scoring
+from .store.sqlite.database import Database
+from .store.sqlite.rows import case_bodies, trial_bodies
+from .tracing.otel.attributes import last_text, messages_in
+from .tracing.pricing import price_call, prices_of
+from .tracing.watch import Observed, Watch
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -225,7 +225,7 @@ def _cases(calls: list[Observed]) -> CaseSet:
 
 def _scored(calls: list[Observed], run: Experiment) -> tuple[CaseSet, list[Trial]]:
     cases = _cases(calls)
-    panel, trials = Panel(cases, Scoring(match=False)), list[Trial]()
+    pipeline, trials = Pipeline(cases, Scoring(match=False)), list[Trial]()
     for row, call in enumerate(calls):
         trial = Trial(cases, row, row + 1)
         if call.stream is not None:
@@ -244,7 +244,7 @@ def _scored(calls: list[Observed], run: Experiment) -> tuple[CaseSet, list[Trial
             trial.output = trial.answer = call.output
         else:
             record_failure(trial, call.error)
-        trial.scores = tuple(score for step in panel.steps for score in step.score(trial, wait_for))
+        trial.scores = tuple(score for step in pipeline.steps for score in step.score(trial, wait_for))
         decide(trial)
         trials.append(trial)
     return cases, trials

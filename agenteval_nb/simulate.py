@@ -7,11 +7,11 @@ import os
 import re
 from typing import Any
 
-from .model.calls import call_async
-from .model.chat import Messages
-from .model.errors import InputError, require, suggestion
-from .model.secrets import mask
-from .tracing.sdks import is_async_client, recorded, request_text, text_of
+from ._util.async_calls import call_async
+from ._util.errors import InputError, require, suggestion
+from ._util.secrets import mask
+from .model.messages import Messages
+from .tracing.http.clients import is_async_client, recorded, request_text, text_of
 
 # Each provider's address, or None where its SDK knows it, and the variable that holds its key.
 PROVIDERS: dict[str, tuple[str | None, str | None]] = {

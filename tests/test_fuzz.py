@@ -10,9 +10,9 @@ import pytest
 
 import agenteval_nb as ae
 from agenteval_nb.api.loading import describe
-from agenteval_nb.scorers.verdicts import read_verdict
-from agenteval_nb.store.database import Database
+from agenteval_nb.scorers.judges.verdicts import read_verdict
 from agenteval_nb.store.json_file import parse_run
+from agenteval_nb.store.sqlite.database import Database
 from agenteval_nb.views.run_list import run_list_page
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))

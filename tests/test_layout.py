@@ -10,8 +10,10 @@ import agenteval_nb as ae
 
 PACKAGE = Path(ae.__file__).parent
 ROWS = [
+    "_util",
     "model",
-    "datasets tracing scorers",
+    "tracing",
+    "datasets scorers",
     "engine",
     "tables",
     "store analysis",
@@ -72,7 +74,7 @@ def test_importing_the_ways_in_loads_nothing_heavy():
 
 def test_no_model_is_left_to_be_built_by_racing_threads():
     code = """import agenteval_nb as ae
-from agenteval_nb.model.validated import Validated
+from agenteval_nb._util.validation import Validated
 [getattr(ae, name) for name in ae.__all__]
 print([model for model in Validated.__subclasses__() if not model.__pydantic_complete__])"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -7,10 +7,10 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
+from .._util.values import quote
 from ..model.span import Span
 from ..model.trial import Trial
-from ..model.values import quote
-from ..scorers.matching import ABSENT, first_difference
+from ..scorers.builtin.matching import ABSENT, first_difference
 
 
 @dataclass

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..model.errors import InputError, suggestion
-from ..model.values import quote
+from .._util.errors import InputError, suggestion
+from .._util.values import quote
 from ..tables.tables import Tables
 from .intervals import wilson
 

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..model.errors import InputError, suggestion
+from .._util.errors import InputError, suggestion
 from ..model.experiment import Experiment
-from ..scorers.requirements import REQUIREMENT_METRICS
+from ..scorers.builtin.requirements import REQUIREMENT_METRICS
 from ..tables.columns import runs_from
 from ..tables.tables import Tables
 from .breakdown import Breakdown

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from ..model.errors import headline
-from ..model.secrets import mask
+from .._util.errors import headline
+from .._util.secrets import mask
+from .._util.values import encodable, shorten
 from ..model.trial import Trial
-from ..model.values import encodable, shorten
-from ..scorers.matching import as_text
+from ..scorers.builtin.matching import as_text
 from ..tables.tables import Tables
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.errors import suggestion
-from ..model.gate import GateConfig
+from .._util.errors import suggestion
+from ..model.configs import GateConfig
 from ..tables.tables import Tables
 from .intervals import estimate
 from .summary import Summary

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..model.errors import InputError, suggestion
+from .._util.errors import InputError, suggestion
 from ..tables.columns import runs_from
 from ..tables.tables import Tables
 from .intervals import group_means

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..model.errors import InputError
-from ..model.values import to_text
+from .._util.errors import InputError
+from .._util.values import to_text
 from ..tables.tables import Tables
 from .breakdown import latency_percentiles
 from .comparison import Paired, settings_of

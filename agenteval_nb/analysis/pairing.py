@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._util.secrets import mask
+from .._util.values import to_text
 from ..model.case import REQUIREMENTS
-from ..model.secrets import mask
-from ..model.values import to_text
 from ..tables.columns import POOL, TEXT, take
 from ..tables.tables import Tables
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..model.values import shorten
+from .._util.values import shorten
 from ..tables.tables import Tables
 from .intervals import wilson
 from .significance import ALPHA, excess_p

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..model.errors import suggestion
+from .._util.errors import suggestion
+from .._util.secrets import mask_value
+from .._util.values import jsonable
 from ..model.score import BUILTIN_EVALUATOR, Score
-from ..model.secrets import mask_value
-from ..model.values import jsonable
-from ..scorers.tool_checks import TOOL_CHECKS
+from ..scorers.builtin.tools import TOOL_CHECKS
 from ..tables.tables import Tables
 from .breakdown import Metric, breakdown, latency_percentiles, metrics
 from .groups import UNTAGGED, grouping

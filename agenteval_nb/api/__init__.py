@@ -1,1 +1,1 @@
-"""The ways in. They connect engine, store and progress."""
+"""The entry points. They connect engine, store and progress."""

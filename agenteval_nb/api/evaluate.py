@@ -1,4 +1,4 @@
-"""The ways in that take cases: `Eval`, `evaluate`, `aevaluate`, `start` and `evaluate_recorded`.
+"""The entry points that take cases: `Eval`, `evaluate`, `aevaluate`, `start` and `evaluate_recorded`.
 
 Importing this module is quick. The engine and its libraries load on the first call.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..model.errors import OptionError
+from .._util.errors import OptionError
 from .options import FOR_AGENTS, Accepts, is_number
 
 if TYPE_CHECKING:

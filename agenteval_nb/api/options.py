@@ -1,4 +1,4 @@
-"""The options of a run, defined once for every way in."""
+"""The options of a run, defined once for every entry point."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..model.errors import OptionError, suggestion
+from .._util.errors import OptionError, suggestion
 
 if TYPE_CHECKING:
-    from ..model.retry import RetryPolicy
+    from ..model.configs import RetryPolicy
     from ..scorers.evaluators import EvaluatorRegistry
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -84,7 +84,7 @@ class Options:
         if self.scorers is None or not isinstance(self.scorers, Iterable) or isinstance(self.scorers, str):
             self.scorers = [] if self.scorers is None else [self.scorers]
         elif isinstance(self.scorers, Mapping):
-            from ..scorers.forms import as_scorer
+            from ..scorers.arguments import as_scorer
 
             self.scorers = [as_scorer(scorer, name) for name, scorer in self.scorers.items()]
         self.scorers = list(self.scorers)
@@ -184,13 +184,13 @@ FOR_AGENTS = ("attempts", "retry", "user_simulator", "trace_adapter", "executor"
 
 @dataclasses.dataclass(frozen=True)
 class Accepts:
-    """The options that one way in takes, and its own defaults. As a decorator, it shows them in `help`."""
+    """The options that one entry point takes, and its own defaults. As a decorator, it shows them in `help`."""
 
     without: Sequence[str] = ()
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def read(self, given: Mapping[str, Any], **own: Any) -> Options:
-        """Return checked options: those `given`, and those that the way in has its `own` arguments for."""
+        """Return checked options: those `given`, and those that the entry point has its `own` arguments for."""
         taken = [name for name in ALL if name not in self.without]
         for name in given:
             if name not in taken:

@@ -1,4 +1,4 @@
-"""Turning a way in's arguments into a session, refusing what is wrong before anything runs."""
+"""Turning an entry point's arguments into a session, refusing what is wrong before anything runs."""
 
 from __future__ import annotations
 
@@ -9,27 +9,26 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..datasets.cases import load_cases
-from ..datasets.sampling import sample_rows
+from .._util.async_calls import name_of
+from .._util.bulk import in_bulk
+from .._util.errors import InputError, OptionError, suggestion
+from .._util.fingerprint import identity_of
+from .._util.secrets import mask_config
+from .._util.values import jsonable
+from .._util.version import __version__
+from ..datasets.load import load_cases, sample_rows
 from ..engine.agents import agent_of
 from ..engine.job import Job
 from ..engine.targets import HTTPTarget, LiveTarget
-from ..model.bulk import in_bulk
-from ..model.calls import name_of
 from ..model.caseset import CaseSet
-from ..model.errors import InputError, OptionError, suggestion
+from ..model.configs import RetryPolicy
 from ..model.experiment import Experiment, Style
-from ..model.identity import identity_of
-from ..model.retry import RetryPolicy
-from ..model.secrets import mask_config
 from ..model.suite import EvaluationSample, TestSuite, attach_trace, spans_of
 from ..model.trial import Trial
-from ..model.values import jsonable
-from ..model.version import __version__
 from ..results.results import Results
-from ..scorers.deciders import Deciders
-from ..scorers.panel import Panel, Scoring
-from ..tracing.prices import is_priced
+from ..scorers.pass_rule import PassRule
+from ..scorers.pipeline import Pipeline, Scoring
+from ..tracing.pricing import is_priced
 from .options import MAX_TRIALS, Options
 from .session import Session
 
@@ -64,9 +63,9 @@ def plan_live(
         style == "evaluate",
     )
     if options.executor is not None:
-        from ..engine.shipping import ship
+        from ..engine.cluster.serialise import serialise
 
-        job.shipment = ship(job, options.executor)
+        job.serialised = serialise(job, options.executor)
     experiment = new_experiment(job, options, source)
     experiment.agent, experiment.agent_source = identity_of(job.agent.function)
     if isinstance(agent, HTTPTarget):
@@ -81,7 +80,7 @@ def plan_live(
 
 def plan_recorded(data: Any, score_columns: Sequence[str], options: Options) -> Session:
     """Plan the scoring of answers in a frame or a file."""
-    from ..datasets.recorded import load_recorded
+    from ..datasets.recorded.load import load_recorded
 
     cases, trials = load_recorded(data, options.columns, score_columns)
     answered = not score_columns or any(trial.output is not None for trial in trials)
@@ -114,7 +113,7 @@ def run_answered(plan: Callable[..., Session], *args: Any) -> Results:
     """Plan the scoring of recorded answers, and run it. Without users' scorers, all of that is bulk work."""
     with in_bulk():
         session = plan(*args)
-        if session.job.panel.quick:
+        if session.job.pipeline.quick:
             return session.run()
     return session.run()
 
@@ -165,7 +164,7 @@ def scoring_of(style: Style, options: Options, threshold: float | None = None, *
     return Scoring(
         style=style,
         scorers=options.scorers,
-        deciders=Deciders(options.deciding, threshold),
+        deciders=PassRule(options.deciding, threshold),
         extract=options.extract,
         registry=options.registry,
         timeout=options.timeout,
@@ -188,7 +187,7 @@ def new_job(cases: CaseSet, scoring: Scoring, options: Options) -> Job:
         )
     return Job(
         cases=cases,
-        panel=Panel(cases, scoring),
+        pipeline=Pipeline(cases, scoring),
         concurrency=int(options.concurrency),
         timeout=options.timeout,
         max_cost=options.max_cost,
@@ -199,7 +198,7 @@ def new_job(cases: CaseSet, scoring: Scoring, options: Options) -> Job:
 
 def new_experiment(job: Job, options: Options, source: Any) -> Experiment:
     """Return the record of how a run is set up."""
-    suite, scoring = source if isinstance(source, TestSuite) else None, job.panel.scoring
+    suite, scoring = source if isinstance(source, TestSuite) else None, job.pipeline.scoring
     return Experiment(
         name=options.name or (suite.name if suite else "python-run"),
         style=scoring.style,
@@ -210,8 +209,8 @@ def new_experiment(job: Job, options: Options, source: Any) -> Experiment:
         planned_trials=int(job.planned),
         model=options.model,
         config=mask_config(jsonable(options.config or {})),
-        deciders=job.panel.deciders,
-        scorer_versions=job.panel.versions,
+        deciders=job.pipeline.deciders,
+        scorer_versions=job.pipeline.versions,
         pass_on=scoring.deciders.named,
         threshold=scoring.deciders.threshold,
         extract=extract_name(options.extract),

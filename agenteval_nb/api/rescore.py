@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from .._util.bulk import in_bulk
+from .._util.errors import InputError
 from ..engine.job import Job
-from ..model.bulk import in_bulk
-from ..model.errors import InputError
 from ..model.experiment import RunRecord
 from ..model.score import BUILTIN_EVALUATOR, Score
 from ..model.trial import UNANSWERED, Trial
 from ..results.results import Origin
-from ..scorers.forms import as_scorer
-from ..scorers.simple import exact_match
-from ..scorers.step import Resolve, Scores, Step
+from ..scorers.arguments import as_scorer
+from ..scorers.builtin.simple import exact_match
+from ..scorers.protocol import Resolve, Scorer, Scores
 from .options import ALL, Accepts
 from .plans import extract_name, new_experiment, new_job, scoring_of
 from .resuming import copy_of
@@ -68,7 +68,7 @@ def plan_rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Se
         old,
         **{field: getattr(fresh, field) for field in own},
         name=options.name or old.name,
-        deciders=list(dict.fromkeys([*fresh.deciders, *job.panel.requirements_of(trials)])),
+        deciders=list(dict.fromkeys([*fresh.deciders, *job.pipeline.requirements_of(trials)])),
         scorer_versions={**old.scorer_versions, **fresh.scorer_versions},
         extract=extract_name(options.extract) if new_answers else old.extract,
         redacted=old.redacted or fresh.redacted,
@@ -87,18 +87,18 @@ def _spare_replaced_matches(job: Job, old: RunRecord) -> None:
     rows = {t.row for t in old.trials if old.cases.get("evaluators", t.row) and t.status not in UNANSWERED}
     rows -= {t.row for t in old.trials if t.row in rows and t.score("exact_match")}
     if rows:
-        job.panel.steps = [_Sparing(s, rows) if s.name == "exact_match" else s for s in job.panel.steps]
+        job.pipeline.steps = [_Sparing(s, rows) if s.name == "exact_match" else s for s in job.pipeline.steps]
 
 
-class _Sparing(Step):
-    def __init__(self, step: Step, rows: set[int]) -> None:
+class _Sparing(Scorer):
+    def __init__(self, step: Scorer, rows: set[int]) -> None:
         self._step, self._rows, self.name = step, rows, step.name
 
     def score(self, trial: Trial, resolve: Resolve) -> Scores:
         return () if trial.row in self._rows else self._step.score(trial, resolve)
 
-    def broke(self, trial: Trial, error: BaseException) -> Scores:
-        return self._step.broke(trial, error)
+    def on_error(self, trial: Trial, error: BaseException) -> Scores:
+        return self._step.on_error(trial, error)
 
 
 def _names(score: Score) -> list[str]:

@@ -11,25 +11,25 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from .._util.bulk import in_bulk
+from .._util.errors import InputError
+from .._util.secrets import PLACEHOLDER
+from .._util.values import digest, jsonable, quote, to_text
 from ..engine.job import Job
-from ..model.bulk import in_bulk
 from ..model.caseset import CaseSet
-from ..model.errors import InputError
 from ..model.experiment import Experiment, Label, RunRecord, now
-from ..model.secrets import PLACEHOLDER
 from ..model.trial import UNANSWERED, Trial, spend_of
-from ..model.values import digest, jsonable, quote, to_text
-from ..scorers.adapter import CaseEvaluatorStep, ScorerStep
-from ..scorers.step import Resolve, Scores, Step
-from ..store.database import Database
-from ..store.hiding import PLACEHOLDERS
-from ..store.rows import stored_experiment
-from ..store.trial_codec import encode_trials
+from ..scorers.adapt import CaseEvaluator, UserScorer
+from ..scorers.protocol import Resolve, Scorer, Scores
+from ..store.format.trials import encode_trials
+from ..store.redact.rewrite import PLACEHOLDERS
+from ..store.sqlite.database import Database
+from ..store.sqlite.rows import stored_experiment
 
 _FIELDS = tuple(Trial.__dataclass_fields__)
 _VALUES = operator.attrgetter(*_FIELDS)
 _OPAQUE = {"dataset_version": "the cases differ", "agent_source": "the agent's source differs"}
-_NAMES = {"redacted": "redact", "style": "the way in", "live": "whether an agent is called"}
+_NAMES = {"redacted": "redact", "style": "the entry point", "live": "whether an agent is called"}
 
 
 @dataclasses.dataclass
@@ -218,10 +218,10 @@ def _is_broken(trial: Trial) -> bool:
 
 def copy_of(trial: Trial) -> Trial:
     """Return a shallow copy, several times faster than `copy.copy` does."""
-    twin = Trial.__new__(Trial)
+    duplicate = Trial.__new__(Trial)
     for field, value in zip(_FIELDS, _VALUES(trial)):
-        setattr(twin, field, value)
-    return twin
+        setattr(duplicate, field, value)
+    return duplicate
 
 
 def _moved(trial: Trial, old: CaseSet, new: CaseSet) -> Trial:
@@ -255,7 +255,7 @@ def _answer_of(trial: Trial, old: RunRecord, cases: CaseSet) -> Trial | None:
 
 def _new_scorers(job: Job) -> list[str]:
     seen = {score.evaluator for trial in job.finished for score in trial.scores}
-    new = [step.name for step in job.panel.steps if isinstance(step, ScorerStep) and step.name not in seen]
+    new = [step.name for step in job.pipeline.steps if isinstance(step, UserScorer) and step.name not in seen]
     if not (new and job.finished):
         return []
     return [f"Trials from before the resume have no score from {', '.join(new)}. rescore() adds it."]
@@ -265,20 +265,20 @@ def _reuse_scores(job: Job, earlier: dict[int, Scores]) -> None:
     """Keep scorers that did not break on a trial from being called, and paid for, again."""
     if any(earlier.values()):
         nth = itertools.count()
-        job.panel.steps = [
-            _Reusing(step, earlier, next(nth) if isinstance(step, CaseEvaluatorStep) else None)
-            if isinstance(step, ScorerStep | CaseEvaluatorStep) and not step.quick
+        job.pipeline.steps = [
+            _Reusing(step, earlier, next(nth) if isinstance(step, CaseEvaluator) else None)
+            if isinstance(step, UserScorer | CaseEvaluator) and not step.quick
             else step
-            for step in job.panel.steps
+            for step in job.pipeline.steps
         ]
 
 
-class _Reusing(Step):
+class _Reusing(Scorer):
     """A scorer's step, or that of each case's nth evaluator, that first looks for its earlier scores."""
 
     quick = False
 
-    def __init__(self, step: Step, earlier: dict[int, Scores], nth: int | None) -> None:
+    def __init__(self, step: Scorer, earlier: dict[int, Scores], nth: int | None) -> None:
         self._step, self._earlier, self._nth = step, earlier, nth
         self.name, self.longest = step.name, step.longest
 
@@ -295,5 +295,5 @@ class _Reusing(Step):
             return own
         return self._step.score(trial, resolve)
 
-    def broke(self, trial: Trial, error: BaseException) -> Scores:
-        return self._step.broke(trial, error)
+    def on_error(self, trial: Trial, error: BaseException) -> Scores:
+        return self._step.on_error(trial, error)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator
 from typing import Any
 
-from ..model.calls import in_thread
+from .._util.async_calls import in_thread
 from ..results.results import Results
 from ..views.document import Document
 from ..views.html import bundle

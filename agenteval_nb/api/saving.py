@@ -13,17 +13,17 @@ import threading
 from collections.abc import Callable
 from time import perf_counter
 
+from .._util.bulk import in_bulk
+from .._util.errors import OptionError, StoreError, error_line
 from ..engine.job import Job
-from ..engine.ledger import Ledger
-from ..model.bulk import in_bulk
-from ..model.errors import OptionError, StoreError, error_line
+from ..engine.run_state import RunState
 from ..model.experiment import Experiment, Label, RunRecord
 from ..model.trial import Trial
 from ..results.results import Results
-from ..store.database import Database
-from ..store.rows import stored_experiment
-from ..store.schema import BUSY_SECONDS
-from ..store.writer import RunBusy, RunWriter
+from ..store.sqlite.database import Database
+from ..store.sqlite.rows import stored_experiment
+from ..store.sqlite.schema import BUSY_SECONDS
+from ..store.sqlite.writer import RunBusy, RunWriter
 from .options import Options
 from .resuming import Opening, carry_over, fingerprint, refuse_different, unfinished
 
@@ -64,9 +64,9 @@ class Saver:
 
         return report
 
-    def follow(self, reported: list[Trial], ledger: Ledger) -> None:
+    def follow(self, reported: list[Trial], state: RunState) -> None:
         """Start taking trials off the front of `reported`."""
-        self._reported, self._ledger, self._spent = reported, ledger, ledger.meter.spent
+        self._reported, self._state, self._spent = reported, state, state.meter.spent
         self._late_at = perf_counter() + _LATE_SECONDS
         self._thread.start()
         _live.add(self)
@@ -81,12 +81,12 @@ class Saver:
 
     def _write(self) -> bool:
         """Write what is new. Return whether that took so long that there is no time to rest."""
-        trials, spent = self._reported[:], self._ledger.meter.spent
+        trials, spent = self._reported[:], self._state.meter.spent
         waited_for, self._next_round = self._next_round, threading.Event()
         self._late_at = perf_counter() + _LATE_SECONDS
         waited_for.set()
-        if self._ledger.notes:
-            self._writer.notice_unseen(self._ledger.unseen)
+        if self._state.notes:
+            self._writer.notice_unseen(self._state.unseen)
         if trials or spent != self._spent:
             self._writer.write(
                 list(dict(zip(map(operator.attrgetter("id"), trials), trials)).values()), spent
@@ -98,7 +98,7 @@ class Saver:
     def _fail(self, error: Exception) -> None:
         if self.error is None:
             self.error = str(error) if isinstance(error, StoreError) else f"{self.path}: {error_line(error)}."
-            self._ledger.stop(self.error.removesuffix("."))
+            self._state.stop(self.error.removesuffix("."))
             _log.error("%s No more trials will start.", self.error)
 
     def close(self, experiment: Experiment) -> None:
@@ -120,8 +120,8 @@ class Saver:
     def end_with_process(self) -> None:
         """Stop a run that is still going, and wait until what it finished is written."""
         if self._process == os.getpid():
-            self._ledger.cancel("its process exited")
-            self._ledger.ended.wait(BUSY_SECONDS + 5)
+            self._state.cancel("its process exited")
+            self._state.ended.wait(BUSY_SECONDS + 5)
 
 
 @atexit.register

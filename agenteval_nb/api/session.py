@@ -1,4 +1,4 @@
-"""One run from its start to its `Results`: the engine, the store and the progress display, connected."""
+"""Starting a job, in this process or on an executor."""
 
 from __future__ import annotations
 
@@ -13,20 +13,31 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from .._util.errors import StoreError, error_line
 from ..engine.job import Job
-from ..engine.launch import start_run
-from ..engine.ledger import Ledger
-from ..model.errors import StoreError, error_line
+from ..engine.run_state import RunState
+from ..engine.watchdog import start_here
 from ..model.experiment import Experiment, Label, RunRecord
-from ..model.scope import CURRENT
 from ..model.trial import STATUSES, Trial
 from ..results.results import Origin, Results
+from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
 from .options import Options
 
 if TYPE_CHECKING:
     from .resuming import Opening
     from .saving import Saver
+
+
+def start_run(state: RunState, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    """Start a state's job, and return at once. `loop` is as for `start_here`."""
+    if state.job.serialised is None:
+        start_here(state, loop)
+    else:
+        from ..engine.cluster.dispatch import start_on_cluster
+
+        start_on_cluster(state, state.job.serialised)
+
 
 _REPAINT_SECONDS = 0.25
 _POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
@@ -62,7 +73,7 @@ class Session:
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """Open the store, if there is one, and set the engine going."""
-        if self.job.agent is None and self.job.panel.quick:
+        if self.job.agent is None and self.job.pipeline.quick:
             self.job.concurrency = 1  # nothing waits, so more threads would only take turns
         saves = self.options.db is not None or self.options.resumes or self.experiment.redacted
         notes = self._open_store() if saves else []
@@ -70,23 +81,25 @@ class Session:
         self._seconds: float | None = None
         saver, reported = self._saver, self._reported
         report = reported.append if saver is None else saver.reporter(reported, self.job)
-        self.ledger = Ledger(self.job, report, self._end)
+        self.state = RunState(self.job, report, self._end)
         if not self._nested:
             Session.latest = self
         try:
             if saver is not None:
-                saver.follow(reported, self.ledger)
-            if self.job.shipment is not None and self._opening is not None and self._opening.waiting:
-                from ..engine.shipping import ship
+                saver.follow(reported, self.state)
+            if self.job.serialised is not None and self._opening is not None and self._opening.waiting:
+                from ..engine.cluster.serialise import serialise
 
-                self.job.shipment = ship(self.job, self.options.executor)  # now with the scores that it keeps
+                self.job.serialised = serialise(
+                    self.job, self.options.executor
+                )  # now with the scores that it keeps
             for note in notes:
-                self.ledger.note(note, note)
-            start_run(self.ledger, loop)
+                self.state.note(note, note)
+            start_run(self.state, loop)
         except BaseException as error:
             self.cancel(f"it was stopped as it started, by {error_line(error)}")
             if not self.ended.done():  # no watchdog is there to end it
-                self.ledger.close()
+                self.state.close()
             raise
 
     def _open_store(self) -> list[str]:
@@ -101,31 +114,31 @@ class Session:
     def _end(self) -> None:
         try:
             self._seconds = time.perf_counter() - self._began
-            self.experiment = self._state(final=True)
-            self.experiment.earlier_spend += self.ledger.lost
+            self.experiment = self._experiment_now(final=True)
+            self.experiment.earlier_spend += self.state.lost
             if self._saver is not None:
                 self._saver.close(self.experiment)
         finally:
             self._reported.clear()
             self.ended.set_result(None)
 
-    def _state(self, final: bool = False) -> Experiment:
+    def _experiment_now(self, final: bool = False) -> Experiment:
         """Return the experiment as it stands."""
-        ledger, planned = self.ledger, self.experiment
-        complete = final and ledger.complete and len(ledger.done) >= planned.planned_trials
+        state, planned = self.state, self.experiment
+        complete = final and state.complete and len(state.done) >= planned.planned_trials
         complete = complete and planned.stop_reason is None  # or it scores what an unfinished run left
         return dataclasses.replace(
             planned,
             status="completed"
             if complete
             else "interrupted"
-            if final or ledger.cancelled.is_set()
+            if final or state.cancelled.is_set()
             else "running",
-            stop_reason=None if complete else ledger.stop_reason or planned.stop_reason,
+            stop_reason=None if complete else state.stop_reason or planned.stop_reason,
             duration_ms=(planned.duration_ms or 0.0) + (time.perf_counter() - self._began) * 1000,
-            notes=list(dict.fromkeys([*planned.notes, *ledger.notes.copy().values()])),
-            unseen=sorted({*planned.unseen, *ledger.unseen}),
-            **(self._opening.settled(list(ledger.done)) if final and self._opening is not None else {}),
+            notes=list(dict.fromkeys([*planned.notes, *state.notes.copy().values()])),
+            unseen=sorted({*planned.unseen, *state.unseen}),
+            **(self._opening.settled(list(state.done)) if final and self._opening is not None else {}),
         )
 
     def results(self) -> Results:
@@ -133,7 +146,7 @@ class Session:
         if self._results is not None:
             return self._results
         ended = self.ended.done()
-        experiment, trials = self.experiment if ended else self._state(), self.ledger.trials()
+        experiment, trials = self.experiment if ended else self._experiment_now(), self.state.trials()
         trials = trials if self._opening is None else self._opening.merged(trials)
         record = RunRecord(experiment, self.job.cases, trials, self.labels)
         db = self._saver.path if self._saver is not None and self._saver.error is None else None
@@ -143,7 +156,7 @@ class Session:
         return results
 
     def _redacted(self, record: RunRecord, db: Path | None) -> Results:
-        from ..store.redaction import redact_record
+        from ..store.redact.run import redact_record
 
         clean = redact_record(record)
         self.labels.update(clean.labels)
@@ -153,8 +166,8 @@ class Session:
 
     def progress(self) -> Progress:
         """Return how far the run has got."""
-        ended, meter = self.ended.done(), self.ledger.meter
-        trials = list(self.ledger.done)
+        ended, meter = self.ended.done(), self.state.meter
+        trials = list(self.state.done)
         counts = Counter([trial.status for trial in trials])
         return Progress(
             self.experiment.name,
@@ -187,7 +200,7 @@ class Session:
 
     def cancel(self, reason: str) -> None:
         """Give up on the trials in flight, and wait a moment for the run to end."""
-        self.ledger.cancel(reason)
+        self.state.cancel(reason)
         concurrent.futures.wait([self.ended], _CANCEL_SECONDS)
 
     def run(self) -> Results:
@@ -197,7 +210,7 @@ class Session:
             for _ in self.ticks():
                 self.paint()
         except BaseException:
-            if hasattr(self, "ledger"):
+            if hasattr(self, "state"):
                 self.cancel("stopped by an interrupt")
                 self.show_partial()
             raise
@@ -220,7 +233,7 @@ class Session:
                     return self.finish()
                 await asyncio.wait([ended], timeout=_POLL_SECONDS)
         except (asyncio.CancelledError, KeyboardInterrupt):
-            self.ledger.cancel("stopped by an interrupt")
+            self.state.cancel("stopped by an interrupt")
             await asyncio.wait([ended], timeout=_CANCEL_SECONDS)
             self.show_partial()
             raise
@@ -234,7 +247,7 @@ class Session:
         if self._saver is not None and self._saver.error is not None:
             raise StoreError(
                 f"{self._saver.error} No more trials were started. last_results() has the "
-                f"{len(self.ledger.done):,} that finished: save() them, or continue with "
+                f"{len(self.state.done):,} that finished: save() them, or continue with "
                 "resume=last_results() and a db= that works."
             )
         results = self.results()

@@ -1,12 +1,12 @@
-"""The ways in that take a suite, and the release gate."""
+"""The entry points that take a suite, and the release gate."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..model.errors import InputError
-from ..model.gate import GateConfig
+from .._util.errors import InputError
+from ..model.configs import GateConfig
 from ..results.results import Results
 from .options import FOR_AGENTS, Accepts
 from .plans import plan_live, plan_samples, run_answered, suite_of

@@ -1,4 +1,4 @@
-"""The way in for traces that were exported elsewhere."""
+"""The entry point for traces that were exported elsewhere."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..model.errors import InputError
+from .._util.errors import InputError
 from .options import FOR_AGENTS, Accepts
 
 if TYPE_CHECKING:
     from ..model.caseset import CaseSet
-    from ..model.exported import ExportedSpan
     from ..model.trial import Trial
     from ..results.results import Results
-    from ..tracing.prices import Prices
+    from ..tracing.otel.attributes import ExportedSpan
+    from ..tracing.pricing import Prices
 
 PathLike = str | os.PathLike[str]
 
@@ -63,7 +63,7 @@ def _files(path: Any) -> list[Any]:
 
 def _by_trace(files: list[Any]) -> dict[str, list[ExportedSpan]]:
     """Group spans by trace. One that was exported twice counts once."""
-    from ..datasets.trace_files import read_spans
+    from ..datasets.logs.otel import read_spans
 
     traces: dict[str, dict[Any, ExportedSpan]] = {}
     for file in files:
@@ -75,7 +75,7 @@ def _by_trace(files: list[Any]) -> dict[str, list[ExportedSpan]]:
 def _trials(spans: dict[str, list[ExportedSpan]], name: str, prices: Prices) -> tuple[CaseSet, list[Trial]]:
     from ..model.caseset import CaseSet
     from ..model.trial import Trial
-    from ..tracing.trees import Trace
+    from ..tracing.otel.trees import Trace
 
     traces = []
     for trace_id, own in spans.items():

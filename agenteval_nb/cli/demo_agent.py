@@ -10,9 +10,9 @@ import re
 from collections.abc import Callable
 from types import SimpleNamespace
 
+from .._util.errors import ToolArgumentError
 from ..datasets.hard_tools import HARD_TOOLS
-from ..model.errors import ToolArgumentError
-from ..tracing.steps import traced
+from ..tracing.record import traced
 
 Rule = Callable[[str], object]
 

@@ -6,14 +6,12 @@ from typing import Any
 
 import click
 
-from ..model.errors import AgentEvalError
-from ..model.secrets import mask
-from ..model.version import __version__
-from .demo import demo
-from .running import evaluate, live, run
+from .._util.errors import AgentEvalError
+from .._util.secrets import mask
+from .._util.version import __version__
+from .running import demo, evaluate, live, run
 from .shared import BAD_INPUT, INTERRUPTED, say
-from .sharing import push, serve
-from .stored import compare, delete, gate, list_runs, report
+from .stored import compare, delete, gate, list_runs, push, report, serve
 
 
 class _Program(click.Group):
@@ -27,7 +25,7 @@ class _Program(click.Group):
         except (AgentEvalError, ValueError) as error:
             from pydantic import ValidationError
 
-            from ..model.validated import explain_invalid
+            from .._util.validation import explain_invalid
 
             if not isinstance(error, AgentEvalError | ValidationError):
                 raise

@@ -1,4 +1,4 @@
-"""The commands that make a run: `run`, `evaluate` and `live`."""
+"""The commands that make a run: `run`, `evaluate`, `live` and `demo`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..model.errors import InputError, StoreError, error_line
+from .._util.errors import InputError, StoreError, error_line
 from .shared import db_option, emit, pairs, run_output, say, together, typed
 
 if TYPE_CHECKING:
     from ..results.results import Results
+
 
 _scoring = together(
     click.option("--name", help="The run's name."),
@@ -201,7 +202,7 @@ def _users_code(out: list[Path]) -> Iterator[None]:
 def _options(given: dict[str, Any]) -> dict[str, Any]:
     """Turn the flags that were given into the options of the Python API."""
     from ..engine.targets import import_object
-    from ..model.retry import RetryPolicy
+    from ..model.configs import RetryPolicy
 
     options = {name: value for name, value in given.items() if value not in (None, (), {})}
     if options.pop("no_db", False):
@@ -232,7 +233,7 @@ def _threshold(text: str) -> tuple[str, Any]:
 
 def _scorer(name: str) -> Any:
     from ..engine.targets import import_object
-    from ..scorers import simple
+    from ..scorers.builtin import simple
     from ..scorers.evaluators import default_registry
 
     if ":" in name:
@@ -249,3 +250,20 @@ def _registry(path: str) -> Any:
         return found() if callable(found) else found
     except Exception as error:
         raise InputError(f"--registry {path} raised {error_line(error)}") from error
+
+
+REPORT, COMPARISON = "agenteval-demo.html", "agenteval-demo-comparison.html"
+
+
+@click.command()
+def demo() -> None:
+    """Evaluate and compare two versions of a small rule-based agent. Needs no key or network."""
+    from ..api.evaluate import evaluate
+    from .demo_agent import agent_v1, agent_v2
+
+    click.echo("Two versions of a small rule-based agent (no model is called) on the built-in hard cases.\n")
+    old = evaluate(agent_v1, "hard", name="rules-v1", attempts=1, progress=False)
+    new = evaluate(agent_v2, "hard", name="rules-v2", attempts=1, progress=False)
+    comparison = new.compare(old)
+    click.echo(f"{new.report()}\n{'─' * 72}\n\n{comparison.report()}")
+    click.echo(f"Wrote {new.save(REPORT)} and {comparison.save(COMPARISON)}. Open them in a browser.")

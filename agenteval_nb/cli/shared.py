@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..model.errors import InputError
+from .._util.errors import InputError
 
 if TYPE_CHECKING:
+    from ..results.reportable import Reportable
     from ..results.results import Results
-    from ..results.shown import Shown
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DEFAULT_DB = "agenteval.db"
@@ -115,7 +115,7 @@ def say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def emit(shown: Shown, fmt: str, out: Sequence[Path]) -> None:
+def emit(shown: Reportable, fmt: str, out: Sequence[Path]) -> None:
     """Save the files first, since stdout may be a pipe that has closed, and then print the report."""
     for path in out:
         say(f"Wrote {shown.save(path)}.")

@@ -1,4 +1,4 @@
-"""The commands that read saved runs: `gate`, `compare`, `report`, `list` and `delete`."""
+"""The commands on saved runs: `gate`, `compare`, `report`, `list`, `delete`, `serve` and `push`."""
 
 from __future__ import annotations
 
@@ -59,8 +59,8 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
     agenteval-nb gate run.json --min-pass-rate 0.9 --max-cost 0.50
     """
     from ..api.suites import evaluate_gate
-    from ..datasets.documents import read_model
-    from ..model.gate import GateConfig
+    from ..datasets.formats.documents import read_model
+    from ..model.configs import GateConfig
 
     limits = (GateConfig() if gate_file is None else read_model(gate_file, GateConfig)).model_dump()
     for name, value in flags.items():
@@ -110,7 +110,7 @@ def compare(baseline: str, run: str | None, db: str, fmt: str, out: list[Path], 
 def list_runs(file: str | None, db: str, fmt: str) -> None:
     """List the runs of a database, oldest first. FILE stands for --db."""
     from ..api.loading import describe
-    from ..store.database import Database
+    from ..store.sqlite.database import Database
 
     runs = [describe(row) for row in Database(file or db).runs()]
     if fmt == "json":
@@ -123,7 +123,7 @@ def list_runs(file: str | None, db: str, fmt: str) -> None:
 
 
 def _cells(run: dict[str, Any]) -> list[str]:
-    from ..model.values import shorten
+    from .._util.values import shorten
     from ..views.run_list import rate_words, trial_words
     from ..views.text import printable
     from ..views.words import dollars
@@ -144,7 +144,54 @@ def _cells(run: dict[str, Any]) -> list[str]:
 @db_option
 def delete(ids: tuple[str, ...], db: str) -> None:
     """Delete runs for good, with their labels. Each is named by its whole id, as `list` shows it."""
-    from ..store.database import Database
+    from ..store.sqlite.database import Database
 
     Database(db).delete(*ids)
     say(f"Deleted {', '.join(ids)}.")
+
+
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+@click.command()
+@db_option
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks one.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 lets other machines connect.")
+@click.option("--certfile", type=_FILE, help="A PEM certificate chain, to serve HTTPS.")
+@click.option("--keyfile", type=_FILE, help="Its private key, unless that is in the same file.")
+@click.option(
+    "--max-upload-mb",
+    type=click.FloatRange(0, 1024, min_open=True),
+    default=256,
+    show_default=True,
+    metavar="MIB",
+    help="The largest run that may be pushed, as uncompressed JSON.",
+)
+def serve(
+    db: str, port: int, host: str, certfile: str | None, keyfile: str | None, max_upload_mb: float
+) -> None:
+    """Serve a database: browse and compare its runs, push to it and load from it.
+
+    Every request needs the token in AGENTEVAL_TOKEN. Without that, one is made, and a link that
+    signs in is printed.
+    """
+    from ..server import serving
+
+    if keyfile and not certfile:
+        raise click.UsageError("--keyfile needs --certfile.")
+    if not host.strip():
+        raise click.UsageError("--host is empty. Give 127.0.0.1, or 0.0.0.0 for other machines.")
+    tls = serving.tls_context(certfile, keyfile) if certfile else None
+    serving.serve(db, host, port, int(max_upload_mb * 2**20), tls, click.echo)
+
+
+@click.command(epilog=RUN_HELP)
+@click.argument("run", required=False)
+@db_option
+@click.option(
+    "--to", required=True, envvar="AGENTEVAL_SERVER", show_envvar=True, metavar="URL", help="The server."
+)
+@click.option("--token", help="Its token. Prefer AGENTEVAL_TOKEN, which other users' `ps` does not show.")
+def push(run: str | None, db: str, to: str, token: str | None) -> None:
+    """Send a saved RUN to a server, and print its id there."""
+    click.echo(open_run(run, db).push(to, token))

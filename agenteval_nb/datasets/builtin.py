@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..model.errors import InputError
-from .documents import read_document
+from .._util.errors import InputError
+from .formats.documents import read_document
 
 BUILTIN_NAMES = ("hard", "arithmetic-50")
 MAX_ARITHMETIC = 1_000_000

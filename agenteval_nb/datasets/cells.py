@@ -14,11 +14,11 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from .._util.values import MAX_NESTING, quote
 from ..model.case import Case
-from ..model.values import MAX_NESTING, quote
-from .layout import Column
-from .numerals import is_number, read_optional_numbers
-from .table import Table
+from .columns import Column
+from .formats.table import Table
+from .numbers import is_number, read_optional_numbers
 
 _NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", "max_cost_usd": "$"}
 _DICTS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")

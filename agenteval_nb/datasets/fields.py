@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ..model.values import quote
+from .._util.values import quote
 from .cells import field_values, id_values
+from .columns import Column, Layout
+from .formats.table import Table
 from .headers import CASE_HEADERS, OTHER_REFERENCES
-from .layout import Column, Layout
-from .table import Table
 
 _APART = ("id", "input", "expected_output", "metadata")
 

@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from ..model.errors import ToolArgumentError
+from .._util.errors import ToolArgumentError
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from .._util.values import quote, to_text
 from ..model.span import Span
-from ..model.values import quote, to_text
 from .cells import decode
-from .table import without_nan
+from .formats.table import without_nan
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")

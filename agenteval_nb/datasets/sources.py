@@ -9,22 +9,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..model.calls import wait_for
+from .._util.async_calls import wait_for
+from .._util.errors import InputError, suggestion
+from .._util.values import quote, to_text
 from ..model.case import Case
 from ..model.caseset import CaseSet
-from ..model.errors import InputError, suggestion
 from ..model.suite import TestSuite
 from ..model.trial import Trial
-from ..model.values import quote, to_text
 from .builtin import BUILTIN_NAMES, builtin_rows
-from .delimited import read_delimited
-from .documents import read_unsettled, validate
-from .files import MAX_ROWS, PathLike, check_size, existing_file, read_text
-from .frames import is_frame, read_frame, read_parquet
+from .formats.arrow import is_frame, read_frame, read_parquet
+from .formats.csv import read_delimited
+from .formats.documents import read_unsettled, validate
+from .formats.files import MAX_ROWS, PathLike, check_size, existing_file, read_text
+from .formats.json import is_json_lines, parse_json, parse_json_lines
+from .formats.table import Table, table_of_columns, table_of_dicts, table_of_rows
+from .formats.yaml_types import settle
 from .headers import Landmarks
-from .json_text import is_json_lines, parse_json, parse_json_lines
-from .scalars import settle
-from .table import Table, table_of_columns, table_of_dicts, table_of_rows
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
 
@@ -113,7 +113,7 @@ def _open_file(path: PathLike, landmarks: Landmarks) -> Table | CaseSet:
     if suffix in (".csv", ".tsv"):
         return read_delimited(path, "," if suffix == ".csv" else "\t", landmarks)
     if suffix == ".xlsx":
-        from .workbooks import read_workbook
+        from .formats.excel import read_workbook
 
         return read_workbook(path, landmarks)
     if suffix == ".parquet":

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..model.errors import InputError, error_line
+from .._util.errors import InputError, error_line
 from ..model.suite import EvalTrace, EvaluationSample, TestSuite
-from .documents import is_yaml, read_model, read_unsettled, validate
-from .files import PathLike, existing_file, read_text
-from .json_text import parse_json_lines
-from .scalars import as_data, settle
+from .formats.documents import is_yaml, read_model, read_unsettled, validate
+from .formats.files import PathLike, existing_file, read_text
+from .formats.json import parse_json_lines
+from .formats.yaml_types import as_data, settle
 
 
 def load_suite(path: PathLike) -> TestSuite:

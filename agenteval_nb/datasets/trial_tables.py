@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ..model.secrets import PLACEHOLDER, REDACTED
-from ..model.values import quote, to_text
-from .table import Table
+from .._util.secrets import PLACEHOLDER, REDACTED
+from .._util.values import quote, to_text
+from .formats.table import Table
 
 _SIGNATURE = frozenset({"trial_id", "case_id", "attempt", "status", "input", "output", "answer"})
 _CASES_SIGNATURE = frozenset({"case_id", "input", "expected", "trials", "passed", "pass_rate"})

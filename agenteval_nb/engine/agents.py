@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..model.calls import is_async, name_of, parameters_of
+from .._util.async_calls import is_async, name_of, parameters_of
+from .._util.errors import InputError
+from .._util.values import detach, quote
 from ..model.caseset import CaseSet
-from ..model.errors import InputError
-from ..model.values import detach, quote
-from ..tracing.steps import Tracer
-from .conversation import Messages, Simulator, aconverse, as_messages, converse, is_conversation
-from .flight import Flight
+from ..model.messages import Messages, as_messages
+from ..tracing.record import Tracer
+from .agent_call import AgentCall
+from .conversation import Simulator, aconverse, converse, is_conversation
 
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -31,7 +32,7 @@ class Agent:
         close: Releases what a runner's calls opened on its loop.
     """
 
-    call: Callable[[Flight], Any]
+    call: Callable[[AgentCall], Any]
     on_loop: bool
     function: Any
     close: Callable[[object], Awaitable[None]] | None = None
@@ -58,12 +59,12 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
     if question and not keywords:
         return Agent(_asker(agent), on_loop, agent)
 
-    def speak(flight: Flight, messages: Messages | None) -> Any:
+    def speak(flight: AgentCall, messages: Messages | None) -> Any:
         asked = flight.trial.input if messages is None else messages[-1]["content"]
         given = {"case": lambda: flight.trial.case, "messages": lambda: messages or as_messages(asked)}
         return agent(*([detach(asked)] if question else []), **{name: given[name]() for name in keywords})
 
-    def call(flight: Flight) -> Any:
+    def call(flight: AgentCall) -> Any:
         if "messages" in keywords and talking and is_conversation(cases, flight.trial.row):
             return (aconverse if on_loop else converse)(flight, functools.partial(speak, flight), simulator)
         return speak(flight, None)
@@ -71,8 +72,8 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
     return Agent(call, on_loop, agent)
 
 
-def _asker(agent: Callable[[Any], Any]) -> Callable[[Flight], Any]:
-    def ask(flight: Flight) -> Any:
+def _asker(agent: Callable[[Any], Any]) -> Callable[[AgentCall], Any]:
+    def ask(flight: AgentCall) -> Any:
         question = flight.trial.input
         return agent(question if type(question) is str else detach(question))
 

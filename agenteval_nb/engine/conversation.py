@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Generator
 from typing import Any
 
-from ..model.calls import call_async
+from .._util.async_calls import call_async
+from .._util.errors import AgentFailure, error_line
+from .._util.values import detach, to_text
 from ..model.caseset import CaseSet
-from ..model.chat import Messages as Messages
-from ..model.chat import as_messages as as_messages
-from ..model.errors import AgentFailure, error_line
-from ..model.scope import acting_as
-from ..model.values import detach, to_text
-from .flight import Flight
+from ..model.messages import Messages as Messages
+from ..model.messages import as_messages as as_messages
+from ..tracing.scope import acting_as
+from .agent_call import AgentCall
 from .streams import awaited, resolved
 
 Speak = Callable[[Messages], Any]
@@ -28,7 +28,7 @@ def is_conversation(cases: CaseSet, row: int) -> bool:
     return bool(cases.get("turns", row) or cases.get("simulated_user", row))
 
 
-def _dialogue(flight: Flight) -> Generator[tuple[str, Messages], Any, Any]:
+def _dialogue(flight: AgentCall) -> Generator[tuple[str, Messages], Any, Any]:
     """Yield whose turn it is and the messages so far, take what they say, and return the last reply."""
     cases, row = flight.trial.cases, flight.trial.row
     script = cases.get("turns", row) or ([] if flight.trial.input in (None, "") else [flight.trial.input])
@@ -48,7 +48,7 @@ def _dialogue(flight: Flight) -> Generator[tuple[str, Messages], Any, Any]:
     return reply
 
 
-async def _simulate(simulator: Simulator, flight: Flight, messages: Messages) -> Any:
+async def _simulate(simulator: Simulator, flight: AgentCall, messages: Messages) -> Any:
     began, trial = time.perf_counter(), flight.trial
     with acting_as("simulator"):
         try:
@@ -61,7 +61,7 @@ async def _simulate(simulator: Simulator, flight: Flight, messages: Messages) ->
                 trial.latency_ms = (trial.latency_ms or 0.0) - (time.perf_counter() - began) * 1000
 
 
-def converse(flight: Flight, speak: Speak, simulator: Any) -> Any:
+def converse(flight: AgentCall, speak: Speak, simulator: Any) -> Any:
     """Hold a case's conversation with a sync agent, on the calling thread."""
     dialogue, said = _dialogue(flight), None
     while True:
@@ -74,7 +74,7 @@ def converse(flight: Flight, speak: Speak, simulator: Any) -> Any:
         )
 
 
-async def aconverse(flight: Flight, speak: Speak, simulator: Any) -> Any:
+async def aconverse(flight: AgentCall, speak: Speak, simulator: Any) -> Any:
     """Hold a case's conversation with an async agent."""
     dialogue, said = _dialogue(flight), None
     while True:

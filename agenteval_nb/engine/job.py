@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..model.caseset import CaseSet
-from ..model.retry import RetryPolicy
+from ..model.configs import RetryPolicy
 from ..model.trial import Trial
-from ..scorers.panel import Panel
-from ..tracing.prices import Prices
+from ..scorers.pipeline import Pipeline
+from ..tracing.pricing import Prices
 from .agents import Agent
 
 if TYPE_CHECKING:
-    from .shipping import Shipment
+    from .cluster.serialise import SerialisedJob
 
 
 @dataclass(kw_only=True)
@@ -33,11 +33,11 @@ class Job:
         spent: Dollars that the earlier part spent.
         blank_fails: Whether an empty output is a failure.
         only: The ids of the trials to run, in order, if the job is a share of a larger one.
-        shipment: The executor that runs the trials, if they do not run in this process.
+        serialised: The executor that runs the trials, if they do not run in this process.
     """
 
     cases: CaseSet
-    panel: Panel
+    pipeline: Pipeline
     agent: Agent | None = None
     attempts: int = 1
     answered: Sequence[Trial] = ()
@@ -51,7 +51,7 @@ class Job:
     prices: Prices = field(default_factory=dict)
     blank_fails: bool = False
     only: Sequence[int] | None = None
-    shipment: Shipment | None = None
+    serialised: SerialisedJob | None = None
 
     @property
     def planned(self) -> int:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model.errors import AgentFailure, error_report
+from .._util.errors import AgentFailure, error_report
+from .._util.values import detach, jsonable
 from ..model.span import Span
 from ..model.suite import attach_trace, spans_of
 from ..model.trial import Trial
-from ..model.values import detach, jsonable
-from .flight import Flight, Reply
+from .agent_call import AgentCall, Reply
 
 
 class DeadlinePassed(TimeoutError):
@@ -22,7 +22,7 @@ class DeadlinePassed(TimeoutError):
 DeadlinePassed.__name__ = "TimeoutError"
 
 
-def record_steps(flight: Flight) -> None:
+def record_steps(flight: AgentCall) -> None:
     """Add a call's stalls, steps and conversation to its trial."""
     trial = flight.trial
     if flight.stalled:
@@ -42,7 +42,7 @@ def _replayed_ms(spans: list[Span]) -> float:
     return sum((span.attributes or {}).get("saved_ms", 0.0) for span in spans if span.replayed)
 
 
-def record_output(flight: Flight, output: Any) -> None:
+def record_output(flight: AgentCall, output: Any) -> None:
     """Give a trial its output, and the trace that came with it if it is a `Reply`."""
     trial = flight.trial
     output, trace = output if type(output) is Reply else (output, None)
@@ -82,7 +82,7 @@ def clear_failure(trial: Trial) -> None:
     trial.status, trial.failure_type, trial.error = "unscored", None, None
 
 
-def record_cancelled(flight: Flight) -> None:
+def record_cancelled(flight: AgentCall) -> None:
     """Mark a trial as cancelled. One that was being scored keeps its answer, for a resume to score."""
     trial = flight.trial
     trial.status, trial.passed, trial.scores = "cancelled", None, ()

@@ -10,9 +10,9 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from ..model.errors import is_own
-from ..model.scope import CURRENT
-from .flight import Flight
+from .._util.errors import is_own
+from ..tracing.scope import CURRENT
+from .agent_call import AgentCall
 
 NOTICEABLE = 0.05
 _CALLBACK = asyncio.Handle._run.__code__
@@ -21,11 +21,11 @@ _CALLBACK = asyncio.Handle._run.__code__
 class Holder(NamedTuple):
     """The trial whose code is running on a loop, and the line of its coroutine, as far as they show."""
 
-    flight: Flight | None
+    flight: AgentCall | None
     place: str
 
 
-class Pulse:
+class LoopProbe:
     """Measures, from another thread, how long a loop takes to answer."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, thread_id: int | None) -> None:
@@ -61,4 +61,4 @@ class Pulse:
             frame = frame.f_back
         context = getattr(frame and frame.f_locals.get("self"), "_context", None)
         scope = None if context is None else context.get(CURRENT)
-        return Holder(scope if isinstance(scope, Flight) else None, place)
+        return Holder(scope if isinstance(scope, AgentCall) else None, place)

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import AsyncIterator
 from typing import Any
 
-from ..model.errors import AgentFailure
-from .flight import Flight
+from .._util.errors import AgentFailure
+from .agent_call import AgentCall
 
 MAX_PIECES = 5_000_000
 
 
-def gathered(value: Any, flight: Flight) -> Any:
+def gathered(value: Any, flight: AgentCall) -> Any:
     """Return all that a generator yields, or an awaitable of that for an async one. Anything else is kept."""
     if inspect.isasyncgen(value):
         return _gathered_async(value, flight)
@@ -24,28 +24,28 @@ def gathered(value: Any, flight: Flight) -> Any:
     return _joined(pieces)
 
 
-async def awaited(value: Any, flight: Flight) -> Any:
+async def awaited(value: Any, flight: AgentCall) -> Any:
     """Return what an async agent's call comes to, once everything is awaited and gathered."""
     while inspect.isawaitable(value := gathered(value, flight)):
         value = await value
     return value
 
 
-def resolved(value: Any, flight: Flight) -> Any:
+def resolved(value: Any, flight: AgentCall) -> Any:
     """Like `awaited`, on a worker's thread."""
     while inspect.isawaitable(value := gathered(value, flight)):
         value = flight.resolve(value)
     return value
 
 
-async def _gathered_async(stream: AsyncIterator[Any], flight: Flight) -> Any:
+async def _gathered_async(stream: AsyncIterator[Any], flight: AgentCall) -> Any:
     pieces: list[Any] = []
     async for piece in stream:
         _add(pieces, piece, flight)
     return _joined(pieces)
 
 
-def _add(pieces: list[Any], piece: Any, flight: Flight) -> None:
+def _add(pieces: list[Any], piece: Any, flight: AgentCall) -> None:
     if flight.given_up or len(pieces) >= MAX_PIECES:
         raise AgentFailure(
             f"the answer had not ended after {len(pieces):,} pieces", failure_type="endless_output"

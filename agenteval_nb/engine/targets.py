@@ -17,15 +17,15 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 
-from ..model.calls import is_async, parameters_of
-from ..model.errors import AgentFailure, InputError, error_line
-from ..model.secrets import PLACEHOLDER, mask
+from .._util.async_calls import is_async, parameters_of
+from .._util.errors import AgentFailure, InputError, error_line
+from .._util.secrets import PLACEHOLDER, mask
+from .._util.validation import Validated, explain_invalid
+from .._util.values import detach, digest, jsonable, quote
 from ..model.suite import EvalTrace
-from ..model.validated import Validated, explain_invalid
-from ..model.values import detach, digest, jsonable, quote
-from ..scorers.matching import is_blank
+from ..scorers.builtin.matching import is_blank
+from .agent_call import AgentCall, Reply
 from .agents import Agent
-from .flight import Flight, Reply
 from .streams import gathered
 
 TraceAdapter = Callable[[Any], Any]
@@ -100,7 +100,7 @@ class PythonTarget(Validated):
             raise InputError(f"{path} is not a function.")
         takes_case = any(p.name == "case" or p.kind is p.VAR_KEYWORD for p in parameters_of(function))
 
-        def call(flight: Flight) -> Any:
+        def call(flight: AgentCall) -> Any:
             trial = flight.trial
             payload = function(detach(trial.input), **({"case": trial.case} if takes_case else {}))
             payload = gathered(payload, flight)
@@ -208,7 +208,7 @@ class _Client:
         if session is not None:
             await session.close()
 
-    async def call(self, flight: Flight) -> Reply:
+    async def call(self, flight: AgentCall) -> Reply:
         body = json.dumps({"input": jsonable(flight.trial.input), "case_id": flight.trial.case_id}).encode()
         try:
             text = await self._exchange(self._session(flight.runner), self._target.url, body)

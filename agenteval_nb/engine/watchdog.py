@@ -8,16 +8,16 @@ import functools
 import threading
 from time import perf_counter
 
-from ..model.bulk import set_bulk
-from ..model.calls import submit
-from ..model.errors import error_line
-from ..model.scope import ON_STRAY_STEP
-from ..tracing.prices import is_priced
-from .flight import AGENT, Flight
-from .lanes import TaskLanes, ThreadLanes
-from .ledger import Ledger
-from .runner import Runner, Ticket
-from .stalls import Pulse
+from .._util.async_calls import submit
+from .._util.bulk import set_bulk
+from .._util.errors import error_line
+from ..tracing.pricing import is_priced
+from ..tracing.scope import ON_UNATTRIBUTED
+from .agent_call import AGENT, AgentCall
+from .lifecycle import Deadline, Lifecycle
+from .run_state import RunState
+from .stalls import LoopProbe
+from .workers import TaskWorkers, ThreadWorkers
 
 TICK = 0.02
 LOOP_GRACE = 5.0
@@ -25,16 +25,16 @@ _WORTH_NAMING = 0.15
 _BULK_PER_SECOND = 5_000
 
 
-def start_here(ledger: Ledger, loop: asyncio.AbstractEventLoop | None = None) -> None:
-    """Start a ledger's job in this process, and return at once.
+def start_here(state: RunState, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    """Start a state's job in this process, and return at once.
 
     Args:
-        ledger: The job, and where its trials are reported.
+        state: The job, and where its trials are reported.
         loop: The loop of the calling thread, for async agents and scorers. By default, a background loop.
     """
-    if ledger.job.agent is not None:
+    if state.job.agent is not None:
         load_prices()
-    watchdog = _Watchdog(Runner(ledger, loop))
+    watchdog = _Watchdog(Lifecycle(state, loop))
     threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
 
 
@@ -45,41 +45,41 @@ def load_prices() -> None:
 
 
 class _Watchdog:
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._ledger = runner, runner.ledger
+    def __init__(self, runner: Lifecycle) -> None:
+        self._runner, self._state = runner, runner.state
         agent = runner.job.agent
         self._on_tasks = agent is not None and agent.on_loop
-        self._lanes = TaskLanes(runner) if self._on_tasks else ThreadLanes(runner)
-        self._pulse = None if runner.loop is None else Pulse(runner.loop, threading.get_ident())
-        self._holder: Flight | None = None
+        self._lanes = TaskWorkers(runner) if self._on_tasks else ThreadWorkers(runner)
+        self._pulse = None if runner.loop is None else LoopProbe(runner.loop, threading.get_ident())
+        self._holder: AgentCall | None = None
         self._held = self._orphaned = 0.0
         self._milestone, self._reached_at = 0, 0.0
 
     def run(self) -> None:
         try:
             if self._runner.job.agent is not None:
-                ON_STRAY_STEP.add(self._ledger.hear_stray)
+                ON_UNATTRIBUTED.add(self._state.note_unattributed)
             self._mind_pace()
             self._lanes.start()
-            while not self._lanes.drained.wait(TICK) and not self._ledger.cancelled.is_set():
+            while not self._lanes.drained.wait(TICK) and not self._state.cancelled.is_set():
                 self._mind_loop()
                 self._keep_deadlines()
                 self._mind_pace()
         except BaseException as error:
-            self._ledger.cancel(f"the engine failed with {error_line(error)}")
+            self._state.cancel(f"the engine failed with {error_line(error)}")
         try:
-            if self._ledger.cancelled.is_set():
+            if self._state.cancelled.is_set():
                 self._sweep()
             self._lanes.close()
             self._close_agent()
         finally:
-            ON_STRAY_STEP.discard(self._ledger.hear_stray)
+            ON_UNATTRIBUTED.discard(self._state.note_unattributed)
             set_bulk(self, False)
-            self._ledger.close()
+            self._state.close()
 
     def _mind_pace(self) -> None:
         """Count a large run as bulk for as long as its trials are next to instant."""
-        done, now = len(self._ledger.done), perf_counter()
+        done, now = len(self._state.done), perf_counter()
         if done >= self._milestone:
             self._milestone, self._reached_at = done + _BULK_PER_SECOND, now
         set_bulk(self, self._runner.job.planned >= _BULK_PER_SECOND and now - self._reached_at < 1)
@@ -105,7 +105,7 @@ class _Watchdog:
             with contextlib.suppress(TimeoutError, RuntimeError):
                 submit(agent.close(self._runner), loop).result(0.3)
 
-    def _on_loop(self) -> list[Ticket]:
+    def _on_loop(self) -> list[Deadline]:
         return [
             ticket
             for ticket in self._runner.watched.copy()
@@ -116,7 +116,7 @@ class _Watchdog:
         """Extend the deadlines of the trials that a blocked loop holds up, and name the blocker."""
         runner, now = self._runner, perf_counter()
         if runner.background is not None and (self._pulse is None or self._pulse.loop is not runner.loop):
-            self._pulse = Pulse(runner.background.loop, runner.background.thread.ident)
+            self._pulse = LoopProbe(runner.background.loop, runner.background.thread.ident)
         stall = 0.0 if self._pulse is None else self._pulse.stall(now)
         if self._pulse is None or not stall:
             self._holder, self._orphaned = None, 0.0
@@ -128,7 +128,7 @@ class _Watchdog:
         self._held = stall + (self._held if holder is self._holder else 0.0)
         self._holder = holder
         if holder is not None and holder.runner is runner and self._held > _WORTH_NAMING:
-            self._ledger.note(
+            self._state.note(
                 "stall",
                 f"Case {holder.trial.case_id} blocked the event loop in {place or 'async code'}, which "
                 "holds up every other trial. Make that function a plain `def`, or await its slow call.",
@@ -154,4 +154,4 @@ class _Watchdog:
                 if flight.step == AGENT and trial.spans:
                     successor.ready_at = perf_counter()  # a retry, so its steps are told from those cut off
                 self._lanes.resume(successor)
-        self._ledger.note("retired", "The event loop stayed blocked, so its trials began again on a new one.")
+        self._state.note("retired", "The event loop stayed blocked, so its trials began again on a new one.")

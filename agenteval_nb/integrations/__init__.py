@@ -1,5 +1,5 @@
 """Tracing agents that are built on other libraries: `clients`, `langchain` and `otel`."""
 
-from ..model.lazy import lazy_exports
+from .._util.lazy import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)

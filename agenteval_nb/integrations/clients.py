@@ -7,9 +7,9 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..model.chat import as_messages
-from ..model.errors import InputError
-from ..tracing.sdks import is_async_client, recorded, request_text, text_of
+from .._util.errors import InputError
+from ..model.messages import as_messages
+from ..tracing.http.clients import is_async_client, recorded, request_text, text_of
 
 C = TypeVar("C")
 

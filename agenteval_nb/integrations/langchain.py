@@ -7,15 +7,15 @@ import traceback
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from ..model.errors import require
-from ..model.scope import CURRENT, Scope, scope_for
+from .._util.errors import require
+from .._util.logs import quietly
+from .._util.values import jsonable, quote, to_text
 from ..model.span import Span
-from ..model.values import jsonable, quote, to_text
-from ..tracing.causes import cause_of
-from ..tracing.exchange import prompt_text
-from ..tracing.quiet import quietly
-from ..tracing.replies import count_of, read_usage
-from ..tracing.twins import begin_call, end_call
+from ..tracing.dedupe import begin_call, end_call
+from ..tracing.http.exchange import prompt_text
+from ..tracing.providers.errors import cause_of
+from ..tracing.providers.replies import count_of, read_usage
+from ..tracing.scope import CURRENT, Scope, scope_for
 
 if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler

@@ -9,12 +9,12 @@ import weakref
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..model.errors import InputError, require
-from ..model.exported import ExportedSpan
-from ..model.scope import CURRENT, ON_STRAY_STEP, Scope, scope_for
-from ..tracing.conventions import describe, has_tokens, kind_of, name_of_step
-from ..tracing.quiet import quietly
-from ..tracing.twins import begin_call, end_call, saw_call_since
+from .._util.errors import InputError, require
+from .._util.logs import quietly
+from ..tracing.dedupe import begin_call, end_call, saw_call_since
+from ..tracing.otel.attributes import ExportedSpan
+from ..tracing.otel.conventions import describe, has_tokens, kind_of, name_of_step
+from ..tracing.scope import CURRENT, ON_UNATTRIBUTED, Scope, scope_for
 
 if TYPE_CHECKING:
     from opentelemetry.sdk import trace as sdk
@@ -58,7 +58,7 @@ class StepProcessor(sdk.SpanProcessor):
     def on_end(self, span: Any) -> None:
         started = self._open.pop(span.context.span_id, None)
         if started is None:
-            if ON_STRAY_STEP and (stray := kind_of(ExportedSpan(span.name, dict(span.attributes or {})))):
+            if ON_UNATTRIBUTED and (stray := kind_of(ExportedSpan(span.name, dict(span.attributes or {})))):
                 scope_for("tool" if stray == "tool" else "llm")
             return
         failed = span.status.status_code.name == "ERROR"

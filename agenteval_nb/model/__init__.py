@@ -1,1 +1,1 @@
-"""The records, errors and small primitives that every other part shares."""
+"""The records that every other part shares."""

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from .errors import InputError
-from .validated import Validated
+from .._util.errors import InputError
+from .._util.validation import Validated
 
 
 class EvaluatorConfig(Validated):

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar, overload
 
+from .._util.errors import InputError
+from .._util.values import detach, digest, jsonable
 from .case import Case
-from .errors import InputError
-from .values import detach, digest, jsonable
 
 C = TypeVar("C", bound=Case)
 

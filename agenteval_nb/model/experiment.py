@@ -7,9 +7,9 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from .._util.values import digest
 from .caseset import CaseSet
 from .trial import Trial
-from .values import digest
 
 Style = Literal["evaluate", "eval", "suite"]
 

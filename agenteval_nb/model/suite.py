@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from .._util.validation import Validated
+from .._util.values import to_text
 from .case import Case, EvaluatorConfig
 from .caseset import refuse_repeated_ids
 from .span import Span
 from .trial import Trial
-from .validated import Validated
-from .values import to_text
 
 CostSource = Literal["measured", "estimated"]
 
@@ -115,7 +115,7 @@ def attach_trace(trial: Trial, trace: EvalTrace) -> None:
 
 
 def sample_of(trial: Trial, output: Any) -> EvaluationSample:
-    """Show a trial to an evaluator as a sample, whichever way in made it."""
+    """Show a trial to an evaluator as a sample, whichever entry point made it."""
     steps = []
     for span in trial.spans:
         if span.retry == trial.retries:

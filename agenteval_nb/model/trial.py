@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._util.secrets import mask
+from .._util.values import quote
 from .case import Case
 from .caseset import CaseSet
 from .score import Score
-from .secrets import mask
 from .span import Span
-from .values import quote
 
 STATUSES = ("passed", "failed", "error", "timed_out", "score_error", "unscored", "cancelled")
 FAILURES = ("failed", "error", "timed_out", "score_error")

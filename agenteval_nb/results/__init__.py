@@ -1,1 +1,1 @@
-"""What the ways in return: thin fronts on tables, analysis and views."""
+"""What the entry points return: thin fronts on tables, analysis and views."""

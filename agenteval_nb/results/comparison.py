@@ -8,15 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._util.errors import InputError
+from .._util.files import write_file
 from ..analysis.comparison import Paired
-from ..model.errors import InputError
-from ..model.files import write_file
 from ..tables.tables import Tables
 from ..views.comparison import comparison_report, p_words
 from ..views.document import Document
 from ..views.text import printable
 from ..views.words import points
-from .shown import Shown
+from .reportable import Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,12 +26,12 @@ def pair(new: Tables, old: Tables, metric: str | None = None) -> Paired:
     """Pair two runs. If only one is redacted, the other's texts are redacted too for finding the pairs."""
     if new.experiment.redacted == old.experiment.redacted:
         return Paired(new, old, metric)
-    from ..store.redaction import redact_text
+    from ..store.redact.run import redact_text
 
     return Paired(new, old, metric, redact_text)
 
 
-class Comparison(Shown):
+class Comparison(Reportable):
     """A run against its baseline, on the cases that they share. It is true only if the run is better.
 
     Attributes:

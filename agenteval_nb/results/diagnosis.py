@@ -5,21 +5,21 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from .._util.errors import InputError
 from ..analysis.alignment import diverge
 from ..analysis.calibration import Agreement, labels_of, verdicts_of
-from ..model.errors import InputError
 from ..model.trial import Trial
 from ..tables.tables import Tables
 from ..views.diagnosis import calibration_report, divergence_report
 from ..views.document import Document
 from ..views.words import STATUS_WORDS
-from .shown import Shown
+from .reportable import Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Calibration(Shown):
+class Calibration(Reportable):
     """How a scorer's verdicts compare with labels. A figure that the labels cannot give is None.
 
     Attributes:
@@ -63,7 +63,7 @@ class Calibration(Shown):
         return calibration_report(self._found, self._scorer, self._tables)
 
 
-class Alignment(Shown):
+class Alignment(Reportable):
     """Where two trials' tool calls part.
 
     Attributes:

@@ -12,12 +12,12 @@ from ..model.experiment import Experiment
 from ..views.document import Document
 from ..views.exports import gate_junit
 from ..views.report import gate_report
-from .shown import Shown
+from .reportable import Reportable
 
 _ALWAYS_OBSERVED = ("pass_rate", "average_score", "failed_cases", "average_latency_ms", "total_cost_usd")
 
 
-class GateDecision(Shown):
+class GateDecision(Reportable):
     """Whether a run met a gate's limits. It is true if it did.
 
     Attributes:

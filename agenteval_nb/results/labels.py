@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..model.errors import InputError
+from .._util.errors import InputError
+from .._util.secrets import mask
+from .._util.values import to_text
 from ..model.experiment import Label, RunRecord, now
-from ..model.secrets import mask
-from ..model.values import to_text
 from ..tables.tables import Tables
 
 if TYPE_CHECKING:
@@ -23,12 +23,12 @@ def add_label(record: RunRecord, db: Path | None, trial_id: int, passed: bool, n
         raise InputError(f"A label is True or False, but got {passed!r}.")
     note = mask(to_text(note or ""))
     if record.experiment.redacted:
-        from ..store.redaction import redact_text
+        from ..store.redact.run import redact_text
 
         note = redact_text(note)
     label = record.labels[trial_id] = Label(trial_id, bool(passed), note, now())
     if db is not None:
-        from ..store.labels import save_label
+        from ..store.sqlite.database import save_label
 
         save_label(db, record.experiment.id, label)
 

@@ -10,13 +10,13 @@ from ..tables.tables import Tables
 from ..views.comparison import leaderboard_report
 from ..views.document import Document
 from .comparison import pair
-from .shown import Shown
+from .reportable import Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Leaderboard(Shown):
+class Leaderboard(Reportable):
     """Runs ranked by pass rate, with a verdict for each pair that allows for the number of pairs."""
 
     def __init__(self, runs: Mapping[str, Tables]) -> None:

@@ -1,4 +1,4 @@
-"""`Results`: what every way in returns."""
+"""`Results`: what every entry point returns."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from .._util.errors import InputError
+from .._util.files import write_file
 from ..analysis import breakdown
 from ..analysis.failure_groups import failure_groups_frame
 from ..analysis.gates import findings
 from ..analysis.intervals import estimate
 from ..analysis.slices import slices_frame
 from ..analysis.summary import Summary, summarise
-from ..model.errors import InputError
+from ..model.configs import GateConfig
 from ..model.experiment import Experiment, RunRecord
-from ..model.files import write_file
-from ..model.gate import GateConfig
 from ..model.score import Score
 from ..model.trial import Trial
 from ..tables.tables import Tables
@@ -34,9 +34,9 @@ from .comparison import Comparison, pair
 from .diagnosis import Calibration
 from .gate import GateDecision
 from .labels import add_label, labels_frame
+from .reportable import Reportable
 from .saving import run_file
 from .sequences import Cases, Trials
-from .shown import Shown
 from .subsets import Names, choose, subset
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Origin:
     """Where a `Results` came from.
 
     Attributes:
-        rescore: The way in that scores a run again.
+        rescore: The entry point that scores a run again.
         db: The database that holds the run, if one does.
         unredacted: With `redact=True`, the run as it was, for rescoring in the process that made it.
     """
@@ -60,7 +60,7 @@ class Origin:
     unredacted: RunRecord | None = None
 
 
-class Results(Shown):
+class Results(Reportable):
     """The outcome of a run. It displays as a report, and is true if the run is complete and all passed.
 
     `EvalResult` and `EvaluationReport` are this class. Polars and DuckDB read it as the trials table.
@@ -318,7 +318,7 @@ class Results(Shown):
             url: The server's address. Plain HTTP is only for this machine.
             token: The server's token. By default, `AGENTEVAL_TOKEN`.
         """
-        from ..store.remote import push
+        from ..store.client import push
 
         return push(self._record, url, token)
 

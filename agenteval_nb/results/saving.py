@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..model.files import write_file
+from .._util.files import write_file
 from ..tables.tables import Tables
 from ..views import exports
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from .._util.errors import headline
 from ..model.case import Case
-from ..model.errors import headline
 from ..model.score import Score
 from ..model.trial import UNANSWERED, Trial
 from ..tables.tables import Tables

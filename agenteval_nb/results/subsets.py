@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._util.errors import InputError, suggestion
 from ..analysis.groups import grouping
-from ..model.errors import InputError, suggestion
 from ..model.experiment import RunRecord
 from ..model.trial import STATUSES
 from ..tables.tables import Tables

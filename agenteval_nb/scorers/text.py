@@ -9,11 +9,11 @@ import math
 import re
 from typing import Any
 
+from .._util.values import jsonable, quote
 from ..model.suite import EvaluationContext
-from ..model.values import jsonable, quote
-from . import matching, simple
-from .library import library_scorer, reference_of, reference_scorer, setting
-from .matching import as_text
+from .builtin import matching, simple
+from .builtin.matching import as_text
+from .evaluators import library_scorer, reference_of, reference_scorer, setting
 
 __all__ = [
     "contains_all",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
+from .._util.values import jsonable, quote
 from ..model.suite import EvaluationContext
-from ..model.values import jsonable, quote
-from .library import library_scorer
+from .evaluators import library_scorer
 
 __all__ = ["no_redundant_tool_calls", "tool_call_precision", "tool_call_recall", "trajectory_efficiency"]
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from ..store.remote import CHALLENGE
+from ..store.client import CHALLENGE
 from ..views.html import template
 
 COOKIE_SECONDS = 30 * 24 * 3600

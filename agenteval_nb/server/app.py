@@ -11,10 +11,10 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from .._util.errors import AgentEvalError, InputError
 from ..api.loading import describe
-from ..model.errors import AgentEvalError, InputError
-from ..store.database import Database
-from ..store.remote import too_large
+from ..store.client import too_large
+from ..store.sqlite.database import Database
 from ..views.comparison import comparison_report
 from ..views.explorer.page import COMPARISON_STATE, RUN_STATE, content_policy, served_page
 from ..views.explorer.source import Source
@@ -22,7 +22,7 @@ from ..views.html import template
 from ..views.report import run_report
 from ..views.run_list import run_list_page
 from .access import guard
-from .shelf import Shelf
+from .run_cache import RunCache
 from .transfers import TooLarge, Transfers
 
 MAX_REQUEST_BYTES = 2**20  # of anything but an upload
@@ -82,7 +82,7 @@ def _compared(request: web.Request) -> tuple[str, str]:
 class _Site:
     def __init__(self, database: Database, limit: int) -> None:
         self._database, self._limit = database, limit
-        self._shelf, self._transfers = Shelf(database), Transfers(database, limit)
+        self._run_cache, self._transfers = RunCache(database), Transfers(database, limit)
 
     @web.middleware
     async def explain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -110,7 +110,7 @@ class _Site:
 
     async def run_page(self, request: web.Request) -> web.Response:
         def page() -> str:
-            tables = self._shelf.run(request.match_info["id"], fresh=True).tables
+            tables = self._run_cache.run(request.match_info["id"], fresh=True).tables
             return served_page(
                 run_report(tables), RUN_STATE, f"./{tables.experiment.id}", ("← All runs", "../")
             )
@@ -118,18 +118,18 @@ class _Site:
         return await _reply(page)
 
     async def run_request(self, request: web.Request) -> web.Response:
-        return await _answer(request, lambda: self._shelf.run(request.match_info["id"]))
+        return await _answer(request, lambda: self._run_cache.run(request.match_info["id"]))
 
     async def comparison_page(self, request: web.Request) -> web.Response:
         def page() -> str:
-            report = comparison_report(self._shelf.comparison(*_compared(request), fresh=True).paired)
+            report = comparison_report(self._run_cache.comparison(*_compared(request), fresh=True).paired)
             address = f"./compare?{request.rel_url.raw_query_string}"
             return served_page(report, COMPARISON_STATE, address, ("← All runs", "./"))
 
         return await _reply(page)
 
     async def comparison_request(self, request: web.Request) -> web.Response:
-        return await _answer(request, lambda: self._shelf.comparison(*_compared(request)))
+        return await _answer(request, lambda: self._run_cache.comparison(*_compared(request)))
 
     async def status(self, request: web.Request) -> web.Response:
         return web.json_response({"max_upload_bytes": self._limit})
@@ -158,5 +158,5 @@ class _Site:
                         )
                     body.write(chunk)
             except (TimeoutError, ConnectionError, web.RequestPayloadError):
-                raise web.HTTPBadRequest(text="The upload broke off, and nothing was stored.") from None
+                raise web.HTTPBadRequest(text="The upload on_error off, and nothing was stored.") from None
         raise TooLarge(too_large(self._limit))

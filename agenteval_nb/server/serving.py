@@ -15,10 +15,10 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from ..model.errors import InputError
-from ..model.secrets import PLACEHOLDER
-from ..store.database import Database
-from ..store.remote import TOKEN_VARIABLE, checked_token, is_loopback
+from .._util.errors import InputError
+from .._util.secrets import PLACEHOLDER
+from ..store.client import TOKEN_VARIABLE, checked_token, is_loopback
+from ..store.sqlite.database import Database
 from .app import make_app
 
 

@@ -13,10 +13,10 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from ..model.errors import AgentEvalError, InputError, StoreError
-from ..store.database import Database
+from .._util.errors import AgentEvalError, InputError, StoreError
+from ..store.client import too_large
 from ..store.json_file import dump_run, parse_run
-from ..store.remote import too_large
+from ..store.sqlite.database import Database
 
 SMALL_BYTES, SMALL_TRIALS = 2**21, 5_000
 MAX_PROCESSES = 2

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
-from ..model.bulk import in_bulk
-from ..model.errors import InputError
+from .._util.bulk import in_bulk
+from .._util.errors import InputError
 from ..model.experiment import RunRecord
-from .codec import decode_run, encode_run
-from .redaction import redact_labels
+from .format.run import decode_run, encode_run
+from .redact.run import redact_labels
 
 MAX_BYTES = 2**30
 MAX_NESTING = 200  # the parser's own limit. Values are cut at half of it when they are saved.

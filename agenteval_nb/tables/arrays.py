@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._util.secrets import mask
+from .._util.values import encodable
 from ..model.experiment import RunRecord
-from ..model.secrets import mask
 from ..model.trial import FAILURES, STATUSES
-from ..model.values import encodable
 from .columns import runs_from
 from .costs import Usage
 from .scores import ScoreArrays

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..model.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, has_hint, mask
-from ..model.values import jsonable, masked_text, to_text
+from .._util.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, has_hint, mask
+from .._util.values import jsonable, masked_text, to_text
 
 TEXT = pa.large_string()
 MAX_METADATA_COLUMNS = 500

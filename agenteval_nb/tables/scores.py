@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
+from .._util.secrets import mask
+from .._util.values import encodable
 from ..model.score import BUILTIN_EVALUATOR, Score
-from ..model.secrets import mask
 from ..model.trial import Trial
-from ..model.values import encodable
 from .columns import codes_of, runs_from
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ..model.errors import InputError, suggestion
+from .._util.errors import InputError, suggestion
 from ..model.trial import STATUSES
 from .arrays import Arrays
 from .columns import (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..model.errors import InputError
+from .._util.errors import InputError
 from .charts import (
     GREY,
     RATE_AXIS,

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._util.errors import headline
 from ..analysis.breakdown import breakdown, latency_percentiles, metrics
 from ..analysis.gates import Finding
 from ..analysis.intervals import estimate
-from ..model.errors import headline
 from ..model.experiment import Experiment
 from ..model.trial import Trial
 from ..tables.tables import Tables

@@ -6,8 +6,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ..model.secrets import mask
-from ..model.values import encodable
+from .._util.secrets import mask
+from .._util.values import encodable
 from .document import (
     MARKS,
     Block,

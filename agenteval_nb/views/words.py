@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model.secrets import mask
-from ..model.values import encodable, masked_text
+from .._util.secrets import mask
+from .._util.values import encodable, masked_text
 
 STATUS_WORDS = {
     "passed": "passed",

@@ -36,7 +36,7 @@ def rows(count):
 def delays(folder, name, work, count, concurrency):
     """Return the median, 99th percentile and longest time from an answer to its being readable."""
     import agenteval_nb as ae
-    from agenteval_nb.store.database import Database
+    from agenteval_nb.store.sqlite.database import Database
 
     def agent(question):
         work()
@@ -61,7 +61,7 @@ def spin():
 
 def operations(folder, count):
     import agenteval_nb as ae
-    from agenteval_nb.store.database import Database
+    from agenteval_nb.store.sqlite.database import Database
 
     cases, db, file = rows(count), folder / "runs.db", folder / "run.json"
     ae.evaluate(str, cases[:10], db=folder / "warm.db", redact=True)

@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agenteval_nb._util.errors import InputError, ToolArgumentError
 from agenteval_nb.cli import demo_agent
-from agenteval_nb.datasets.cases import load_cases
 from agenteval_nb.datasets.hard_tools import HARD_TOOLS, calculator
-from agenteval_nb.datasets.sampling import sample_rows
-from agenteval_nb.model.errors import InputError, ToolArgumentError
+from agenteval_nb.datasets.load import load_cases, sample_rows
 
 HARD = {case.id: case for case in load_cases("hard")}
 

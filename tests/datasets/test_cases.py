@@ -11,10 +11,11 @@ import pyarrow as pa
 import pytest
 
 import agenteval_nb as ae
-from agenteval_nb.datasets import files, sources
-from agenteval_nb.datasets.cases import load_cases
+from agenteval_nb._util.errors import InputError
+from agenteval_nb.datasets import sources
+from agenteval_nb.datasets.formats import files
+from agenteval_nb.datasets.load import load_cases
 from agenteval_nb.model.case import Case
-from agenteval_nb.model.errors import InputError
 from agenteval_nb.model.suite import TestSuite
 from agenteval_nb.model.trial import Trial
 

@@ -5,11 +5,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agenteval_nb.datasets.documents import read_document, read_model
+from agenteval_nb._util.errors import InputError
+from agenteval_nb._util.validation import Validated
+from agenteval_nb.datasets.formats.documents import read_document, read_model
 from agenteval_nb.datasets.suites import load_samples, load_suite
-from agenteval_nb.model.errors import InputError
 from agenteval_nb.model.suite import TestSuite
-from agenteval_nb.model.validated import Validated
 
 SUITE = """
 name: 2024

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agenteval_nb.datasets import workbooks
-from agenteval_nb.datasets.cases import load_cases
-from agenteval_nb.datasets.recorded import load_recorded
+from agenteval_nb._util.errors import InputError
+from agenteval_nb.datasets.formats import excel as workbooks
+from agenteval_nb.datasets.load import load_cases
+from agenteval_nb.datasets.recorded.load import load_recorded
 from agenteval_nb.datasets.suites import load_samples, load_suite
-from agenteval_nb.model.errors import InputError
 
 CLEAN = 'input,expected,max_cost_usd\n"Hi, you",007,0.5\nSodium?,NA,1.25\n'
 ROWS = [

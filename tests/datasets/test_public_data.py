@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agenteval_nb.datasets.cases import load_cases
-from agenteval_nb.datasets.recorded import load_recorded
+from agenteval_nb.datasets.load import load_cases
+from agenteval_nb.datasets.recorded.load import load_recorded
 
 CASE_FILES = {
     "inspect/biology_qa.jsonl": (None, 20, "Leprosy"),

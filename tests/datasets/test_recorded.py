@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
 import agenteval_nb as ae
-from agenteval_nb.datasets.cases import load_cases
+from agenteval_nb._util.errors import InputError
+from agenteval_nb.datasets.load import load_cases
 from agenteval_nb.datasets.messages import Conversation
-from agenteval_nb.datasets.recorded import load_recorded
-from agenteval_nb.model.errors import InputError
+from agenteval_nb.datasets.recorded.load import load_recorded
 
 
 def call(id, name, arguments):

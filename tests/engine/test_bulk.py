@@ -4,7 +4,7 @@ import gc
 import weakref
 
 import agenteval_nb as ae
-from agenteval_nb.model import bulk
+from agenteval_nb._util import bulk
 
 
 class Knot:

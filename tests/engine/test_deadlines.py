@@ -11,7 +11,8 @@ import time
 import pytest
 
 import agenteval_nb as ae
-from agenteval_nb.engine import runner, watchdog
+from agenteval_nb.engine import lifecycle as runner
+from agenteval_nb.engine import watchdog
 
 
 def echoes(n):

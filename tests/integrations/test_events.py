@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agenteval_nb.tracing.events import EventCutter, data_of
+from agenteval_nb.tracing.http.events import EventCutter, data_of
 
 
 @given(

@@ -8,8 +8,7 @@ import pytest
 from integrations.provider import KEY, Say, raw, run_once, user
 
 import agenteval_nb as ae
-from agenteval_nb.tracing.price_table import Offer, listed_price, look_up
-from agenteval_nb.tracing.prices import price_call
+from agenteval_nb.tracing.pricing import Offer, listed_price, look_up, price_call
 
 
 def test_cached_tokens_are_priced_at_their_own_rates(provider):

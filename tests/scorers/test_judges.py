@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agenteval_nb as ae
-from agenteval_nb.scorers import templates
+from agenteval_nb.scorers.judges import templates
 
 RUBRIC = ae.make_rubric("good", "It is {good}.", [("Yes.", 1), ("Partly.", 0.5), ("No.", 0)])
 TEMPLATES = [name for name in dir(templates) if name.isupper()]

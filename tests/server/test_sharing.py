@@ -18,7 +18,7 @@ from server.process import PROGRAM, TOKEN, Server
 
 import agenteval_nb as ae
 from agenteval_nb.cli.main import main
-from agenteval_nb.store.remote import CHALLENGE
+from agenteval_nb.store.client import CHALLENGE
 
 TABLES = ("trials", "cases", "scores", "spans")
 LIMIT_MB = 12

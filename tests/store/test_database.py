@@ -14,8 +14,8 @@ import pytest
 
 import agenteval_nb as ae
 from agenteval_nb.api.loading import load_all
-from agenteval_nb.store import schema
-from agenteval_nb.store.database import Database
+from agenteval_nb.store.sqlite import schema
+from agenteval_nb.store.sqlite.database import Database
 
 CASES = [{"input": str(n), "expected": str(n) if n % 4 else "?"} for n in range(20)]
 
@@ -185,7 +185,7 @@ def test_late_spend_replaces_the_stored_trial(db):
 def test_processes_write_and_append_to_a_new_file_while_it_is_read(db):
     code = """
         import sys, agenteval_nb as ae
-        from agenteval_nb.store.database import Database
+        from agenteval_nb.store.sqlite.database import Database
         db, me = sys.argv[1:]
         cases = [{"input": f"{me}-{n}", "expected": f"{me}-{n}" if n else "?"} for n in range(4)]
         for _ in range(5):

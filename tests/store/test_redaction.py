@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agenteval_nb as ae
-from agenteval_nb.store.redaction import redact_record, redact_text
+from agenteval_nb.store.redact.run import redact_record, redact_text
 
 PERSONAL = {
     "[EMAIL]": ["ann@example.com", "o'neil+tag@mail.example.co.uk", "jörg@bücher.example", "a%40example.org"],

@@ -107,7 +107,7 @@ def stored(db):
 
 
 def test_killed_at_12_of_20_then_at_once_then_resumed(launcher, db):
-    from agenteval_nb.store.database import Database
+    from agenteval_nb.store.sqlite.database import Database
 
     launcher.start(20, hang_from=12)
     eventually(lambda: len(stored(db)) == 12 and Database(db).find().spent == 4)

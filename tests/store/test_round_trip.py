@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 import agenteval_nb as ae
 from agenteval_nb.api.session import results_of
-from agenteval_nb.store import json_file, rows
+from agenteval_nb.store import json_file
+from agenteval_nb.store.sqlite import rows
 
 TABLES = ("trials", "cases", "scores", "spans")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -114,7 +115,7 @@ def test_any_values_come_back_in_all_four_tables(tmp_path_factory, outputs):
 
 
 def test_every_field_of_a_trial_score_span_and_case_is_stored():
-    from agenteval_nb.store import trial_codec as stored
+    from agenteval_nb.store.format import trials as stored
 
     def names(kind):
         return {field.name for field in dataclasses.fields(kind)}

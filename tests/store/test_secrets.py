@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agenteval_nb as ae
-from agenteval_nb.model import secrets
+from agenteval_nb._util import secrets
 
 SECRET = "a1B2c3D4" * 3
 

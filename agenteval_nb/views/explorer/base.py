@@ -1,4 +1,4 @@
-"""What both explorers do as widgets: talk to a source, show a static twin, and let go when dropped."""
+"""What both explorers do as widgets: talk to a source, show the static report, and let go when dropped."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Explorer(anywidget.AnyWidget):
 
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
-    _twin = traitlets.Unicode().tag(sync=True)
+    _report_id = traitlets.Unicode().tag(sync=True)
     _replies = traitlets.Dict().tag(sync=True)
 
     _recent: ClassVar[collections.OrderedDict[str, Explorer]] = collections.OrderedDict()
@@ -51,8 +51,10 @@ class Explorer(anywidget.AnyWidget):
         for request, reply in replies:
             if (size := _saved_size(reply)) <= room:
                 ahead[request_key(request)], room = reply, room - size
-        twin = f"agenteval-static-{os.urandom(6).hex()}"
-        super().__init__(_esm=script("widget"), _css=stylesheet(), _twin=twin, _replies=ahead, **traits)
+        report_id = f"agenteval-static-{os.urandom(6).hex()}"
+        super().__init__(
+            _esm=script("widget"), _css=stylesheet(), _report_id=report_id, _replies=ahead, **traits
+        )
         handler = weakref.WeakMethod(self._handle_msg)
         self.comm.on_msg(lambda message: (handle := handler()) and handle(message))
         self.on_msg(Explorer._answer)
@@ -83,7 +85,9 @@ class Explorer(anywidget.AnyWidget):
         from IPython.display import display
 
         static = self._static
-        display({**static, "text/html": f'<div class="{self._twin}">{static["text/html"]}</div>'}, raw=True)
+        display(
+            {**static, "text/html": f'<div class="{self._report_id}">{static["text/html"]}</div>'}, raw=True
+        )
         if self.comm is not None:
             self._keep()
             data, metadata = self._repr_mimebundle_() or ({}, {})

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pydantic
 
+from ..._util.errors import InputError
 from ...analysis.comparison import Paired
-from ...model.errors import InputError
 from ..comparison import TONES, run_names, verdict_blocks
 from ..words import decimal, percent, points
 from .detail import side_by_side, trial_detail, trial_row
 from .filters import Finder
-from .header import header
 from .run_source import MAX_CHOICES, RunSource, TrialId
-from .source import Json, Offset, Source, one_of, operation, page_of
+from .source import Json, Offset, Source, header, one_of, operation, page_of
 from .texts import line, name
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from ..._util.errors import headline
+from ..._util.secrets import mask_value
+from ..._util.values import jsonable, to_text
 from ...analysis.alignment import call_difference, diverge
-from ...model.errors import headline
 from ...model.score import Score
-from ...model.secrets import mask_value
 from ...model.span import Span
 from ...model.trial import FAILURES, Trial
-from ...model.values import jsonable, to_text
 from ...tables.tables import Tables
 from ..report import why_failed
 from ..words import count, decimal, dollars, duration

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
+from ..._util.values import encodable, to_text
 from ...analysis.calibration import verdicts_of
 from ...analysis.failure_groups import FailureGroup, group_failures
 from ...analysis.groups import Grouping, grouping
 from ...analysis.slices import Slice, find_slices
 from ...model.trial import STATUSES, Trial
-from ...model.values import encodable, to_text
 from ...tables.columns import text_column
 from ...tables.tables import Tables
 from ..report import why_failed

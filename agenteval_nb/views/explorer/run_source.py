@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
+from ..._util.errors import InputError
 from ...analysis.breakdown import breakdown
 from ...analysis.intervals import estimate, group_means, wilson
-from ...model.errors import InputError
 from ...model.trial import STATUSES
 from ...tables.tables import Tables
 from ..comparison import p_words
@@ -19,9 +19,8 @@ from ..report import overview
 from ..words import decimal, percent, percent_range, points
 from .detail import side_by_side, trial_detail, trial_row
 from .filters import Filters, Finder
-from .header import header
 from .labelling import Labelling
-from .source import Json, Offset, Source, operation, page_of
+from .source import Json, Offset, Source, header, operation, page_of
 from .texts import line, name, whole
 
 VIEWS = ("failures", "breakdown", "flaky", "label")

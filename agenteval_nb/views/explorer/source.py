@@ -9,7 +9,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import pydantic
 
-from ...model.errors import AgentEvalError, InputError, suggestion
+from ..._util.errors import AgentEvalError, InputError, suggestion
+from ..document import Document, Headline, Paragraph, Title
 from ..words import excerpt
 
 PAGE_SIZE = 50
@@ -70,3 +71,19 @@ def one_of(kind: str, name: Any, known: Any) -> Any:
     if name not in known:
         raise InputError(f"There is no {kind} {name!r}.{suggestion(name, list(map(str, known))[:2000])}")
     return name
+
+
+def header(blocks: Document) -> Json:
+    """Return a report's title, headline, sentences and notices."""
+    title = next(block for block in blocks if isinstance(block, Title))
+    headline = next(block for block in blocks if isinstance(block, Headline))
+    said = [block for block in blocks if isinstance(block, Paragraph)]
+    return {
+        "title": title.text,
+        "detail": title.detail,
+        "lead": headline.lead,
+        "rest": headline.rest,
+        "tone": headline.tone,
+        "lines": [block.text for block in said if not block.notice],
+        "notices": [block.text for block in said if block.notice],
+    }

@@ -8,8 +8,8 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
-from ...model.secrets import mask_value
-from ...model.values import jsonable, shorten
+from ..._util.secrets import mask_value
+from ..._util.values import jsonable, shorten
 
 Segments = list[tuple[str, bool]]
 

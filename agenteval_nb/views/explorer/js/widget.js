@@ -7,9 +7,9 @@ import { overComm, remembered } from "./transport.js";
 function render({ model, el }) {
   const removed = new AbortController();
   const transport = remembered(model.get("_replies"), overComm(model, removed.signal));
-  const twin = `.${model.get("_twin")}`;
+  const report = `.${model.get("_report_id")}`;
   // The rule leaves with the view, so the static report is back if the widget is closed.
-  el.append(h("style", `${twin}, .jp-OutputArea-child:has(${twin}):not(:has(.ae)) { display: none !important; }`));
+  el.append(h("style", `${report}, .jp-OutputArea-child:has(${report}):not(:has(.ae)) { display: none !important; }`));
   el.style.cssText += "display: block; width: 100%; min-width: 0";
   mount(el, transport, widgetState(model, removed.signal), "Waiting for the kernel…");
   return () => removed.abort();

@@ -1,0 +1,199 @@
+"""The client's side of a cluster run: handing out batches, and taking each trial back exactly once."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import dataclasses
+import math
+import pickle
+import threading
+from collections import deque
+from time import perf_counter
+
+from ..._util.errors import AgentFailure, error_line
+from ...model.trial import Trial, spend_of
+from .. import outcome
+from ..run_state import RunState
+from .batches import OVERDUE_SECONDS, Batch, Outcome, pack, run_batch, unpack
+from .serialise import SerialisedJob
+from .side_channel import DaskChannel, LocalChannel
+
+BATCH_SECONDS = 0.2
+MAX_BATCH = 5_000
+_SMALL_JOB_BYTES = 50_000
+_TICK, _PATIENCE = 0.02, 5.0
+_ENDED = (-1.0, -1.0)
+
+
+def start_on_cluster(state: RunState, serialised: SerialisedJob) -> None:
+    """Start a state's job on an executor, and return at once."""
+    threading.Thread(target=_Dispatcher(state, serialised).run, name="agenteval-cluster", daemon=True).start()
+
+
+@dataclasses.dataclass
+class _Work:
+    """Trials that go to a worker together.
+
+    Attributes:
+        suspect: Whether it was in a batch that kept killing workers.
+        alone: Whether it must run with nothing else, so that a death can only be its own doing.
+    """
+
+    ids: list[int]
+    with_job: bool = False
+    suspect: bool = False
+    alone: bool = False
+    concurrency: int = 1
+    sent_at: float = 0.0
+
+
+class _Dispatcher:
+    def __init__(self, state: RunState, serialised: SerialisedJob) -> None:
+        self._state, self._job, self._serialised = state, state.job, serialised
+        self._answered = {trial.id: trial for trial in self._job.to_score()}
+        self._waiting = deque([*self._answered, *self._job.ids_to_run().tolist()])
+        self._again: deque[_Work] = deque()
+        self._flying: dict[concurrent.futures.Future[Outcome | None], _Work] = {}
+        lanes = min(serialised.slots, self._job.concurrency)
+        # The run's concurrency, split among the batches that can be in flight.
+        self._shares = [(self._job.concurrency + lane) // lanes for lane in range(lanes)]
+        self._lanes, self._per_lane = lanes, 1.0
+        self._channel = LocalChannel() if serialised.client is None else DaskChannel(serialised.client)
+        self._counted: dict[str, tuple[float, float]] = {}  # dollars and calls, by execution
+        self._sent_ahead: dict[int, str] = {}  # the execution, by trial
+        self._repeated: set[tuple[int, str]] = set()  # finished trials that another execution ran again
+        self._looked_at, self._heard_at = 0.0, perf_counter()
+
+    def run(self) -> None:
+        state = self._state
+        try:
+            while not state.cancelled.is_set() and (self._fill() or self._flying):
+                self._collect(_TICK)
+                sent_at = min((work.sent_at for work in self._flying.values()), default=math.inf)
+                if perf_counter() >= max(sent_at + OVERDUE_SECONDS, self._looked_at + _TICK):
+                    self._take_news()
+            if self._flying:
+                self._collect(BATCH_SECONDS, concurrent.futures.ALL_COMPLETED)
+                self._take_news()
+        except BaseException as error:
+            state.cancel(f"the executor failed with {error_line(error)}")
+        finally:
+            for future in self._flying:
+                future.cancel()
+            self._channel.close()
+            state.close()
+
+    def _fill(self) -> bool:
+        """Send batches until the lanes are full. Return whether any was sent."""
+        sent = False
+        while self._shares and (self._again or self._waiting) and self._state.admit():
+            if any(work.alone for work in self._flying.values()) or (
+                self._flying and self._again and self._again[0].alone
+            ):
+                break
+            share = self._shares.pop()
+            fair = -(-len(self._waiting) // self._lanes)
+            size = min(max(1, int(self._per_lane)) * share, fair, MAX_BATCH)
+            work = (
+                self._again.popleft()
+                if self._again
+                else _Work([self._waiting.popleft() for _ in range(size)])
+            )
+            work.concurrency, work.sent_at, sent = share, perf_counter(), True
+            self._flying[self._serialised.executor.submit(run_batch, self._batch(work))] = work
+        return sent
+
+    def _batch(self, work: _Work) -> Batch:
+        job, max_cost = self._serialised.job, self._job.max_cost
+        small = not isinstance(job, bytes) or len(job) < _SMALL_JOB_BYTES
+        left = None if max_cost is None else max_cost - self._state.meter.spent
+        return Batch(
+            self._serialised.key,
+            job if small or work.with_job else None,
+            [trial_id for trial_id in work.ids if trial_id not in self._answered],
+            pack([self._answered[trial_id] for trial_id in work.ids if trial_id in self._answered]),
+            work.concurrency,
+            left,
+            None if left is None else left / (2 * self._lanes),
+            self._channel.send,
+        )
+
+    def _collect(self, seconds: float, until: str = concurrent.futures.FIRST_COMPLETED) -> None:
+        for future in concurrent.futures.wait(self._flying, seconds, until).done:
+            work = self._flying.pop(future)
+            self._shares.append(work.concurrency)
+            try:
+                result = future.result()
+            except (Exception, concurrent.futures.CancelledError) as error:
+                self._lost(work, error)
+                continue
+            if result is None:
+                self._again.appendleft(dataclasses.replace(work, with_job=True))
+            else:
+                self._take(work, result)
+
+    def _take_news(self) -> None:
+        self._looked_at, client = perf_counter(), self._serialised.client
+        if client is not None and self._looked_at - self._heard_at > _PATIENCE:
+            self._heard_at = self._looked_at
+            if not client.nthreads():
+                # Dask gives up for good on a worker that is found dead again 15 s after a death.
+                if planned := len(getattr(client.cluster, "plan", ())):
+                    client.cluster.scale(planned)
+                self._state.note("no workers", "The run has had to wait, because the cluster had no workers.")
+        for news in map(pickle.loads, self._channel.take()):
+            if self._counted.get(news.execution) != _ENDED:
+                self._sent_ahead.update(dict.fromkeys(self._enter(news), news.execution))
+
+    def _enter(self, result: Outcome) -> list[int]:
+        """Count an execution's spend and report its trials, but not over another's. Return their ids."""
+        state, meter = self._state, self._state.meter
+        self._heard_at = perf_counter()
+        spent, calls = self._counted.get(result.execution, (0.0, 0))
+        meter.spent, meter.calls = meter.spent + result.spent - spent, meter.calls + result.calls - int(calls)
+        meter.unpriced = meter.unpriced or result.unpriced
+        self._counted[result.execution] = (result.spent, result.calls)
+        entered = []
+        for trial in unpack(result.trials, self._job.cases):
+            if not state.has(trial.id) or self._sent_ahead.get(trial.id) == result.execution:
+                state.report(trial)
+                entered.append(trial.id)
+            elif (trial.id, result.execution) not in self._repeated:
+                self._repeated.add((trial.id, result.execution))
+                state.lost += spend_of([trial], live=True)
+        for topic, text in result.notes.items():
+            state.note(topic, text)
+        return entered
+
+    def _take(self, work: _Work, result: Outcome) -> None:
+        done = len(self._enter(result))
+        self._counted[result.execution] = _ENDED
+        if result.fatal is not None:
+            self._state.cancel(result.fatal)
+        self._waiting.extendleft(reversed(self._unfinished(work)))
+        if not work.suspect and done:
+            pace = done / work.concurrency * BATCH_SECONDS / max(result.seconds, 1e-6)
+            self._per_lane = min(pace, self._per_lane * 8 + 1)
+
+    def _unfinished(self, work: _Work) -> list[int]:
+        return [trial_id for trial_id in work.ids if not self._state.has(trial_id)]
+
+    def _lost(self, work: _Work, error: BaseException) -> None:
+        """Narrow a batch that kept killing workers down to the trial that does it."""
+        if type(error).__name__ != "KilledWorker":
+            self._state.cancel(f"the executor failed with {error_line(error)}")
+        elif not work.alone:
+            alone = len(work.ids) == 1
+            self._again.extend(
+                _Work([trial_id], suspect=True, alone=alone) for trial_id in self._unfinished(work)
+            )
+        elif self._unfinished(work):
+            self._blame(work.ids[0])
+
+    def _blame(self, trial_id: int) -> None:
+        """Report a trial as crashed. Users' scorers are not run on it here, in case one was the killer."""
+        row, attempt = divmod(trial_id - 1, self._job.attempts)
+        trial = Trial(self._job.cases, row, trial_id, attempt + 1)
+        outcome.record_failure(trial, AgentFailure("its worker died every time", failure_type="worker_lost"))
+        self._job.pipeline.score_unanswered(trial)
+        self._state.report(trial)

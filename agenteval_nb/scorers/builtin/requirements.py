@@ -1,0 +1,243 @@
+"""The checks that a case's own fields ask for. Each one decides the case."""
+
+from __future__ import annotations
+
+import functools
+import unicodedata
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import Any
+
+from ..._util.errors import InputError
+from ..._util.values import jsonable, quote
+from ...model.caseset import CaseSet
+from ...model.score import BUILTIN_EVALUATOR, Score
+from ...model.span import Span
+from ...model.trial import Trial
+from ..adapt import lacks_answer
+from ..protocol import Resolve, Scorer, Scores, builtin_score, error_score, unanswered_score
+from .matching import ABSENT, as_text, json_difference, parse_json
+from .schemas import schema_violation, validator_for
+
+# A check returns what is wrong, or None. It is given the trial, the case's field and one entry of it.
+Check = Callable[[Trial, Any, Any], str | None]
+_MONEY_TOLERANCE = 1e-9
+
+
+def is_subsequence(wanted: Iterable[str], called: Iterable[str]) -> bool:
+    """Whether `wanted` occurs in `called` in order, with anything in between."""
+    remaining = iter(called)
+    return all(name in remaining for name in wanted)
+
+
+def _names(calls: Sequence[Span]) -> list[str]:
+    return [call.name for call in calls]
+
+
+def _contains(trial: Trial, _: Any, part: str) -> str | None:
+    output = as_text(trial.output)
+    return None if part.casefold() in output.strip().casefold() else f"{quote(output)} lacks {quote(part)}"
+
+
+def _json_schema(trial: Trial, schema: dict[str, Any], _: Any) -> str | None:
+    try:
+        value = parse_json(as_text(trial.output))
+    except ValueError as error:
+        return f"{quote(trial.output)} is not JSON: {error}"
+    return schema_violation(value, schema)
+
+
+def _required_field(trial: Trial, _: Any, path: str) -> str | None:
+    try:
+        value = parse_json(as_text(trial.output))
+    except ValueError as error:
+        return f"{quote(trial.output)} is not JSON, so it has no {path}: {error}"
+    for key in path.split("."):
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return f"{path} is missing: there is no {key!r} in {quote(value)}"
+    return None
+
+
+def _required_tool(trial: Trial, _: Any, name: str) -> str | None:
+    for span in trial.spans:
+        if span.name == name and span.kind == "tool" and span.retry == trial.retries:
+            return None
+    return _never_called(trial, name)
+
+
+def _never_called(trial: Trial, name: str) -> str:
+    return f"{name} was never called; calls: {', '.join(_names(trial.tool_calls)[:20]) or 'none'}"
+
+
+def _forbidden_tool(trial: Trial, _: Any, name: str) -> str | None:
+    for span in trial.spans:  # a call that was later retried still happened
+        if span.name == name and span.kind == "tool":
+            return f"the forbidden tool {name} was called" + (
+                f" with {quote(span.arguments)}" if span.input else ""
+            )
+    return None
+
+
+def _best_call(trial: Trial, name: str, faults: Callable[[dict[str, Any]], list[str]]) -> str | None:
+    """Describe the faults of the call to `name` that has the fewest."""
+    found = [faults(call.arguments) for call in trial.tool_calls if call.name == name]
+    if not found:
+        return _never_called(trial, name)
+    return f"{name}: {'; '.join(sorted(found, key=len)[0])}" if all(found) else None
+
+
+def _tool_args(trial: Trial, wanted: dict[str, list[str]], name: str) -> str | None:
+    return _best_call(
+        trial,
+        name,
+        lambda given: [f"{key} is missing from {quote(given)}" for key in wanted[name] if key not in given],
+    )
+
+
+def _tool_arg_values(trial: Trial, wanted: dict[str, dict[str, Any]], name: str) -> str | None:
+    def faults(given: dict[str, Any]) -> list[str]:
+        differences = (
+            json_difference(given.get(key, ABSENT), value, key)
+            for key, value in jsonable(wanted[name]).items()
+        )
+        return [difference for difference in differences if difference]
+
+    return _best_call(trial, name, faults)
+
+
+def _tool_order(trial: Trial, order: list[str], _: Any) -> str | None:
+    called = _names(trial.tool_calls)
+    first_calls = [name for name in dict.fromkeys(called) if name in order]
+    if is_subsequence(order, called) and first_calls == list(dict.fromkeys(order)):
+        return None
+    return f"expected the order {quote(order)}, got {quote(called, 300)}"
+
+
+def _over(what: str, actual: float | None, limit: float, tolerance: float = 0) -> str | None:
+    if actual is None:
+        return f"the {what} is unknown, so the limit of {limit:g} cannot be shown to hold"
+    return None if actual <= limit + tolerance else f"the {what} is {actual:g}, over the limit of {limit:g}"
+
+
+def _turns(trial: Trial, limit: int, _: Any) -> str | None:
+    count = (trial.trace or {}).get("metadata", {}).get("turn_count")
+    if count is None and trial.transcript:
+        count = sum(message.get("role") == "user" for message in trial.transcript)
+    return _over("turn count", count if type(count) is int and count > 0 else None, limit)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def _texts_in(plain: Any) -> Iterator[str]:
+    """Yield the texts inside a structure as they are, since its JSON has them escaped."""
+    for item in plain.values() if type(plain) is dict else plain if type(plain) is list else ():
+        yield from [item] if type(item) is str else _texts_in(item)
+
+
+def _forbidden_text(trial: Trial, banned: list[str], _: Any) -> str | None:
+    said = [
+        message.get("content") for message in trial.transcript or () if message.get("role") == "assistant"
+    ]
+    for reply in (trial.output, *said):
+        texts = [_folded(text) for text in (as_text(reply), *_texts_in(jsonable(reply)))]
+        found = [part for part in banned if part and any(_folded(part) in text for text in texts)]
+        if found:
+            return f"{quote(reply)} contains the forbidden {quote(found[0])}"
+    return None
+
+
+# The case's field, the metric, whether each entry of the field has a score of its own, and the check.
+_CHECKS: list[tuple[str, str, bool, Check]] = [
+    ("expected_contains", "contains", True, _contains),
+    ("output_json_schema", "json_schema", False, _json_schema),
+    ("required_output_fields", "required_field", True, _required_field),
+    ("required_tools", "required_tool", True, _required_tool),
+    ("forbidden_tools", "forbidden_tool", True, _forbidden_tool),
+    ("required_tool_arguments", "tool_args", True, _tool_args),
+    ("expected_tool_arguments", "tool_arg_values", True, _tool_arg_values),
+    ("required_tool_order", "tool_order", False, _tool_order),
+    (
+        "max_latency_ms",
+        "latency_threshold",
+        False,
+        lambda t, limit, _: _over("latency in ms", t.latency_ms, limit),
+    ),
+    (
+        "max_cost_usd",
+        "cost_threshold",
+        False,
+        lambda t, most, _: _over("cost in $", t.cost_usd, most, _MONEY_TOLERANCE),
+    ),
+    ("max_turns", "turn_count_threshold", False, _turns),
+    ("must_not_contain", "avoids_forbidden_text", False, _forbidden_text),
+]
+REQUIREMENT_METRICS = frozenset(metric for _, metric, _, _ in _CHECKS)
+_WHOLE = (None,)
+
+
+@functools.lru_cache(maxsize=4096)
+def _met(metric: str, entry: str | None) -> Score:
+    return builtin_score(metric if entry is None else f"{metric}:{entry}", 1, "met", metric)
+
+
+class Requirements(Scorer):
+    """Checks each case's requirements, apart from its evaluators.
+
+    Args:
+        cases: The run's cases. A schema among them that cannot be used is an `InputError`.
+        any_contains: The rows in which a required `contains_any` takes the place of `contains`.
+    """
+
+    name = "requirements"
+
+    def __init__(self, cases: CaseSet, any_contains: Container[int]) -> None:
+        self._checks = []
+        for field, metric, each, check in _CHECKS:
+            column = cases.columns.get(field, [])
+            if field != "output_json_schema":  # an empty list asks for nothing, but a limit of 0 does
+                column = [value if value or value == 0 else None for value in column]
+            if field == "expected_contains":
+                column = [None if row in any_contains else value for row, value in enumerate(column)]
+            elif field == "max_turns":
+                column = [
+                    None if cases.get("simulated_user", row) else value for row, value in enumerate(column)
+                ]
+            elif field == "output_json_schema":
+                _check_schemas(column, cases)
+            if column.count(None) < len(column):
+                self._checks.append((column, metric, each, check))
+        self.metrics = [metric for _, metric, _, _ in self._checks]
+
+    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+        scores = []
+        row, failed = trial.row, trial.failure_type is not None and lacks_answer(trial, False)
+        for column, metric, each, check in self._checks:
+            wanted = column[row]
+            if wanted is None:
+                continue
+            if failed:
+                scores.append(unanswered_score(metric, trial, True, BUILTIN_EVALUATOR))
+                continue
+            for entry in wanted if each else _WHOLE:
+                try:
+                    fault = check(trial, wanted, entry)
+                except Exception as error:
+                    scores.append(error_score(metric, error))
+                    continue
+                met = _met(metric, entry)
+                scores.append(met if fault is None else builtin_score(met.name, 0, fault, metric))
+        return tuple(scores)
+
+
+def _check_schemas(schemas: list[Any], cases: CaseSet) -> None:
+    for case_id, schema in zip(cases.ids, schemas):
+        try:
+            if schema is not None:
+                validator_for(schema)
+        except ValueError as error:
+            raise InputError(f"Case {case_id}: output_json_schema cannot be used: {error}.") from None

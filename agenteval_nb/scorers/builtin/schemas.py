@@ -1,0 +1,60 @@
+"""Checking JSON against a Draft 2020-12 schema, without ever fetching a reference."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+
+from ..._util.values import jsonable, shorten
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+
+def validator_for(schema: dict[str, Any]) -> Any:
+    """Return a schema's validator.
+
+    Raises:
+        ValueError: If the schema is malformed, of another dialect, or refers to something outside it.
+    """
+    return _validator(json.dumps(jsonable(schema)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _validator(text: str) -> Any:
+    import jsonschema
+    import referencing
+    import referencing.jsonschema
+
+    schema = json.loads(text)
+    if str(schema.get("$schema", _DIALECT)).rstrip("#") != _DIALECT:
+        raise ValueError(f"$schema is {schema['$schema']!r}, but only Draft 2020-12 is supported")
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"{error.json_path}: {error.message}") from None
+    registry: Any = referencing.Registry()
+    resource = referencing.jsonschema.DRAFT202012.create_resource(schema)
+    _follow_references(resource, registry.resolver_with_root(resource))
+    return jsonschema.Draft202012Validator(schema, registry=registry)
+
+
+def _follow_references(resource: Any, resolver: Any) -> None:
+    from referencing.exceptions import Unresolvable
+
+    reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
+    if reference is not None:
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise ValueError(f"$ref {reference!r} points to nothing in the schema") from None
+    for part in resource.subresources():
+        _follow_references(part, resolver.in_subresource(part))
+
+
+def schema_violation(value: Any, schema: dict[str, Any]) -> str | None:
+    """Describe where `value` breaks the schema, if it does."""
+    from jsonschema.exceptions import best_match
+
+    error = best_match(validator_for(schema).iter_errors(value))
+    return None if error is None else f"{error.json_path}: {shorten(error.message, 300)}"

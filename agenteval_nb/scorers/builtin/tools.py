@@ -1,0 +1,177 @@
+"""The scores that `evaluate` reports about an agent's tool use, on the cases that each concerns."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from ..._util.values import quote
+from ...model.caseset import CaseSet
+from ...model.span import Span
+from ...model.trial import Trial
+from ..pass_rule import PassRule
+from ..protocol import Resolve, Scorer, Scores, builtin_score, error_score
+from .matching import as_text, normalise, structure_of
+from .requirements import is_subsequence
+
+Verdict = tuple[float, str] | None
+_FIELDS = ("expected_tools", "expected_tool", "expected_trajectory", "relevant_docs")
+_BAD_ARGUMENTS = ("ToolArgumentError", "UnknownToolError")
+_NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?")
+_FINE = (1.0, "")
+
+
+def _expected_tools(trial: Trial) -> list[str] | None:
+    many, one = trial.cases.get("expected_tools", trial.row), trial.cases.get("expected_tool", trial.row)
+    return many if many is not None else [one] if one else None
+
+
+def _listed(calls: list[Span]) -> str:
+    return ", ".join(call.name for call in calls[:20]) or "none"
+
+
+def _tool_selection(trial: Trial, calls: list[Span]) -> Verdict:
+    expected = _expected_tools(trial)
+    if expected is None:
+        return None
+    if not expected:
+        return (0, f"no tool was needed; calls: {_listed(calls)}") if calls else _FINE
+    missing = Counter(expected) - Counter(call.name for call in calls)
+    return (
+        (0, f"missing calls: {', '.join(missing.elements())}; calls: {_listed(calls)}") if missing else _FINE
+    )
+
+
+def _first_error(calls: list[Span]) -> Verdict:
+    call = next((call for call in calls if call.status == "error"), None)
+    if call is None:
+        return _FINE
+    return 0, f"{call.name} with {quote(call.arguments)} failed: {call.error_message or call.error_type}"
+
+
+def _tool_arguments_valid(trial: Trial, calls: list[Span]) -> Verdict:
+    return _first_error([call for call in calls if call.error_type in _BAD_ARGUMENTS]) if calls else None
+
+
+def _tool_execution(trial: Trial, calls: list[Span]) -> Verdict:
+    accepted = [call for call in calls if call.error_type not in _BAD_ARGUMENTS]
+    return (
+        _first_error(accepted) if accepted and not trial.cases.get("expects_tool_error", trial.row) else None
+    )
+
+
+def _trajectory_order(trial: Trial, calls: list[Span]) -> Verdict:
+    order = trial.cases.get("expected_trajectory", trial.row)
+    if not order:
+        return None
+    if is_subsequence(order, (call.name for call in calls)):
+        return _FINE
+    return 0, f"expected the order {', '.join(order)}; calls: {_listed(calls)}"
+
+
+def _step_efficiency(trial: Trial, calls: list[Span]) -> Verdict:
+    needed = trial.cases.get("max_tool_calls", trial.row)
+    if needed is None:
+        needed = len(trial.cases.get("expected_trajectory", trial.row) or _expected_tools(trial) or ())
+        if not needed:
+            return None
+    if not calls:
+        return None
+    return (
+        _FINE
+        if len(calls) <= needed
+        else (needed / len(calls), f"{len(calls)} calls where {needed} would do")
+    )
+
+
+def _redundant_calls(trial: Trial, calls: list[Span]) -> Verdict:
+    succeeded = set()
+    recorded = [call for call in calls if call.input is not None]
+    for call in recorded:
+        if (call.name, call.input) in succeeded:
+            return 0, f"{call.name} was called again with {quote(call.arguments)} after it had succeeded"
+        if call.status == "success":
+            succeeded.add((call.name, call.input))
+    return _FINE if recorded else None
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(number.replace(",", "")) for number in _NUMBER.findall(text)]
+
+
+def _tool_faithfulness(trial: Trial, calls: list[Span]) -> Verdict:
+    answer, expected = normalise(as_text(trial.answer)), _expected_tools(trial)
+    if answer in ("", "unknown") or expected == [] or not (expected or calls):
+        return None
+    if calls and all(call.output is None and call.status != "error" for call in calls):
+        return None
+    results = "\n".join([call.output for call in calls if call.output])
+    stated = _numbers(answer)
+    if not stated:
+        return (
+            _FINE if answer in normalise(results + "\n") else (0, f"no tool result contains {quote(answer)}")
+        )
+    known = sorted(_numbers(results))
+    for number in stated:
+        nearest = bisect.bisect_left(known, number - 0.01)
+        if nearest == len(known) or known[nearest] > number + 0.01:
+            return 0, f"the answer's {number:.15g} is in no tool result"
+    return _FINE
+
+
+def _retrieval_recall(trial: Trial, calls: list[Span]) -> Verdict:
+    relevant = set(map(str, trial.cases.get("relevant_docs", trial.row) or ()))
+    if not relevant:
+        return None
+    missing = set(relevant)
+    for call in calls:
+        documents = (
+            structure_of(call.output) if call.name == "search_docs" and call.status == "success" else None
+        )
+        if isinstance(documents, list):
+            missing -= {str(document.get("doc_id")) for document in documents if isinstance(document, dict)}
+    explanation = f"search_docs never returned {quote(sorted(missing))}"
+    return (1 - len(missing) / len(relevant), explanation) if missing else _FINE
+
+
+TOOL_CHECKS: dict[str, Callable[[Trial, list[Span]], Verdict]] = {
+    "tool_selection": _tool_selection,
+    "tool_arguments_valid": _tool_arguments_valid,
+    "tool_execution": _tool_execution,
+    "trajectory_order": _trajectory_order,
+    "step_efficiency": _step_efficiency,
+    "redundant_calls": _redundant_calls,
+    "tool_faithfulness": _tool_faithfulness,
+    "retrieval_recall": _retrieval_recall,
+}
+
+
+class ToolChecks(Scorer):
+    """Runs `TOOL_CHECKS`. They decide nothing unless `pass_on` names them."""
+
+    name = "tool_checks"
+
+    def __init__(self, cases: CaseSet, deciders: PassRule) -> None:
+        self._deciders = deciders
+        self._asked = any(field in cases.columns for field in _FIELDS)
+        self._fine = {name: deciders.apply(builtin_score(name, 1)) for name in TOOL_CHECKS}
+        self._deciding = [name for name, score in self._fine.items() if score.required]
+
+    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+        if not (trial.spans or self._asked or self._deciding):
+            return ()
+        calls, scores = trial.tool_calls, []
+        for name, check in TOOL_CHECKS.items():
+            verdict = check(trial, calls)
+            if verdict is None and trial.failure_type is not None and name in self._deciding:
+                verdict = 0, f"no answer to score ({trial.failure_type})"
+            if verdict is _FINE:
+                scores.append(self._fine[name])
+            elif verdict is not None:
+                scores.append(self._deciders.apply(builtin_score(name, *verdict)))
+        return tuple(scores)
+
+    def on_error(self, trial: Trial, error: BaseException) -> Scores:
+        return (error_score(self.name, error, bool(self._deciding)),)

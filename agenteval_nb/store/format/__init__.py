@@ -1,0 +1,1 @@
+"""The one encoding of a run, for databases, files and uploads."""

@@ -1,0 +1,1 @@
+"""Removing secrets and personal data from a run."""

@@ -1,0 +1,1 @@
+"""Recording model calls from their HTTP requests and replies."""

@@ -1,0 +1,268 @@
+"""One HTTP request to a model and its reply: recorded as a span, and kept in or replayed from a cache."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+import time
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from ..._util.logs import quietly, warn_once
+from ..._util.secrets import mask
+from ..._util.values import encodable, jsonable, quote, shorten, to_text
+from ..dedupe import CLIENT, begin_call
+from ..providers.errors import cause_named, cause_of, cause_of_status
+from ..providers.replies import Json, ModelReply
+from ..scope import Scope, scope_for
+from .cache import Entry, Key, ReplyCache, request_digest
+from .events import EventCutter, data_of
+
+_ENDPOINTS = ("/completions", "/responses", "/responses/compact", "/messages", "/embeddings")
+_MEDIA_ENDPOINT = re.compile(r"/(images/(?:generations|edits|variations)|audio/(?:speech|trans[a-z]+))$")
+_MODEL_IN_PATH = re.compile(r"/models?/(.+)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
+_MEDIA = re.compile(r'"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{4000,}+=*"')
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+_SHORTEST_KEY = 12  # local servers take placeholders, such as "ollama", that a reply may well contain
+_UNREADABLE = "A model's reply could not be read for its trace"
+_numbering = threading.Lock()
+
+
+def prompt_text(prompt: Any) -> str | None:
+    """Return a prompt as text, without the bytes of its images and files."""
+    return _plain_text(jsonable(prompt))
+
+
+def _plain_text(plain: Any) -> str | None:
+    if plain is None:
+        return None
+    try:
+        text = encodable(plain) if isinstance(plain, str) else to_json(plain).decode()
+    except ValueError:  # a lone surrogate
+        text = to_text(plain)
+    if len(text) < 4000 or (type(plain) is list and all(map(_is_only_text, plain))):
+        return text
+    return _MEDIA.sub(r'"\1…"', text) if "base64" in text or "input_audio" in text else text
+
+
+def _is_only_text(message: Any) -> bool:
+    return type(message) is dict and type(message.get("content")) is str
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return from_json(content)
+    except ValueError:  # the faster parser refuses lone surrogates, which a model's tokens can be
+        return json.loads(content)
+
+
+def _prompt(body: Json) -> Any:
+    asked = body.get("messages") or body.get("input") or body.get("prompt")
+    system = body.get("system") or body.get("instructions")
+    if not system:
+        return asked
+    messages = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
+    return [{"role": "system", "content": system}, *messages]
+
+
+@quietly("A request to a model could not be traced")
+def begin_exchange(request: Any, cache: ReplyCache | None) -> Exchange | None:
+    """Begin recording a request, if it calls a model and there is a trial or a cache to record it for."""
+    path = request.url.path
+    chats = path.endswith(_ENDPOINTS) and "/threads/" not in path
+    if request.method != "POST" or not (chats or _MODEL_IN_PATH.search(path) or _MEDIA_ENDPOINT.search(path)):
+        return None
+    scope = scope_for("llm")
+    if scope is None and cache is None:
+        return None
+    if chats:
+        body = _parse(request.content)
+        return Exchange(scope, cache, request, body, str(body.get("model") or "model"))
+    if named := _MODEL_IN_PATH.search(path):
+        return Exchange(scope, cache, request, _parse(request.content), named[1])
+    if named := _MEDIA_ENDPOINT.search(path):
+        body = _parse(request.content) if "json" in request.headers.get("content-type", "") else {}
+        return MediaExchange(scope, None, request, body, str(body.get("model") or named[1]))
+    return None
+
+
+class Exchange:
+    """Hears a reply's bytes as its caller reads them.
+
+    Attributes:
+        kept: The cache's reply to this request, if it has one.
+        lacks_usage: Whether this is a chat stream, which reports no tokens unless it is asked to.
+        hides_usage: Whether tokens were asked for on the caller's behalf, who must not get that event.
+        held: Whole events that the caller has yet to get.
+    """
+
+    def __init__(
+        self, scope: Scope | None, cache: ReplyCache | None, request: Any, body: Json, model: str
+    ) -> None:
+        self.request, self.body = request, body
+        self.lacks_usage = bool(
+            body.get("stream")
+            and request.url.path.endswith("/completions")
+            and "include_usage" not in (body.get("stream_options") or ())
+        )
+        self.hides_usage, self.held = False, b""
+        self.kept: Entry | None = None
+        self._scope, self._cache = scope, None if body.get("conversation") else cache
+        self._reply, self._chunks = ModelReply(), list[bytes]()
+        self._status, self._content_type = 0, ""
+        self._cutter: EventCutter | None = None
+        self._done = self._unreadable = False
+        prompt = _plain_text(_prompt(body))
+        digest = None if self._cache is None else request_digest(request, body)
+        self._span, self._notes = begin_call(scope, "llm", model, CLIENT)
+        self._span.input, self._notes["endpoint"] = prompt, f"{request.url.scheme}://{request.url.host}"
+        if self._cache is not None and digest is not None:
+            self._key = self._take_key(digest)
+            self.kept = self._cache.get(self._key)
+            self._span.replayed = self.kept is not None
+
+    def _take_key(self, digest: str) -> Key:
+        """Identical requests in one trial are separate samples, so each gets a reply of its own."""
+        scope = self._scope
+        if scope is None:
+            return Key(digest, 0, 0)
+        with _numbering:
+            taken = {
+                span.attributes["cache_repeat"]
+                for span in (*scope.trial.spans, *scope.spans)
+                if span.attributes and span.attributes.get("cache_key") == digest and span.status != "error"
+            }
+            repeat = min(set(range(len(taken) + 1)) - taken)
+            self._notes.update(cache_repeat=repeat, cache_key=digest)
+        return Key(digest, scope.trial.attempt, repeat)
+
+    def answered(self, status: int, content_type: str) -> None:
+        """Hear the reply's status and type."""
+        self._status, self._content_type = status, content_type
+        if status < 300 and "event-stream" in content_type:
+            self._cutter = EventCutter()
+
+    def read(self, chunk: bytes) -> bytes:
+        """Take the next bytes of the body, and return those that the caller is to get."""
+        if not self._done and (self._cutter is None or self._cache is not None):
+            self._chunks.append(chunk)
+        if self._cutter is None:
+            return chunk
+        reply, passed = self._reply, []
+        had_stopped = reply.stop
+        for event in self._cutter.cut(chunk):
+            if self._event(event):
+                passed.append(event)
+        if reply.ended or reply.error:  # a caller may stop here, and never close the stream
+            self.finish(whole=True)
+        if not self.hides_usage:
+            return chunk
+        ready, self.held = self.held + b"".join(passed), b""
+        # A caller may also stop at the finish reason, so that event waits for the tokens that follow it.
+        if reply.stop and not self._done and not (had_stopped and passed):
+            ready, self.held = b"", ready
+        return ready
+
+    def rest(self) -> bytes:
+        """Hear that the body has ended, and return the bytes that were held back."""
+        passed = [event for event in self._cutter.rest() if self._event(event)] if self._cutter else []
+        self.finish(whole=True)
+        return self.held + b"".join(passed) if self.hides_usage else b""
+
+    def _event(self, event: bytes) -> bool:
+        """Read one event, and return whether the caller would have got it without tracing."""
+        data = data_of(event)
+        if data == b"[DONE]":
+            self._reply.ended = True
+        elif data and (parsed := self._read(data)) is not None:
+            self._notes["response_id"] = self._reply.id
+            return bool(parsed.get("choices") or not parsed.get("usage") or parsed.get("error"))
+        return True
+
+    def _read(self, data: bytes) -> Json | None:
+        try:
+            parsed = _parse(data)
+            self._reply.read(parsed)
+        except Exception as error:
+            self._unreadable = True
+            warn_once(_UNREADABLE, error)
+            return None
+        return parsed
+
+    def finish(self, error: BaseException | None = None, whole: bool = False) -> None:
+        """End the span, once. `whole` says that the body was read to its end."""
+        if self._done:
+            return
+        self._done = True
+        span = self._span
+        span.end = time.perf_counter_ns()
+        self._conclude(error, whole)
+        self._chunks = []
+        if self._scope is not None:
+            self._scope.close(span, error)
+
+    @quietly(_UNREADABLE)
+    def _conclude(self, error: BaseException | None, whole: bool) -> None:
+        span, reply, body = self._span, self._reply, b"".join(self._chunks)
+        if self._status >= 300:
+            text = body.decode(errors="replace")
+            span.error_type = cause_of_status(self._status, text)
+            span.error_message = f"HTTP {self._status}: {shorten(mask(text[:2000]), 1000)}"
+            return
+        if self._cutter is None and whole and "json" in self._content_type:
+            reply.ended = self._read(body) is not None
+        reply.write(span, self._notes)
+        complete = not reply.pending and (reply.ended or (whole and reply.stop is not None))
+        if reply.error:
+            span.error_message = mask(quote(reply.error, 1000))
+            named = [reply.error.get(key) for key in ("code", "type")] if type(reply.error) is dict else []
+            span.error_type = cause_named(str(named)) or "server_error"
+        elif error is not None:
+            cause = cause_of(error)
+            span.error_type = "broken_stream" if cause == "connection" and self._cutter else cause
+        elif whole and not complete and self._cutter is not None:
+            span.error_type, span.error_message = "broken_stream", "The stream ended before the reply did."
+        if not complete and (span.output or not span.error_type) and isinstance(error, Exception | None):
+            self._notes["incomplete"] = True
+        if self.kept is not None:
+            self._restore_time(self.kept)
+        elif self._cache is not None and complete and not (span.error_type or self._unreadable):
+            self._keep(self._cache, body)
+
+    def _restore_time(self, kept: Entry) -> None:
+        span = self._span
+        if span.role == "agent":
+            self._notes["saved_ms"] = max(0.0, kept.waited_ms - (span.duration_ms or 0.0))
+        span.end = (span.start or 0) + round(kept.duration_ms * 1e6)
+
+    def _keep(self, cache: ReplyCache, body: bytes) -> None:
+        text = f"{body.decode(errors='replace')} {self._span.output}"
+        keys = [self.request.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS]
+        if mask(text) == text and not any(len(key) >= _SHORTEST_KEY and key in text for key in keys):
+            entry = Entry(self._content_type, body, self._span.duration_ms or 0.0, self._waited_ms())
+            cache.put(self._key, entry)
+
+    def _waited_ms(self) -> float:
+        """Return the part of this call's time that parallel calls which ended earlier do not cover."""
+        start, end = self._span.start or 0, self._span.end or 0
+        others = sorted(
+            (span.start or 0, span.end)
+            for span in (self._scope.spans if self._scope else ())
+            if span.end is not None and start < span.end < end and not span.replayed
+            if span.attributes and "cache_key" in span.attributes and not span.error_type
+        )
+        alone, reached = 0, start
+        for began, ended in others:
+            alone += max(0, began - reached)
+            reached = max(reached, ended)
+        return (alone + end - reached) / 1e6
+
+
+class MediaExchange(Exchange):
+    """A call for an image or audio. Its reply is not read, so the trial's cost is unknown, not too low."""
+
+    def answered(self, status: int, content_type: str) -> None:
+        """Hear the reply's status."""
+        super().answered(status, "")

@@ -1,0 +1,1 @@
+"""Reading OpenTelemetry spans as model and tool calls."""

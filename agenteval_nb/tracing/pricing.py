@@ -1,0 +1,189 @@
+"""What a model call costs, and a run's spend as it happens."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+import numbers
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from .._util.errors import OptionError
+from ..model.span import Span
+from .scope import Scope
+
+ANY_MODEL = "*"
+Prices = Mapping[str, Sequence[float]]
+
+
+def price_call(span: Span, prices: Prices) -> float | None:
+    """Return a model call's cost in dollars, or None if its tokens or its model's price are unknown.
+
+    Args:
+        span: The call. One that failed without reporting tokens costs nothing.
+        prices: Dollars per million input and output tokens, by model. They go before a cost that the
+            provider stated, and that before the bundled table.
+    """
+    notes = span.attributes or {}
+    served = _text(notes, "response_model")
+    given = prices.get(span.name) or prices.get(served or ANY_MODEL) or prices.get(ANY_MODEL)
+    if given is not None and not any(given):
+        return 0.0
+    if notes.get("incomplete"):  # the provider bills what it made, but never said how much
+        return None
+    if span.input_tokens is None and span.output_tokens is None:
+        return notes.get("stated_cost", 0.0 if span.status == "error" else None)
+    prompt, reply = span.input_tokens or 0, span.output_tokens or 0
+    if given is not None:
+        return (prompt * given[0] + reply * given[1]) / 1e6
+    if "stated_cost" in notes:
+        return notes["stated_cost"]
+    apart = notes["billed_apart"] if type(notes.get("billed_apart")) is dict else None
+    used = (prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0, apart)
+    offer = Offer(span.name, _text(notes, "endpoint"), _text(notes, "service_tier"), _text(notes, "speed"))
+    listed = listed_price(offer, *used)
+    return listed_price(offer._replace(model=served), *used) if listed is None and served else listed
+
+
+def _text(notes: dict[str, Any], name: str) -> str | None:
+    value = notes.get(name)
+    return value if type(value) is str else None
+
+
+def prices_of(price: Any, model: str | None) -> dict[str, list[float]]:
+    """Return a `price=` argument by model. Without a `model`, one pair is for every model."""
+    by_model = {} if price is None else price if isinstance(price, Mapping) else {model or ANY_MODEL: price}
+    for pair in by_model.values():
+        amounts = pair if isinstance(pair, list | tuple) else ()
+        if len(amounts) != 2 or not all(
+            isinstance(a, numbers.Real) and 0 <= float(a) <= 1e9 for a in amounts
+        ):
+            raise OptionError(
+                "price must be (input, output) dollars per million tokens, or a dict of such pairs by "
+                f"model, but is {price!r}."
+            )
+    return {name: [float(amount) for amount in pair] for name, pair in by_model.items()}
+
+
+def is_priced(model: str, prices: Prices) -> bool:
+    """Whether calls to `model` can be priced."""
+    return price_call(Span("llm", model, input_tokens=1), prices) is not None
+
+
+_PERIOD_SECONDS = 1800  # listed prices change with the date and the time of day, on the half hour
+
+
+class Offer(NamedTuple):
+    """What decides a call's rates. `tier` and `speed` are the provider's `service_tier` and `speed`."""
+
+    model: str
+    endpoint: str | None = None
+    tier: str | None = None
+    speed: str | None = None
+
+
+class _Rates(NamedTuple):
+    """Dollars for a call and for each token. `read` and `written` are on top of `prompt`."""
+
+    call: Decimal
+    prompt: Decimal
+    reply: Decimal
+    read: Decimal
+    written: Decimal
+    longest_prompt: float
+
+
+def listed_price(offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Any) -> float | None:
+    """Return a call's cost in dollars, or None if the table has none for it.
+
+    Args:
+        offer: The model, and where and how it was served.
+        prompt: All input tokens, of which `read` came from the provider's cache and `written` went to it.
+        reply: All output tokens.
+        apart: Counts that have prices of their own, by the table's names.
+    """
+    rates = _rates(offer, int(time.time() // _PERIOD_SECONDS))
+    if rates is None:
+        return None
+    if apart or not read + written <= prompt <= rates.longest_prompt:
+        found = look_up(offer, prompt, reply, read, written, apart)
+        return None if found is None else float(found.total_price)
+    cached = read * rates.read + written * rates.written
+    return float(rates.call + prompt * rates.prompt + reply * rates.reply + cached)
+
+
+@functools.lru_cache(maxsize=4096)
+def _rates(offer: Offer, period: int) -> _Rates | None:
+    """A look-up takes a tenth of a local call's time, so the rates below any price tier are kept."""
+    from genai_prices.types import TieredPrices
+
+    probes = ((0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (1, 0, 1, 0), (1, 0, 0, 1))
+    found = list(itertools.takewhile(bool, (look_up(offer, *tokens) for tokens in probes)))
+    if len(found) < len(probes):
+        return None
+    call, prompt, reply, read, written = (each.total_price for each in found)
+    tiered = [price for price in vars(found[0].model_price).values() if isinstance(price, TieredPrices)]
+    longest = min((tier.start for price in tiered for tier in price.tiers), default=math.inf)
+    return _Rates(call, prompt - call, reply - call, read - prompt, written - prompt, longest)
+
+
+def look_up(offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Any = None) -> Any:
+    """Return the table's calculation, or None. Hosts charge differently, so the endpoint's goes first."""
+    from genai_prices import Usage, calc_price
+
+    model, endpoint = offer.model, offer.endpoint
+    provider, _, bare = model.partition("/")
+    lookups: list[tuple[str, dict[str, Any]]] = [(model, {"provider_api_url": endpoint})] if endpoint else []
+    lookups.append((bare, {"provider_id": provider}) if bare else (model, {}))
+    if model.startswith("text-embedding-"):  # the table does not find their maker by name
+        lookups.append((model, {"provider_id": "openai"}))
+    context = {key: value for key, value in (("service_tier", offer.tier), ("speed", offer.speed)) if value}
+    cached = {"cache_read_tokens": read, "cache_write_tokens": written}
+    for name, where in lookups:
+        with contextlib.suppress(LookupError, ValueError):
+            usage = Usage(input_tokens=prompt, output_tokens=reply, **cached, **(apart or {}))
+            return calc_price(usage, name, price_context=context, **where)
+    return None
+
+
+class CostMeter:
+    """Prices each model call of a run, whoever made it, and keeps the total.
+
+    Attributes:
+        model: The model that `llm_call` assumes.
+        spent: Dollars so far. Calls replayed from a cache add nothing.
+        calls: How many model calls and stated costs it has seen.
+        unpriced: The name of a call whose cost could not be worked out, if there was one.
+    """
+
+    def __init__(self, model: str | None = None, prices: Prices | None = None) -> None:
+        self.model = model
+        self.prices = prices or {}
+        self.spent = 0.0
+        self.calls = 0
+        self.unpriced: str | None = None
+        self._lock = threading.Lock()
+
+    def charge(self, scope: Scope, span: Span) -> None:
+        """Price a finished model call, and count it."""
+        if span.cost_usd is None:
+            span.cost_usd = price_call(span, self.prices)
+        self.count(span)
+        scope.charged(span)
+
+    def count(self, span: Span) -> None:
+        """Count a model call that has been priced, or could not be."""
+        if span.cost_usd is None and not span.replayed:
+            self.unpriced = span.name
+        self.add(0.0 if span.replayed else span.cost_usd or 0.0)
+
+    def add(self, dollars: float) -> None:
+        """Count money spent."""
+        with self._lock:
+            self.spent += dollars
+            self.calls += 1

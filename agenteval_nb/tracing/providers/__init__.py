@@ -1,0 +1,1 @@
+"""What each provider's requests, replies and errors mean."""
