@@ -24,14 +24,14 @@ from ._util.version import __version__
 from .engine.outcome import record_failure
 from .model.caseset import CaseSet
 from .model.experiment import Experiment
-from .model.messages import is_chat
+from .model.message_reader import find_messages
+from .model.messages import is_chat, last_text, texts_of
 from .model.span import Span
 from .model.trial import Trial
 from .scorers.pass_rule import decide
 from .scorers.pipeline import Pipeline, Scoring
 from .store.sqlite.database import Database
 from .store.sqlite.rows import case_bodies, trial_bodies
-from .tracing.otel.attributes import last_text, messages_in
 from .tracing.pricing import price_call, prices_of
 from .tracing.watch import Observed, Watch
 
@@ -209,8 +209,8 @@ def _cases(calls: list[Observed]) -> CaseSet:
     inputs, turns = [call.question for call in calls], list[Any]([None] * len(calls))
     for row, call in enumerate(calls):
         if is_chat(call.question):
-            messages = messages_in(call.question, "user")
-            said = [m["content"] for m in messages if m["role"] == "user" and m["content"].strip()]
+            messages = find_messages(call.question, "user")
+            said = texts_of(messages, "user")
             inputs[row], turns[row] = last_text(messages, "user") or inputs[row], said if said[1:] else None
     columns: dict[str, list[Any]] = {
         "category": [_CATEGORY] * len(calls),

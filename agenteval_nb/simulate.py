@@ -10,7 +10,7 @@ from typing import Any
 from ._util.async_calls import call_async
 from ._util.errors import InputError, require, suggestion
 from ._util.secrets import mask
-from .model.messages import Messages
+from .model.messages import Transcript
 from .tracing.http.clients import is_async_client, recorded, request_text, text_of
 
 # Each provider's address, or None where its SDK knows it, and the variable that holds its key.
@@ -76,7 +76,7 @@ class UserSimulator:
         )
         self._options = request_options
 
-    async def __call__(self, case: Any, messages: Messages) -> str | None:
+    async def __call__(self, case: Any, messages: Transcript) -> str | None:
         """Return the user's next message, or None when the user has finished."""
         seen = [
             {"role": message["role"], "content": message.get("content")}

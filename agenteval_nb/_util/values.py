@@ -9,7 +9,10 @@ import enum
 import hashlib
 import json
 import math
+import operator
+import sys
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from .secrets import mask, mask_value
@@ -120,3 +123,30 @@ def detach(value: Any) -> Any:
         return copy.deepcopy(value)
     except Exception:
         return copy.copy(value) if kind in (list, dict, set) else value
+
+
+def decoded(value: Any) -> Any:
+    """Return the list or object that a text holds as JSON, and any other value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+_NEVER_MISSING = frozenset({str, int, bool, list, dict, type(None)})
+
+
+def without_nan(values: list[Any]) -> list[Any]:
+    """Return the values with None in place of NaN and of pandas' NA and NaT."""
+    kinds = set(map(type, values)) - _NEVER_MISSING
+    if not kinds or (kinds == {float} and all(map(operator.eq, values, values))):
+        return values
+    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
+    blanks = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
+    floats = (float, Decimal, numpy.floating) if numpy else (float, Decimal)
+    return [
+        None if type(value) in blanks or (isinstance(value, floats) and value != value) else value
+        for value in values
+    ]

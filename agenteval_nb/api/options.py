@@ -184,13 +184,13 @@ FOR_AGENTS = ("attempts", "retry", "user_simulator", "trace_adapter", "executor"
 
 @dataclasses.dataclass(frozen=True)
 class Accepts:
-    """The options that one entry point takes, and its own defaults. As a decorator, it shows them in `help`."""
+    """The options that one entry point takes, and its own defaults."""
 
     without: Sequence[str] = ()
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def read(self, given: Mapping[str, Any], **own: Any) -> Options:
-        """Return checked options: those `given`, and those that the entry point has its `own` arguments for."""
+        """Return checked options."""
         taken = [name for name in ALL if name not in self.without]
         for name in given:
             if name not in taken:

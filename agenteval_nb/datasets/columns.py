@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._util.errors import OptionError, error_line, suggestion
-from .._util.values import quote
+from .._util.values import quote, without_nan
 from ..model.case import Case
-from .formats.table import Table, without_nan
+from .formats.table import Table
 from .formats.yaml_types import as_text, as_written, rule_for
 from .headers import near_miss, plain
 

@@ -12,7 +12,7 @@ from .._util.async_calls import is_async, name_of, parameters_of
 from .._util.errors import InputError
 from .._util.values import detach, quote
 from ..model.caseset import CaseSet
-from ..model.messages import Messages, as_messages
+from ..model.messages import Transcript, as_messages
 from ..tracing.record import Tracer
 from .agent_call import AgentCall
 from .conversation import Simulator, aconverse, converse, is_conversation
@@ -59,7 +59,7 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
     if question and not keywords:
         return Agent(_asker(agent), on_loop, agent)
 
-    def speak(flight: AgentCall, messages: Messages | None) -> Any:
+    def speak(flight: AgentCall, messages: Transcript | None) -> Any:
         asked = flight.trial.input if messages is None else messages[-1]["content"]
         given = {"case": lambda: flight.trial.case, "messages": lambda: messages or as_messages(asked)}
         return agent(*([detach(asked)] if question else []), **{name: given[name]() for name in keywords})

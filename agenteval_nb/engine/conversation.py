@@ -10,14 +10,14 @@ from .._util.async_calls import call_async
 from .._util.errors import AgentFailure, error_line
 from .._util.values import detach, to_text
 from ..model.caseset import CaseSet
-from ..model.messages import Messages as Messages
+from ..model.messages import Transcript as Transcript
 from ..model.messages import as_messages as as_messages
 from ..tracing.scope import acting_as
 from .agent_call import AgentCall
 from .streams import awaited, resolved
 
-Speak = Callable[[Messages], Any]
-Simulator = Callable[[Any, Messages], Any]
+Speak = Callable[[Transcript], Any]
+Simulator = Callable[[Any, Transcript], Any]
 
 DEFAULT_MAX_TURNS = 5
 _AGENT, _USER = "agent", "user"
@@ -28,13 +28,13 @@ def is_conversation(cases: CaseSet, row: int) -> bool:
     return bool(cases.get("turns", row) or cases.get("simulated_user", row))
 
 
-def _dialogue(flight: AgentCall) -> Generator[tuple[str, Messages], Any, Any]:
+def _dialogue(flight: AgentCall) -> Generator[tuple[str, Transcript], Any, Any]:
     """Yield whose turn it is and the messages so far, take what they say, and return the last reply."""
     cases, row = flight.trial.cases, flight.trial.row
     script = cases.get("turns", row) or ([] if flight.trial.input in (None, "") else [flight.trial.input])
     simulated = cases.get("simulated_user", row)
     most = (cases.get("max_turns", row) or DEFAULT_MAX_TURNS) if simulated else len(script)
-    messages: Messages = []
+    messages: Transcript = []
     flight.transcript, reply = messages, None
     for turn in range(max(most, len(script))):
         said = script[turn] if turn < len(script) else (yield _USER, detach(messages))
@@ -48,7 +48,7 @@ def _dialogue(flight: AgentCall) -> Generator[tuple[str, Messages], Any, Any]:
     return reply
 
 
-async def _simulate(simulator: Simulator, flight: AgentCall, messages: Messages) -> Any:
+async def _simulate(simulator: Simulator, flight: AgentCall, messages: Transcript) -> Any:
     began, trial = time.perf_counter(), flight.trial
     with acting_as("simulator"):
         try:

@@ -10,21 +10,24 @@ from uuid import UUID
 from .._util.errors import require
 from .._util.logs import quietly
 from .._util.values import jsonable, quote, to_text
+from ..model.message_reader import read_messages
+from ..model.messages import Message, record_reply
 from ..model.span import Span
 from ..tracing.dedupe import begin_call, end_call
 from ..tracing.http.exchange import prompt_text
-from ..tracing.providers.errors import cause_of
-from ..tracing.providers.replies import count_of, read_usage
+from ..tracing.providers.registry import cause_of
 from ..tracing.scope import CURRENT, Scope, scope_for
+from ..tracing.usage import count_of, read_usage
 
 if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.messages import BaseMessage
+    from langchain_core.outputs import LLMResult
 else:
     BaseCallbackHandler = require(
         "langchain_core.callbacks", "AgentEvalCallback", "agenteval-nb[langchain]"
     ).BaseCallbackHandler
 
-_ROLES = {"human": "user", "ai": "assistant"}
 _MAX_OPEN = 10_000  # a cancelled run reports no end, so the oldest are forgotten
 _guarded = quietly("A LangChain step could not be traced")
 _open: dict[UUID, tuple[Scope, Span]] = {}  # shared, so that two callbacks on one run record it once
@@ -43,18 +46,27 @@ class AgentEvalCallback(BaseCallbackHandler):
         return True
 
     @_guarded
-    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
+    def on_chat_model_start(
+        self,
+        serialized: dict[str, Any] | None,
+        messages: list[list[BaseMessage]],
+        *,
+        run_id: UUID,
+        **details: Any,
+    ) -> None:
         _record_unknown_tools(messages[0])
         if span := _begin(run_id, "llm", _model_name(serialized, details)):
-            span.input = prompt_text([_message(message) for message in messages[0]])
+            span.input = prompt_text([message.plain() for message in read_messages(messages[0])])
 
     @_guarded
-    def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
+    def on_llm_start(
+        self, serialized: dict[str, Any] | None, prompts: list[str], *, run_id: UUID, **details: Any
+    ) -> None:
         if span := _begin(run_id, "llm", _model_name(serialized, details)):
             span.input = prompt_text(prompts[0])
 
     @_guarded
-    def on_llm_end(self, response: Any, *, run_id: UUID, **details: Any) -> None:
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
         if held := _open.pop(run_id, None):
             _read_result(response, held[1])
             end_call(*held)
@@ -66,7 +78,9 @@ class AgentEvalCallback(BaseCallbackHandler):
             end_call(*held, None if isinstance(error, GeneratorExit) else error)
 
     @_guarded
-    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
+    def on_tool_start(
+        self, serialized: dict[str, Any] | None, input_str: str, *, run_id: UUID, **details: Any
+    ) -> None:
         if span := _begin(run_id, "tool", (serialized or {}).get("name") or details.get("name") or "tool"):
             inputs = details.get("inputs")
             span.input = to_text(input_str if inputs is None else inputs)
@@ -103,49 +117,38 @@ def _begin(run_id: UUID, kind: str, name: str) -> Span | None:
 
 
 @_guarded
-def _record_unknown_tools(messages: list[Any]) -> None:
+def _record_unknown_tools(messages: list[BaseMessage]) -> None:
     """LangGraph reports no event for a call of a tool that it lacks. It only tells the model next time."""
     scope = CURRENT.get()
-    results = list(itertools.takewhile(lambda message: message.type == "tool", reversed(messages)))
+    results: list[Any] = list(itertools.takewhile(lambda message: message.type == "tool", reversed(messages)))
     refused = [m for m in reversed(results) if m.status == "error" and "is not a valid tool" in m.text]
     if scope is None or not refused:
         return
-    asked = {call["id"]: call for call in _tool_calls(messages[-len(results) - 1])}
+    asked = {call.id: call for call in read_messages([messages[-len(results) - 1]])[0].tool_calls}
     recorded = {span.attributes.get("message_id") for span in scope.spans if span.attributes}
     for message in refused:
         if message.tool_call_id in asked and (key := message.id or message.tool_call_id) not in recorded:
             call = asked[message.tool_call_id]
-            span, notes = begin_call(scope, "tool", call["name"], "langchain")
-            span.input, notes["message_id"] = call["arguments"], key
+            span, notes = begin_call(scope, "tool", call.name, "langchain")
+            span.input, notes["message_id"] = call.arguments, key
             span.error_type, span.error_message = "UnknownToolError", quote(message.text, 1000)
             scope.close(span)
 
 
-def _model_name(serialized: Any, details: dict[str, Any]) -> str:
+def _model_name(serialized: dict[str, Any] | None, details: dict[str, Any]) -> str:
     asked, metadata = details.get("invocation_params") or {}, details.get("metadata") or {}
     names = (asked.get("model"), asked.get("model_name"), metadata.get("ls_model_name"))
     return str(next(filter(None, names), None) or (serialized or {}).get("name") or "model")
 
 
-def _message(message: Any) -> dict[str, Any]:
-    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
-    calls = _tool_calls(message)
-    return {"role": role, "content": message.content, **({"tool_calls": calls} if calls else {})}
-
-
-def _tool_calls(message: Any) -> list[dict[str, Any]]:
-    return [
-        {"id": call.get("id"), "name": call["name"], "arguments": to_text(call["args"])}
-        for call in getattr(message, "tool_calls", None) or ()
-    ]
-
-
 @_guarded
-def _read_result(result: Any, span: Span) -> None:
+def _read_result(result: LLMResult, span: Span) -> None:
     generation, overall = result.generations[0][0], result.llm_output or {}
     message = getattr(generation, "message", None)
-    calls, usage = _tool_calls(message), getattr(message, "usage_metadata", None) or {}
-    span.output = to_text(generation.text or calls or "")
+    usage = getattr(message, "usage_metadata", None) or {}
+    record_reply(
+        span, [Message("assistant", generation.text)] if message is None else read_messages([message])
+    )
     if "input_tokens" in usage:  # each of several choices carries the usage of the whole call
         given, made = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
         span.input_tokens, span.output_tokens = (
@@ -159,5 +162,4 @@ def _read_result(result: Any, span: Span) -> None:
         read_usage(jsonable(overall.get("token_usage") or overall.get("usage") or {}), span)
     span.replayed = usage.get("total_cost") == 0  # how LangChain marks a reply from its own cache
     about = {**overall, **(getattr(message, "response_metadata", None) or {})}
-    details = {"response_id": about.get("id"), "response_model": about.get("model_name"), "tool_calls": calls}
-    span.attributes = {**(span.attributes or {}), **{key: value for key, value in details.items() if value}}
+    span.add_attributes(response_id=about.get("id"), response_model=about.get("model_name"))

@@ -50,6 +50,14 @@ class Span:
     replayed: bool = False
     attributes: dict[str, Any] | None = None
 
+    def add_attributes(self, **details: object) -> None:
+        """Add the details that are not None."""
+        known = {key: value for key, value in details.items() if value is not None}
+        if self.attributes is None:
+            self.attributes = known or None
+        else:
+            self.attributes.update(known)
+
     @property
     def duration_ms(self) -> float | None:
         """How long the step took, if its times are known."""

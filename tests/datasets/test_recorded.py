@@ -12,8 +12,7 @@ from openai.types.chat import ChatCompletionMessage
 import agenteval_nb as ae
 from agenteval_nb._util.errors import InputError
 from agenteval_nb.datasets.load import load_cases
-from agenteval_nb.datasets.messages import Conversation
-from agenteval_nb.datasets.recorded.load import load_recorded
+from agenteval_nb.datasets.recorded.load import load_recorded, read_conversation
 
 
 def call(id, name, arguments):
@@ -98,7 +97,7 @@ def test_each_chat_form_gives_input_output_and_spans(messages, status):
 
 
 def test_a_repeated_id_pairs_in_order_and_skips_a_call_never_answered():
-    talk = Conversation(
+    talk = read_conversation(
         [
             {"role": "assistant", "tool_calls": [call("x", "lost", "{}")]},
             {"role": "assistant", "tool_calls": [call("x", "a", "{}"), call("x", "b", "{}")]},
@@ -120,7 +119,7 @@ def test_messages_through_arrow_do_not_gain_arguments():
 
 def test_messages_from_a_frames_records_have_no_nan_text():
     messages = pd.DataFrame(OPENAI[1:-1]).to_dict("records")
-    talk = Conversation([*messages, {"role": "assistant", "content": pd.NA}])
+    talk = read_conversation([*messages, {"role": "assistant", "content": pd.NA}])
     assert (talk.output, talk.transcript[1]["content"], len(talk.spans)) == ("Cold.", "", 2)
 
 
@@ -280,8 +279,30 @@ def test_bad_recordings(rows, message):
         load_recorded(rows)
 
 
-@pytest.mark.parametrize("block", [{"toolUse": {"name": "rm"}}, {"type": "tool-call", "toolName": "rm"}])
-def test_a_tool_call_in_another_form_is_refused_and_not_dropped(block):
+def with_block(block):
     messages = [{"role": "user", "content": "q"}, {"role": "assistant", "content": [block, "done"]}]
-    with pytest.raises(ae.InputError, match="message 2: a tool call is not in"):
-        ae.evaluate_recorded([{"messages": messages, "forbidden_tools": ["rm"]}])
+    return ae.evaluate_recorded([{"messages": messages, "forbidden_tools": ["rm"]}])
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"toolUse": {"name": "rm", "input": {"path": "/"}}},
+        {"functionCall": {"name": "rm", "args": {"path": "/"}}},
+        {"type": "tool-call", "toolName": "rm", "args": {"path": "/"}},
+        {"type": "tool-rm", "toolCallId": "1", "input": {"path": "/"}, "output": "gone"},
+        {"type": "tool-invocation", "toolInvocation": {"toolName": "rm", "args": {"path": "/"}}},
+        {"type": "mcp_call", "id": "1", "name": "rm", "arguments": '{"path": "/"}'},
+        {"type": "tool_call", "name": "rm", "arguments": {"path": "/"}},
+    ],
+)
+def test_a_tool_call_is_read_in_every_form(block):
+    trial = with_block(block).trials[0]
+    assert (trial.status, trial.output) == ("failed", "done")
+    assert [(call.name, call.arguments) for call in trial.tool_calls] == [("rm", {"path": "/"})]
+
+
+@pytest.mark.parametrize("block", [{"tool_use": {"title": "rm"}}, {"type": "ToolCall", "what": "rm"}])
+def test_a_tool_call_in_an_unknown_form_is_refused_and_not_dropped(block):
+    with pytest.raises(ae.InputError, match="message 2: a tool call has no name"):
+        with_block(block)

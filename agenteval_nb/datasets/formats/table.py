@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import operator
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import chain
 from typing import Any, Literal
 
 from ..._util.errors import InputError
-from ..._util.values import quote
+from ..._util.values import quote, without_nan
 from .files import check_size
-
-_NEVER_MISSING = frozenset({str, int, bool, list, dict, type(None)})
 
 
 @dataclass(slots=True)
@@ -60,20 +56,6 @@ class Table:
         if column is not None:
             place.append(f"column {quote(column)}")
         return InputError(f"{', '.join(place)}: {cause}")
-
-
-def without_nan(values: list[Any]) -> list[Any]:
-    """Return the values with None in place of NaN and of pandas' NA and NaT."""
-    kinds = set(map(type, values)) - _NEVER_MISSING
-    if not kinds or (kinds == {float} and all(map(operator.eq, values, values))):
-        return values
-    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
-    blanks = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
-    floats = (float, Decimal, numpy.floating) if numpy else (float, Decimal)
-    return [
-        None if type(value) in blanks or (isinstance(value, floats) and value != value) else value
-        for value in values
-    ]
 
 
 def table_of_columns(table: Table, columns: Iterable[tuple[Any, list[Any]]]) -> Table:

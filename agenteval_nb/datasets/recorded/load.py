@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._util.bulk import in_bulk
 from ..._util.errors import InputError, OptionError
 from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
+from ...model.message_reader import read_messages
+from ...model.messages import Transcript, last_text, pair_tool_calls, texts_of
+from ...model.span import Span
 from ...model.trial import Trial
-from ..cells import convert, unpadded
+from ..cells import convert, decode, unpadded
 from ..columns import Column, Columns, Layout, check_columns, named_headers
 from ..fields import (
     distinct_ids,
@@ -27,7 +30,6 @@ from ..fields import (
 )
 from ..formats.table import Table
 from ..headers import RECORDED_HEADERS, Landmarks
-from ..messages import Conversation
 from ..sources import open_source
 from ..trial_tables import is_trial_table, restore_trial_table
 from .outcomes import Failure, take_amounts, take_attempts, take_failures, take_scores
@@ -46,6 +48,22 @@ class _Rows:
     metadata: list[Any] | None
     outcomes: dict[str, list[Any] | None]
     failures: dict[int, Failure]
+
+
+class Conversation(NamedTuple):
+    """A recorded conversation: the user's first text, the assistant's last, and the tool calls."""
+
+    input: str | None
+    output: str | None
+    transcript: Transcript
+    spans: list[Span]
+
+
+def read_conversation(cell: object) -> Conversation:
+    """Read a list of chat messages, or such a list as JSON. Anything else is a `ValueError`."""
+    messages = read_messages(decode(cell) if isinstance(cell, str) else cell)
+    question = next(iter(texts_of(messages, "user")), None)
+    return Conversation(question, last_text(messages, "assistant"), *pair_tool_calls(messages))
 
 
 def load_recorded(
@@ -115,16 +133,16 @@ def _read(layout: Layout, scored: list[str], ours: bool) -> _Rows:
     return _Rows(table, ids, attempts, inputs, expected, options, take_metadata(layout), outcomes, failures)
 
 
-def _take_conversations(layout: Layout) -> list[Any] | None:
+def _take_conversations(layout: Layout) -> list[Conversation | None] | None:
     column = layout.take("messages", ("messages",))
     if column is None:
         return None
     if layout.table.origin == "frame":
         column = Column(column.header, [unpadded(cell) for cell in column.values])
-    return convert(layout.table, column, lambda cell: None if same(cell, "") else Conversation(cell))
+    return convert(layout.table, column, lambda cell: None if same(cell, "") else read_conversation(cell))
 
 
-def _or_from(talks: list[Any], part: str, given: list[Any] | None) -> list[Any]:
+def _or_from(talks: list[Conversation | None], part: str, given: list[Any] | None) -> list[Any]:
     pairs = zip(given or [None] * len(talks), talks)
     return [getattr(talk, part) if value is None and talk else value for value, talk in pairs]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._util.async_calls import is_async
 from ..._util.errors import AgentEvalError, InputError
-from ...model.messages import Messages
+from ...model.messages import Transcript
 from .cache import ReplyCache
 from .hooks import Hook, hooked
 
@@ -96,7 +96,7 @@ def is_async_client(client: Any) -> bool:
     return is_async(client._client.send)
 
 
-def request_text(client: Any, model: str, messages: Messages, options: dict[str, Any]) -> Any:
+def request_text(client: Any, model: str, messages: Transcript, options: dict[str, Any]) -> Any:
     """Send chat messages with either SDK. Return its reply, or what an async client gives to await."""
     if sdk_of(client) == "openai":
         return client.chat.completions.create(model=model, messages=messages, **options)

@@ -6,7 +6,7 @@ import json
 import re
 import threading
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json, to_json
 
@@ -14,15 +14,17 @@ from ..._util.logs import quietly, warn_once
 from ..._util.secrets import mask
 from ..._util.values import encodable, jsonable, quote, shorten, to_text
 from ..dedupe import CLIENT, begin_call
-from ..providers.errors import cause_named, cause_of, cause_of_status
-from ..providers.replies import Json, ModelReply
+from ..providers.errors import cause_named
+from ..providers.protocol import ModelReply, Provider
+from ..providers.registry import cause_of, cause_of_reply, provider_for
 from ..scope import Scope, scope_for
+from ..usage import Json
 from .cache import Entry, Key, ReplyCache, request_digest
 from .events import EventCutter, data_of
 
-_ENDPOINTS = ("/completions", "/responses", "/responses/compact", "/messages", "/embeddings")
-_MEDIA_ENDPOINT = re.compile(r"/(images/(?:generations|edits|variations)|audio/(?:speech|trans[a-z]+))$")
-_MODEL_IN_PATH = re.compile(r"/models?/(.+)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
+if TYPE_CHECKING:
+    import httpx2 as httpx
+
 _MEDIA = re.compile(r'"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{4000,}+=*"')
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _SHORTEST_KEY = 12  # local servers take placeholders, such as "ollama", that a reply may well contain
@@ -58,38 +60,19 @@ def _parse(content: bytes) -> Any:
         return json.loads(content)
 
 
-def _prompt(body: Json) -> Any:
-    asked = body.get("messages") or body.get("input") or body.get("prompt")
-    system = body.get("system") or body.get("instructions")
-    if not system:
-        return asked
-    messages = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
-    return [{"role": "system", "content": system}, *messages]
-
-
 @quietly("A request to a model could not be traced")
-def begin_exchange(request: Any, cache: ReplyCache | None) -> Exchange | None:
+def begin_exchange(request: httpx.Request, cache: ReplyCache | None) -> Exchange | None:
     """Begin recording a request, if it calls a model and there is a trial or a cache to record it for."""
-    path = request.url.path
-    chats = path.endswith(_ENDPOINTS) and "/threads/" not in path
-    if request.method != "POST" or not (chats or _MODEL_IN_PATH.search(path) or _MEDIA_ENDPOINT.search(path)):
+    provider = provider_for(request.url.path) if request.method == "POST" else None
+    if provider is None or ((scope := scope_for("llm")) is None and cache is None):
         return None
-    scope = scope_for("llm")
-    if scope is None and cache is None:
-        return None
-    if chats:
-        body = _parse(request.content)
-        return Exchange(scope, cache, request, body, str(body.get("model") or "model"))
-    if named := _MODEL_IN_PATH.search(path):
-        return Exchange(scope, cache, request, _parse(request.content), named[1])
-    if named := _MEDIA_ENDPOINT.search(path):
-        body = _parse(request.content) if "json" in request.headers.get("content-type", "") else {}
-        return MediaExchange(scope, None, request, body, str(body.get("model") or named[1]))
-    return None
+    is_json = provider.reads_replies or "json" in request.headers.get("content-type", "")
+    body = _parse(request.content) if is_json else {}
+    return Exchange(scope, cache if provider.reads_replies else None, request, body, provider)
 
 
 class Exchange:
-    """Hears a reply's bytes as its caller reads them.
+    """Reads a reply's bytes as its caller reads them.
 
     Attributes:
         kept: The cache's reply to this request, if it has one.
@@ -99,14 +82,15 @@ class Exchange:
     """
 
     def __init__(
-        self, scope: Scope | None, cache: ReplyCache | None, request: Any, body: Json, model: str
+        self,
+        scope: Scope | None,
+        cache: ReplyCache | None,
+        request: httpx.Request,
+        body: Json,
+        provider: Provider,
     ) -> None:
-        self.request, self.body = request, body
-        self.lacks_usage = bool(
-            body.get("stream")
-            and request.url.path.endswith("/completions")
-            and "include_usage" not in (body.get("stream_options") or ())
-        )
+        self.request, self.body, self._provider = request, body, provider
+        self.lacks_usage = provider.lacks_usage(body)
         self.hides_usage, self.held = False, b""
         self.kept: Entry | None = None
         self._scope, self._cache = scope, None if body.get("conversation") else cache
@@ -114,9 +98,9 @@ class Exchange:
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
         self._done = self._unreadable = False
-        prompt = _plain_text(_prompt(body))
+        prompt = _plain_text(provider.prompt(body))
         digest = None if self._cache is None else request_digest(request, body)
-        self._span, self._notes = begin_call(scope, "llm", model, CLIENT)
+        self._span, self._notes = begin_call(scope, "llm", provider.model(request.url.path, body), CLIENT)
         self._span.input, self._notes["endpoint"] = prompt, f"{request.url.scheme}://{request.url.host}"
         if self._cache is not None and digest is not None:
             self._key = self._take_key(digest)
@@ -139,12 +123,12 @@ class Exchange:
         return Key(digest, scope.trial.attempt, repeat)
 
     def answered(self, status: int, content_type: str) -> None:
-        """Hear the reply's status and type."""
-        self._status, self._content_type = status, content_type
-        if status < 300 and "event-stream" in content_type:
+        """Take the reply's status and type."""
+        self._status, self._content_type = status, content_type if self._provider.reads_replies else ""
+        if status < 300 and "event-stream" in self._content_type:
             self._cutter = EventCutter()
 
-    def read(self, chunk: bytes) -> bytes:
+    def feed(self, chunk: bytes) -> bytes:
         """Take the next bytes of the body, and return those that the caller is to get."""
         if not self._done and (self._cutter is None or self._cache is not None):
             self._chunks.append(chunk)
@@ -166,7 +150,7 @@ class Exchange:
         return ready
 
     def rest(self) -> bytes:
-        """Hear that the body has ended, and return the bytes that were held back."""
+        """Note that the body has ended, and return the bytes that were held back."""
         passed = [event for event in self._cutter.rest() if self._event(event)] if self._cutter else []
         self.finish(whole=True)
         return self.held + b"".join(passed) if self.hides_usage else b""
@@ -184,7 +168,9 @@ class Exchange:
     def _read(self, data: bytes) -> Json | None:
         try:
             parsed = _parse(data)
-            self._reply.read(parsed)
+            if parsed.get("type") == "error" or parsed.get("error"):
+                self._reply.error = parsed.get("error") or parsed
+            self._provider.read(self._reply, parsed)
         except Exception as error:
             self._unreadable = True
             warn_once(_UNREADABLE, error)
@@ -208,12 +194,12 @@ class Exchange:
         span, reply, body = self._span, self._reply, b"".join(self._chunks)
         if self._status >= 300:
             text = body.decode(errors="replace")
-            span.error_type = cause_of_status(self._status, text)
+            span.error_type = cause_of_reply(self._status, text)
             span.error_message = f"HTTP {self._status}: {shorten(mask(text[:2000]), 1000)}"
             return
         if self._cutter is None and whole and "json" in self._content_type:
             reply.ended = self._read(body) is not None
-        reply.write(span, self._notes)
+        reply.write(span)
         complete = not reply.pending and (reply.ended or (whole and reply.stop is not None))
         if reply.error:
             span.error_message = mask(quote(reply.error, 1000))
@@ -258,11 +244,3 @@ class Exchange:
             alone += max(0, began - reached)
             reached = max(reached, ended)
         return (alone + end - reached) / 1e6
-
-
-class MediaExchange(Exchange):
-    """A call for an image or audio. Its reply is not read, so the trial's cost is unknown, not too low."""
-
-    def answered(self, status: int, content_type: str) -> None:
-        """Hear the reply's status."""
-        super().answered(status, "")

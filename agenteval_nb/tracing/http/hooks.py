@@ -24,7 +24,7 @@ _refuses_usage: set[str] = set()
 
 
 class _Body:
-    """A response's body, which an exchange hears as it is read."""
+    """A response's body, which an exchange is fed as it is read."""
 
     def __init__(self, response: Any, exchange: Exchange) -> None:
         self._stream, self._exchange, self._decoder = response.stream, exchange, None
@@ -45,7 +45,7 @@ class _SyncBody(_Body):
         exchange = self._exchange
         try:
             for chunk in self._stream if self._decoder is None else self._decoder.iter_bytes():
-                yield exchange.read(chunk)
+                yield exchange.feed(chunk)
         except BaseException as error:
             exchange.finish(None if isinstance(error, GeneratorExit) else error)
             if isinstance(error, Exception):
@@ -64,7 +64,7 @@ class _AsyncBody(_Body):
         chunks = aiter(self._stream) if self._decoder is None else self._decoder.aiter_bytes()
         try:
             async for chunk in chunks:
-                yield exchange.read(chunk)
+                yield exchange.feed(chunk)
         except BaseException as error:
             exchange.finish(None if isinstance(error, GeneratorExit) else error)
             if hasattr(chunks, "aclose"):
@@ -86,7 +86,7 @@ def _unwinding() -> BaseException | None:
 
 
 class Hook:
-    """What the sync and the async view share. A view has the same `__dict__` as the client it taps."""
+    """What the sync and the async view share. A view has the same `__dict__` as the original client."""
 
     __slots__ = ()
     original: Any
@@ -129,7 +129,7 @@ class Hook:
         assert exchange.kept is not None
         exchange.hides_usage = exchange.lacks_usage
         exchange.answered(200, exchange.kept.content_type)
-        content = exchange.read(exchange.kept.body) + exchange.rest()
+        content = exchange.feed(exchange.kept.body) + exchange.rest()
         headers = {"content-type": exchange.kept.content_type}
         response = self.library.Response(200, headers=headers, content=content, request=exchange.request)
         response.elapsed = datetime.timedelta(0)
@@ -141,7 +141,7 @@ class Hook:
             response.stream = self.body_class(response, exchange)
             return response
         with contextlib.suppress(self.library.ResponseNotRead):
-            content = exchange.read(response.content) + exchange.rest()
+            content = exchange.feed(response.content) + exchange.rest()
             if exchange.hides_usage:
                 response._content = content
         exchange.finish()

@@ -6,12 +6,13 @@ import math
 from typing import Any
 
 from ..._util.secrets import mask
-from ..._util.values import shorten, to_text
+from ..._util.values import decoded, shorten, to_text
+from ...model.messages import record_reply
 from ...model.span import Span
 from ..http.exchange import prompt_text
 from ..providers.errors import cause_named
-from ..providers.replies import amount_of, count_of
-from .attributes import ExportedSpan, decoded, prompt_of, reply_of
+from ..usage import amount_of, count_of
+from .attributes import ExportedSpan, prompt_of, reply_of
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "completion", "generate_content", "call_llm", "embeddings")
 _TOKENS = {
@@ -102,44 +103,35 @@ def failure_of(span: ExportedSpan) -> tuple[str, str | None]:
 
 def describe(step: Span, span: ExportedSpan) -> None:
     """Give a step of kind `llm` or `tool` what a span says of it, apart from its times."""
-    details = _describe_tool(step, span) if step.kind == "tool" else _describe_model_call(step, span)
-    known = {key: value for key, value in details.items() if value is not None}
-    step.attributes = {**(step.attributes or {}), **known} or None
+    (_describe_tool if step.kind == "tool" else _describe_model_call)(step, span)
     if span.error is not None:
         kind, step.error_message = failure_of(span)
         step.status, step.error_type = "error", (step.kind == "llm" and cause_named(kind)) or kind
 
 
-def _describe_tool(step: Span, span: ExportedSpan) -> dict[str, Any]:
+def _describe_tool(step: Span, span: ExportedSpan) -> None:
     events = dict(span.events)
     arguments = span.first(*_ARGUMENTS) or events.get("gen_ai.tool.message", {}).get("content")
     result = span.first(*_RESULT)
     result = events.get("gen_ai.choice", {}).get("message") if result is None else result
     step.input = None if arguments is None else to_text(arguments)
     step.output = None if result is None else to_text(result)
-    return {}
 
 
-def _describe_model_call(step: Span, span: ExportedSpan) -> dict[str, Any]:
+def _describe_model_call(step: Span, span: ExportedSpan) -> None:
     for field, names in _TOKENS.items():
         setattr(step, field, count_of(span.first(*names)))
     in_cache = (step.cached_tokens or 0) + (step.cache_write_tokens or 0)
     if step.input_tokens is not None and in_cache > step.input_tokens:  # counted apart, as Anthropic does
         step.input_tokens += in_cache
-    reply = reply_of(span)
-    calls = [call for message in reply for call in message.get("tool_calls", ())]
-    text = "\n".join(message["content"] for message in reply if message["content"])
-    step.input, step.output = (
-        prompt_text(prompt_of(span) or None),
-        text or (to_text(calls) if calls else None),
-    )
+    step.input = prompt_text([message.plain() for message in prompt_of(span)] or None)
+    record_reply(step, reply_of(span))
     served = span.first(*_SERVED_MODEL)
-    return {
-        "response_id": response_id_of(span),
-        "response_model": None if served is None else str(served),
-        "tool_calls": calls or None,
-        "stated_cost": _stated_cost(span),
-    }
+    step.add_attributes(
+        response_id=response_id_of(span),
+        response_model=None if served is None else str(served),
+        stated_cost=_stated_cost(span),
+    )
 
 
 def _stated_cost(span: ExportedSpan) -> float | None:

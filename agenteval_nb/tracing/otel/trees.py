@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ..._util.values import to_text
-from ...model.messages import Messages
+from ...model.message_reader import find_messages
+from ...model.messages import Message, last_text
 from ...model.span import Span
 from ..pricing import Prices, price_call
-from ..providers.replies import Json
-from .attributes import ExportedSpan, last_text, messages_in, prompt_of, reply_of
+from ..usage import Json
+from .attributes import ExportedSpan, prompt_of, reply_of
 from .conventions import describe, failure_of, has_tokens, kind_of, name_of_step, response_id_of
 
 _ASKED = ("input.value", "gen_ai.input.messages", "traceloop.entity.input")
@@ -111,7 +112,7 @@ class Trace:
     def _stated(self, names: tuple[str, ...], role: str) -> str | None:
         """Return what the outermost span around the whole talk says went in or came out."""
         value = None if self._outer is None else self._outer.first(*names)
-        return None if value is None else last_text(messages_in(value, role), role) or to_text(value)
+        return None if value is None else last_text(find_messages(value, role), role) or to_text(value)
 
     @property
     def input(self) -> str | None:
@@ -146,7 +147,7 @@ def _ancestors(node: _Node) -> Iterator[_Node]:
         yield node
 
 
-def _first(read: Callable[[ExportedSpan], Messages], nodes: Iterator[_Node]) -> Messages:
+def _first(read: Callable[[ExportedSpan], list[Message]], nodes: Iterator[_Node]) -> list[Message]:
     return next(filter(None, (read(node.span) for node in nodes)), [])
 
 

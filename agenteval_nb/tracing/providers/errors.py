@@ -13,12 +13,6 @@ _BY_STATUS = {
     504: "timeout",
     529: "overloaded",
 }
-_BY_WORDS = {
-    "insufficient_quota": "quota",
-    "context_length_exceeded": "context_length",
-    "exceed_context_size": "context_length",
-    "prompt is too long": "context_length",
-}
 _BY_NAME = {
     "ratelimit": "rate_limit",
     "overloaded": "overloaded",
@@ -31,23 +25,14 @@ _BY_NAME = {
 }
 
 
-def cause_of_status(status: int, body: str) -> str:
-    """Return the cause of an HTTP error."""
-    worded = next((cause for words, cause in _BY_WORDS.items() if words in body), None)
-    return worded or _BY_STATUS.get(status) or ("server_error" if status >= 500 else "bad_request")
+def cause_of_status(status: int) -> str:
+    """Return the cause that an HTTP status alone gives."""
+    return _BY_STATUS.get(status) or ("server_error" if status >= 500 else "bad_request")
 
 
 def cause_named(name: str) -> str | None:
     """Return the cause that an error's class, code or status names, such as `RateLimitError` or `429`."""
     if name.isdecimal() and len(name) == 3:
-        return cause_of_status(int(name), "")
+        return cause_of_status(int(name))
     plain = name.lower().replace("_", "")
     return next((cause for word, cause in _BY_NAME.items() if word in plain), None)
-
-
-def cause_of(error: BaseException) -> str | None:
-    """Return the cause of an SDK's or HTTP library's exception, if it is a known one."""
-    status = getattr(getattr(error, "response", None), "status_code", getattr(error, "status_code", None))
-    if isinstance(status, int) and status >= 400:
-        return cause_of_status(status, str(error))
-    return next(filter(None, (cause_named(kind.__name__) for kind in type(error).__mro__)), None)

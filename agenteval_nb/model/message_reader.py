@@ -1,0 +1,231 @@
+"""The one reader of chat messages.
+
+It knows the forms of OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, LangChain, OpenTelemetry,
+Vercel's AI SDK, Inspect and tau2-bench. A tool call in any other form is an error, and never dropped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._util.values import decoded, quote, to_text, without_nan
+from .messages import Message, ToolCall
+
+Fields = Mapping[str, Any]
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+_LANGCHAIN_TYPES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
+_LANGCHAIN_TYPES |= {"AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
+_CALL_LISTS = ("tool_calls", "toolCalls", "toolInvocations", "invalid_tool_calls")
+_CALL_KEYS = ("function_call", "functionCall", "toolUse", "toolInvocation")
+_RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
+_CALL_TYPE = re.compile(r"(?:\w+_)?tool_use|\w+_call|mcp_approval_request|dynamic-tool|tool-(?!result$).+")
+_RESULT_TYPE = re.compile(r"(?:\w+_)?tool[-_]result|tool_call_response|\w+_call_output")
+_LOOKS_LIKE_CALL = re.compile(r"(?i)(?:tool|function)[-_]?(?:use|call|invocation)")
+_REASONING = ("reasoning", "thinking", "redacted_thinking")
+_SILENT_ITEMS = ("reasoning", "item_reference", "mcp_list_tools", "mcp_approval_response", "compaction")
+_ENVELOPES = ("messages", "contents", "choices", "candidates", "generations", "output", "input", "message")
+_MAX_DEPTH = 8
+
+
+def read_messages(items: object) -> list[Message]:
+    """Read a list of messages, given as dicts or as an SDK's objects.
+
+    Raises:
+        ValueError: Naming the first message that cannot be read, and why.
+    """
+    messages: list[Message] = []
+    after_call = False
+    for number, item in enumerate(_listed(items, "messages"), 1):
+        try:
+            fields = _fields(item)
+            found = _read(fields)
+        except ValueError as error:
+            raise ValueError(f"message {number}: {error}") from error
+        is_call = "role" not in fields and fields.get("type") == "function_call"
+        if is_call and after_call:  # the Responses API lists one turn's calls one by one
+            messages[-1] = messages[-1]._replace(tool_calls=messages[-1].tool_calls + found[0].tool_calls)
+        else:
+            messages += found
+        after_call = is_call
+    return messages
+
+
+def find_messages(value: object, role: str) -> list[Message]:
+    """Return the messages in a request, a reply or a list, or in its JSON.
+
+    Anything else is one message from `role`.
+    """
+    data = decoded(value)
+    if not data and data != 0:
+        return []
+    with contextlib.suppress(ValueError):
+        if found := _search(data, 0):
+            return found
+        found = _read({"role": role, "content": data}) if type(data) is list else []
+        if any(message.content or message.tool_calls for message in found):
+            return found
+    return [Message(role, to_text(value))]
+
+
+def _search(data: object, depth: int) -> list[Message]:
+    if depth > _MAX_DEPTH:
+        return []
+    if isinstance(data, list | tuple):
+        return [message for item in data for message in _search(item, depth + 1)]
+    if not isinstance(data, Mapping):
+        return []
+    if not isinstance(data.get("tool_calls"), list | tuple | None):
+        data = {**data, "tool_calls": None}  # such as a count
+    if (_is_item(data) and "call_id" in data) or (
+        _role(data) and data.keys() & {"content", "parts", *_CALL_LISTS}
+    ):
+        return _read(data)
+    return _search(_first(data, *_ENVELOPES, "content", "kwargs", "data", given=bool), depth + 1)
+
+
+def _role(message: Fields) -> str | None:
+    role = message.get("role") or _LANGCHAIN_TYPES.get(str(message.get("type")))
+    return _ROLES.get(role.lower(), role.lower()) if isinstance(role, str) else None
+
+
+def _is_item(message: Fields) -> bool:
+    """Whether it is one of the Responses API's items that have no role."""
+    kind = str(message.get("type"))
+    return "role" not in message and (
+        kind in _SILENT_ITEMS or kind.endswith(("_call", "_call_output", "_request"))
+    )
+
+
+def _read(message: Fields) -> list[Message]:
+    if "content" not in message and isinstance(inner := _first(message, "data", "kwargs"), Mapping):
+        message = {"type": message.get("type"), **inner}  # as LangChain saves it
+    if _is_item(message):
+        if message["type"] in _SILENT_ITEMS:
+            return []
+        message = {
+            "role": "user" if message["type"].endswith("_output") else "assistant",
+            "content": [message],
+        }
+    role = _role(message)
+    if role is None:
+        raise ValueError(f"it has no role: {quote(message, 80)}.")
+    parts = _parts(message.get("content"))
+    if more := _parts(message.get("parts")):  # beside parts, content only repeats their text
+        parts = more if any(map(_text, more)) else parts + more
+    results = [_result(held) for part in parts if (held := _held_result(part))]
+    if role == "tool":
+        return results or [_result(message)]
+    text = _joined(parts) or to_text(message.get("refusal") or "")
+    said = Message(role, text, _calls(message, parts))
+    if role == "assistant":
+        return [said, *results]
+    return [*results, said] if text or said.tool_calls or not results else results
+
+
+def _calls(message: Fields, parts: list[Fields]) -> tuple[ToolCall, ...]:
+    listed = [_call(_fields(call)) for key in _CALL_LISTS for call in _listed(message.get(key), key)]
+    if older := _first(message, "function_call", "functionCall", given=bool):
+        listed.append(_call(_fields(older)))
+    ids = {None, *(str(call.id) for call in listed)} if listed else ()  # LangChain has each call twice
+    in_parts = [_call(part) for part in parts if _is_call(part)]
+    return (*listed, *(call for call in in_parts if (call.id and str(call.id)) not in ids))
+
+
+def _is_call(part: Fields) -> bool:
+    kind = str(part.get("type"))
+    if _CALL_TYPE.fullmatch(kind) or "tool.name" in part or _first(part, *_CALL_KEYS):
+        return True
+    names = [kind, *(key for key, value in part.items() if isinstance(value, Mapping))]
+    return any(_LOOKS_LIKE_CALL.fullmatch(str(name)) for name in names)
+
+
+def _call(call: Fields) -> ToolCall:
+    held = _first(call, "function", "custom", *_CALL_KEYS, given=bool)
+    inner = call if held is None or isinstance(held, str) else _fields(held)
+    name = held if isinstance(held, str) else _first(inner, "name", "toolName", "tool.name", given=bool)
+    kind = str(call.get("type"))
+    if name is None and kind.endswith("_call") and not _LOOKS_LIKE_CALL.search(kind):
+        name = kind  # a hosted tool, such as web_search_call
+    elif name is None and kind.startswith("tool-") and not _LOOKS_LIKE_CALL.fullmatch(kind):
+        name = kind.removeprefix("tool-")
+    if not isinstance(name, str):
+        raise ValueError(f"a tool call has no name: {quote(call, 80)}.")
+    arguments = _first(inner, "arguments", "input", "args", "tool.args", "action")
+    ids = ("call_id", "toolCallId", "toolUseId", "id")
+    return ToolCall(
+        _first(call, *ids) or _first(inner, *ids),
+        name,
+        None if arguments is None else to_text(arguments) or "{}",
+        call.get("requestor") == "user",
+    )
+
+
+def _held_result(part: Fields) -> Fields | None:
+    """Return the tool's result in a part. A hosted tool's is in the same part as its call."""
+    if held := _first(part, *_RESULT_KEYS, given=bool):
+        return _fields(held)
+    kind, inner = str(part.get("type")), _fields(part.get("toolInvocation") or part)
+    has_run = _CALL_TYPE.fullmatch(kind) and _first(inner, "output", "result", "error") is not None
+    return inner if has_run or _RESULT_TYPE.fullmatch(kind) else None
+
+
+def _result(result: Fields) -> Message:
+    content = _first(result, "content", "output", "response", "result", "error")
+    if isinstance(content, list) and content and all(_is_text_block(block) for block in content):
+        content = _joined(content)
+    return Message(
+        "tool",
+        "" if content is None else to_text(content),
+        call_id=_first(result, "tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id"),
+        tool=_first(result, "name", "toolName"),
+        failed=bool(result.get("error") or result.get("is_error") or result.get("status") == "error"),
+    )
+
+
+def _is_text_block(block: object) -> bool:
+    return isinstance(block, dict) and (block.get("type") == "text" or block.keys() == {"text"})
+
+
+def _text(part: Fields) -> str | None:
+    kind = part.get("type")
+    if kind in _REASONING or part.get("thought"):
+        return None
+    said = part.get("refusal") or _first(part, "text", *["content"] * (kind == "text"))
+    return None if said is None else to_text(said)
+
+
+def _joined(parts: list[Fields]) -> str:
+    """Citations cut a sentence into several parts. Other parts are paragraphs."""
+    texts = [text for text in map(_text, parts) if text]
+    return ("" if any(part.get("citations") for part in parts) else "\n").join(texts)
+
+
+def _parts(content: Any) -> list[Fields]:
+    content = content.tolist() if hasattr(content, "tolist") else content
+    if not isinstance(content, list | tuple):
+        return [] if content is None else [{"text": content}]
+    return [{"text": part} if isinstance(part, str | int | float) else _fields(part) for part in content]
+
+
+def _first(fields: Fields, *keys: str, given: Callable[[Any], bool] = lambda value: value is not None) -> Any:
+    return next(filter(given, map(fields.get, keys)), None)
+
+
+def _listed(value: Any, what: str) -> Sequence[object]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, list | tuple | None):
+        raise ValueError(f"{what} must be a list, but found {quote(value, 60)}.")
+    return value or ()
+
+
+def _fields(value: Any) -> Fields:
+    """Return a mapping or an SDK's object as a dict, with None for the NaN that a frame leaves."""
+    if type(value) is dict or isinstance(value, Mapping):
+        return dict(zip(value, without_nan(list(value.values()))))
+    if hasattr(value, "model_dump"):
+        return dict(value.model_dump())
+    raise ValueError(f"expected an object with named fields, but found {quote(value, 60)}.")
