@@ -3,6 +3,6 @@
 Start with `evaluate`, `Eval` or `evaluate_suite`. Each returns a `Results`.
 """
 
-from ._util.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -18,9 +18,8 @@ from .api.evaluate import evaluate_recorded as evaluate_recorded
 from .api.evaluate import last_results as last_results
 from .api.evaluate import start as start
 from .api.loading import history as history
-from .api.loading import leaderboard as leaderboard
 from .api.loading import load as load
-from .api.options import Options as Options
+from .api.ranking import leaderboard as leaderboard
 from .api.run import Run as Run
 from .api.suites import aevaluate_suite as aevaluate_suite
 from .api.suites import arun_live_suite as arun_live_suite
@@ -47,6 +46,7 @@ from .model.configs import GateConfig as GateConfig
 from .model.configs import RetryPolicy as RetryPolicy
 from .model.experiment import Experiment as Experiment
 from .model.score import BUILTIN_EVALUATOR as BUILTIN_EVALUATOR
+from .model.score import Metric as Metric
 from .model.score import Score as Score
 from .model.span import Span as Span
 from .model.suite import EvalSpan as EvalSpan
@@ -55,6 +55,7 @@ from .model.suite import EvaluationContext as EvaluationContext
 from .model.suite import EvaluationSample as EvaluationSample
 from .model.suite import TestSuite as TestSuite
 from .model.trial import Trial as Trial
+from .options import Options as Options
 from .results.comparison import Comparison as Comparison
 from .results.diagnosis import Alignment as Alignment
 from .results.diagnosis import Calibration as Calibration

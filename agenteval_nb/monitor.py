@@ -16,9 +16,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ._util.async_calls import wait_for
-from ._util.errors import OptionError
-from ._util.logs import warn_once
+from ._util.errors import OptionError, warn_once
 from ._util.values import to_text
 from ._util.version import __version__
 from .engine.outcome import record_failure
@@ -28,7 +26,7 @@ from .model.message_reader import find_messages
 from .model.messages import is_chat, last_text, texts_of
 from .model.span import Span
 from .model.trial import Trial
-from .scorers.pass_rule import decide
+from .options import Price
 from .scorers.pipeline import Pipeline, Scoring
 from .store.sqlite.database import Database
 from .store.sqlite.rows import case_bodies, trial_bodies
@@ -69,7 +67,7 @@ class Monitor:
         *,
         model: str | None = None,
         sample_rate: float = 0.1,
-        price: Any = None,
+        price: Price | None = None,
         redact: bool = False,
         name: str = "production",
         seed: int | None = None,
@@ -244,8 +242,7 @@ def _scored(calls: list[Observed], run: Experiment) -> tuple[CaseSet, list[Trial
             trial.output = trial.answer = call.output
         else:
             record_failure(trial, call.error)
-        trial.scores = tuple(score for step in pipeline.steps for score in step.score(trial, wait_for))
-        decide(trial)
+        pipeline.score_now(trial)
         trials.append(trial)
     return cases, trials
 

@@ -112,6 +112,10 @@ def _connect(provider: str, base_url: str | None, api_key_env: str | None, cache
     make = module.AsyncAnthropic if sdk == "anthropic" else module.AsyncOpenAI
     client = recorded(make(api_key=key, base_url=address), cache)
     if address is not None:  # what the SDK took from the environment is meant for its own provider
+        if not hasattr(client, "_custom_headers"):
+            raise InputError(
+                f"This version of {sdk} cannot be kept from sending its own headers. Pass client=."
+            )
         client._custom_headers = {}
         for name in ("organization", "project", "admin_api_key", "auth_token"):
             if getattr(client, name, None):

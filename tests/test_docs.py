@@ -53,4 +53,4 @@ def test_links_lead_somewhere():
 def test_the_readme_lists_every_page_and_the_reference_every_name():
     readme, reference = PAGES[0].read_text(), (ROOT / "docs/reference.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
-    assert [name for name in ae.__all__ if not re.search(rf"`{name}\b", reference)] == []
+    assert [name for name in ae.__all__ if name[0] != "_" and not re.search(rf"`{name}\b", reference)] == []

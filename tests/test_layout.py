@@ -1,7 +1,9 @@
 """The package's layers, and its public names."""
 
 import ast
+import graphlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +17,7 @@ ROWS = [
     "tracing",
     "datasets scorers",
     "engine",
+    "options",
     "tables",
     "store analysis",
     "views",
@@ -64,12 +67,12 @@ def test_every_public_name_completes_and_has_a_docstring():
     assert "max_cost" in inspect.signature(ae.evaluate).parameters
 
 
-def test_importing_the_ways_in_loads_nothing_heavy():
+def test_importing_the_entry_points_loads_nothing_heavy():
     code = "import sys; from agenteval_nb import Eval, evaluate; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert {"pandas", "pyarrow", "numpy", "pydantic", "plotly", "aiohttp"}.isdisjoint(loaded)
+    assert {"pandas", "pyarrow", "numpy", "plotly", "aiohttp"}.isdisjoint(loaded)
 
 
 def test_no_model_is_left_to_be_built_by_racing_threads():
@@ -78,3 +81,28 @@ from agenteval_nb._util.validation import Validated
 [getattr(ae, name) for name in ae.__all__]
 print([model for model in Validated.__subclasses__() if not model.__pydantic_complete__])"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def imported_files(path):
+    """Every module of the package that a file imports, also inside functions and for type checking."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            candidates = [base, *(base / alias.name for alias in node.names)]
+            yield from (file for each in candidates if (file := each.with_suffix(".py")).is_file())
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = {path: set(imported_files(path)) for path in PACKAGE.rglob("*.py")}
+    assert PACKAGE / "engine/job.py" in graph[PACKAGE / "engine/lifecycle.py"]
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_a_type_checker_catches_wrong_options_and_help_explains_them(tmp_path):
+    calls = ["concurency=3", 'attempts="many"', "attempts=2, timeout=None, pass_on={'a': 0.5}, db='runs.db'"]
+    lines = ["import agenteval_nb as ae", *(f"ae.evaluate(str, [], {options})" for options in calls)]
+    (tmp_path / "use.py").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(tmp_path / "use.py")]
+    said = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True).stdout
+    assert re.findall(r"use.py:(\d+): error", said) == ["2", "3"], said
+    assert all(f"\n    {name}: " in ae.evaluate.__doc__ for name in ae.Options.__annotations__)

@@ -10,8 +10,10 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # A sync entry point that is called on a background loop blocks it, so the inner run takes the next one.
 LOOP_DEPTH: contextvars.ContextVar[int] = contextvars.ContextVar("agenteval_nb.loop_depth", default=0)
@@ -26,20 +28,21 @@ class Raised:
         self.error = error
 
 
-def _unwrap(outcome: Any) -> Any:
+def unwrap(outcome: Any) -> Any:
+    """Return a value, or raise the exception that it carries."""
     if type(outcome) is Raised:
         raise outcome.error
     return outcome
 
 
-def is_async(function: Any) -> bool:
+def is_async(function: object) -> bool:
     """Whether calling `function` is known to give a coroutine."""
     while isinstance(function, functools.partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     """Return the name that a function, a partial or a callable object goes by."""
     while isinstance(function, functools.partial):
         function = function.func
@@ -74,7 +77,7 @@ async def call_async(function: Callable[..., Any], /, *args: Any, **kwargs: Any)
     """Await an async function, or run a sync one off the loop."""
     if is_async(function):
         return await function(*args, **kwargs)
-    value = _unwrap(await asyncio.wrap_future(in_thread(function, *args, **kwargs)))
+    value = unwrap(await asyncio.wrap_future(in_thread(function, *args, **kwargs)))
     return await value if inspect.isawaitable(value) else value
 
 
@@ -94,7 +97,16 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
     """Await something from sync code, on a background loop."""
     context, depth = contextvars.copy_context(), free_depth()
     context.run(LOOP_DEPTH.set, depth)
-    return _unwrap(context.run(submit, awaitable, background_loop(depth).loop).result())
+    return unwrap(context.run(submit, awaitable, background_loop(depth).loop).result())
+
+
+def run_now(coroutine: Coroutine[object, None, T]) -> T:
+    """Run a coroutine whose waits all block, and so never suspend it. One body then serves sync and async."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise RuntimeError("a coroutine on a worker's thread was suspended")
 
 
 class BackgroundLoop:
@@ -134,6 +146,21 @@ def free_depth() -> int:
     me = threading.current_thread()
     blocked = [depth for depth, background in _loops.copy().items() if background.thread is me]
     return blocked[0] + 1 if blocked else LOOP_DEPTH.get()
+
+
+class RunLoop:
+    """The event loop of one run: its caller's, or a background loop that is found when first needed."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self.loop, self.depth = loop, free_depth()
+        self.background: BackgroundLoop | None = None
+
+    def get(self) -> asyncio.AbstractEventLoop:
+        """Return the loop. A run that awaits nothing never starts one."""
+        if self.loop is None:
+            self.background = background_loop(self.depth)
+            self.loop = self.background.loop
+        return self.loop
 
 
 def _forget_loops() -> None:

@@ -12,12 +12,15 @@ ToolArgumentError, UnknownToolError and AgentFailure are for tools and agents to
 from __future__ import annotations
 
 import difflib
+import functools
 import importlib
 import itertools
 import linecache
+import logging
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType, ModuleType
+from typing import Any, TypeVar, cast
 
 from .secrets import mask
 
@@ -118,3 +121,33 @@ def require(module: str, feature: str, package: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingDependency(f'{feature} needs {module}. Install it: pip install "{package}"') from error
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_log = logging.getLogger("agenteval_nb")
+_told: set[tuple[str, type]] = set()
+
+
+def warn_once(what: str, error: BaseException) -> None:
+    """Log that something failed, once for each kind of error."""
+    if (what, type(error)) not in _told:
+        _told.add((what, type(error)))
+        _log.warning("%s: %s", what, error_line(error))
+
+
+def quietly(what: str) -> Callable[[F], F]:
+    """Make a function log `what` and return None, where it would have raised."""
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                warn_once(what, error)
+                return None
+
+        return cast(F, guarded)
+
+    return decorate

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Metric(NamedTuple):
+class MetricSummary(NamedTuple):
     """One scorer's results. `scored` counts trials, `errors` among them; `skipped` counts the others."""
 
     name: str
@@ -27,7 +27,7 @@ class Metric(NamedTuple):
     decides: bool
 
 
-def metrics(tables: Tables) -> list[Metric]:
+def metrics(tables: Tables) -> list[MetricSummary]:
     """Return each scorer's mean over cases."""
     scores, finished = tables.scores, int(tables.case_trials.sum())
     deciding = set(np.flatnonzero(np.bincount(scores.metric[scores.required])).tolist())
@@ -37,7 +37,9 @@ def metrics(tables: Tables) -> list[Metric]:
     for code, (name, values) in enumerate(scores.columns.items()):
         scored = int((~np.isnan(values)).sum())
         mean = estimate(tables.case_scores[name])
-        found.append(Metric(name, mean, scored, int(errors[code]), finished - scored, code in deciding))
+        found.append(
+            MetricSummary(name, mean, scored, int(errors[code]), finished - scored, code in deciding)
+        )
     return found
 
 

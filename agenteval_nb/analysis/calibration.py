@@ -35,7 +35,7 @@ def labels_of(tables: Tables, labels: Any = None) -> np.ndarray:
     """Return each trial's label as 1, 0 or NaN: from those stored, a column's name, or a dict by trial id."""
     ids, table = tables.trial_ids.tolist(), tables.trials_table
     if labels is None:
-        labels = {trial_id: label.passed for trial_id, label in tables.record.labels.copy().items()}
+        labels = {trial_id: given[-1].passed for trial_id, given in tables.record.labels.copy().items()}
     elif isinstance(labels, Mapping) and (strangers := labels.keys() - set(ids)):
         raise InputError(
             f"labels has a verdict on trial {quote(next(iter(strangers)))}, which the run lacks."

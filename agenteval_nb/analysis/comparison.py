@@ -128,13 +128,18 @@ class Paired:
             ("the baseline", self.old, self.old_rows, self._all_means[1], self.new),
         )
         found = [
-            f"{name} is partial ({run.experiment.status})" for name, run, *_ in sides if not run.complete
+            f"{name} is partial ({run.experiment.status})"
+            if doubt.kind == "partial"
+            else f"in {name}, {doubt.reason}"
+            for name, run, *_ in sides
+            for doubt in run.doubts
         ]
         if self.metric is None:
-            ours, theirs = _deciders(self.new, self.new_rows), _deciders(self.old, self.old_rows)
+            ours, theirs = _deciding(self.new, self.new_rows), _deciding(self.old, self.old_rows)
             if set(ours) != set(theirs):
                 found.append(
-                    f"the deciders differ: {', '.join(ours)} here, {', '.join(theirs)} in the baseline"
+                    f"the deciding scorers differ: {', '.join(ours)} here, "
+                    f"{', '.join(theirs)} in the baseline"
                 )
         found += [
             f"the scorer {name} was changed between the runs: rescore() the baseline with the new one"
@@ -153,7 +158,7 @@ class Paired:
                 found.append(
                     f"only cases that failed in {name} are compared, and some would pass by luck alone"
                 )
-            elif subset and "status " in subset:
+            elif "status" in run.experiment.subset_by:
                 found.append(f"{name} is a subset that was chosen by status")
         return found
 
@@ -179,7 +184,7 @@ class Paired:
             said.append("One run is a suite, whose exact_match is stricter than the other's.")
         for name, run in (("this run", self.new), ("the baseline", self.old)):
             if broken := sum(run.counts[status] for status in ("error", "timed_out", "score_error")):
-                said.append(f"In {name}, {broken:,} of the failures are crashes, timeouts or broken scores.")
+                said.append(f"In {name}, {broken:,} of the failures are crashes, timeouts or scorer errors.")
         return said
 
     @cached_property
@@ -316,8 +321,8 @@ def settings_of(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _deciders(tables: Tables, rows: np.ndarray) -> list[str]:
-    """Return a run's deciders, without the requirements that only unpaired cases have."""
+def _deciding(tables: Tables, rows: np.ndarray) -> list[str]:
+    """Return a run's deciding scorers, without the requirements that only unpaired cases have."""
     scores, deciders = tables.scores, tables.experiment.deciders
     if len(rows) == len(tables.cases):
         return deciders

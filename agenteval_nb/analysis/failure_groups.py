@@ -57,7 +57,7 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
     if score is None:
         return "check", trial.status, ""
     if score.error is not None:
-        return "error", f"the scorer {score.name} broke", headline(score.error)
+        return "error", f"the scorer {score.name} raised an error", headline(score.error)
     if not score.explanation or score.explanation.startswith("expected ") and ", got " in score.explanation:  # noqa: RUF021
         return "output", score.metric, as_text(trial.answer)
     name = (

@@ -37,42 +37,13 @@ def _hold(key: str, observed: float | None, limit: float, at_least: bool, unknow
     return Finding(key, bound, observed, f"{words} is {shown}, but must be {bound}")
 
 
-def findings(tables: Tables, summary: Summary, config: GateConfig, needs_traces: bool) -> list[Finding]:
-    """Return a finding for each limit that is set, after any reason for which no limit can be trusted.
-
-    Args:
-        needs_traces: Whether a live run that forbids tools must have traced a step. If not, it is enough
-            that a target sent a trace, even an empty one.
-    """
-    found = list(_distrust(tables, needs_traces))
+def findings(tables: Tables, summary: Summary, config: GateConfig) -> list[Finding]:
+    """Return a finding for each limit that is set, after any reason for which no limit can be trusted."""
+    found = [Finding(doubt.key, doubt.limit, doubt.observed, doubt.reason) for doubt in tables.doubts]
     for key, observed, limit, at_least, unknown in _limits(tables, summary, config):
         if limit is not None:
             found.append(_hold(key, observed, limit, at_least, unknown))
     return found
-
-
-def _distrust(tables: Tables, needs_traces: bool) -> Iterator[Finding]:
-    run = tables.experiment
-    if not tables.complete:
-        finished = int(tables.case_trials.sum())
-        why = f" ({run.stop_reason})" if run.stop_reason else ""
-        reason = (
-            f"the run is partial: it is {run.status}{why}, with {finished:,} of {run.planned_trials:,} trials"
-        )
-        yield Finding("finished_trials", f"= {run.planned_trials}", finished, reason)
-    elif not tables.trials:
-        yield Finding("finished_trials", "≥ 1", 0, "there are no trials")
-    forbids = any(tables.cases.get("forbidden_tools", row) for row in tables.case_rows.tolist())
-    watched = (trial.spans or (trial.trace is not None and not needs_traces) for trial in tables.trials)
-    if run.live and forbids and not any(watched):
-        reason = (
-            "cases forbid tools, but nothing was traced, so no call could be seen: "
-            "use tool() or traced(), or reply with a trace"
-        )
-        yield Finding("traced_steps", "≥ 1", 0, reason)
-    elif forbids and "tool" in run.unseen:
-        reason = "cases forbid tools, and a tool was called on a thread that belongs to no trial"
-        yield Finding("unseen_tool_calls", "= 0", None, reason)
 
 
 def _limits(

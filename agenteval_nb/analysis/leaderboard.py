@@ -25,7 +25,7 @@ _REVERSED = {"better": "worse", "worse": "better"}
 
 
 class Standings:
-    """Runs ranked by pass rate, best first, with partial runs after complete ones.
+    """Runs ranked by pass rate, best first, with the runs that cannot be trusted last.
 
     Attributes:
         rows: Each run's figures, by name.
@@ -36,7 +36,7 @@ class Standings:
     def __init__(self, runs: Mapping[str, Tables], pair: Callable[[Tables, Tables], Paired]) -> None:
         rows = {name: _figures(tables) for name, tables in runs.items()}
         ranked = sorted(
-            rows, key=lambda name: (not runs[name].complete, -np.nan_to_num(rows[name]["pass_rate"], nan=-1))
+            rows, key=lambda name: (bool(runs[name].doubts), -np.nan_to_num(rows[name]["pass_rate"], nan=-1))
         )
         self.rows = {name: rows[name] for name in ranked}
         settings = [settings_of(runs[name].experiment) for name in ranked]

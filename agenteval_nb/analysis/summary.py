@@ -14,7 +14,7 @@ from .._util.values import jsonable
 from ..model.score import BUILTIN_EVALUATOR, Score
 from ..scorers.builtin.tools import TOOL_CHECKS
 from ..tables.tables import Tables
-from .breakdown import Metric, breakdown, latency_percentiles, metrics
+from .breakdown import MetricSummary, breakdown, latency_percentiles, metrics
 from .groups import UNTAGGED, grouping
 from .intervals import estimate, group_means, known
 
@@ -135,7 +135,7 @@ def _cost_and_time(tables: Tables) -> dict[str, Any]:
     }
 
 
-def _other_scores(tables: Tables, found: list[Metric]) -> dict[str, Any]:
+def _other_scores(tables: Tables, found: list[MetricSummary]) -> dict[str, Any]:
     builtin = {score.metric for score in tables.scores.distinct if score.evaluator == BUILTIN_EVALUATOR}
     return {
         metric.name: {

@@ -1,24 +1,26 @@
 """The entry points that take cases: `Eval`, `evaluate`, `aevaluate`, `start` and `evaluate_recorded`.
 
-Importing this module is quick. The engine and its libraries load on the first call.
+The engine and its libraries load on the first call.
 """
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from .._util.errors import OptionError
-from .options import FOR_AGENTS, Accepts, is_number
+from ..options import Accepts, EvalOptions, Options, RecordedOptions, scorers_of
+from ..scorers.arguments import UserScorerLike
 
 if TYPE_CHECKING:
     from ..results.results import Results
     from .run import Run
     from .session import Session
 
-_EVAL = Accepts(("scorers",), {"attempts": 1, "concurrency": 1, "timeout": None})
-_EVALUATE = Accepts()
-_RECORDED = Accepts(FOR_AGENTS)
+_EVAL = Accepts(EvalOptions, attempts=1, concurrency=1, timeout=None)
+_EVALUATE = Accepts(Options, concurrency="auto")
+_RECORDED = Accepts(RecordedOptions)
 
 
 @_EVAL
@@ -26,10 +28,10 @@ def Eval(
     name: str,
     data: Any,
     task: Callable[..., Any],
-    scores: Iterable[Any] = (),
+    scores: Iterable[UserScorerLike] = (),
     threshold: float = 1.0,
     print_results: bool = True,
-    **options: Any,
+    **options: Unpack[EvalOptions],
 ) -> Results:
     """Run `task` on each row's input, one at a time. A row passes if every score reaches `threshold`.
 
@@ -50,26 +52,34 @@ def Eval(
     """
     from ..views.progress import in_notebook
     from .plans import plan_live
+    from .session import Session
 
     settings = _EVAL.read(options, name=name, scorers=scores)
-    if not settings.scorers:
+    if not scorers_of(settings):
         raise OptionError("Eval needs at least one scorer, such as scores=[equals].")
-    if not is_number(threshold, 0, 1):
+    if (
+        isinstance(threshold, bool)
+        or not isinstance(threshold, numbers.Real)
+        or not 0 <= float(threshold) <= 1
+    ):
         raise OptionError(f"threshold must be a number from 0 to 1, but is {threshold!r}.")
-    results = plan_live("eval", task, data, settings, threshold=float(threshold)).run()
+    results = Session(plan_live("eval", task, data, settings, threshold=float(threshold))).run()
     if print_results and not in_notebook():
         print(results.report(), end="")
     return results
 
 
-def _plan(agent: Any, cases: Any, options: dict[str, Any]) -> Session:
+def _plan(agent: Any, cases: Any, options: Options) -> Session:
     from .plans import plan_live
+    from .session import Session
 
-    return plan_live("evaluate", agent, cases, _EVALUATE.read(options), own_timeout="timeout" in options)
+    return Session(
+        plan_live("evaluate", agent, cases, _EVALUATE.read(options), own_timeout="timeout" in options)
+    )
 
 
 @_EVALUATE
-def evaluate(agent: Any, cases: Any, **options: Any) -> Results:
+def evaluate(agent: Any, cases: Any, **options: Unpack[Options]) -> Results:
     """Run an agent on cases, and return the results.
 
     A case passes if the answer matches its reference and meets its requirements. A crash or a timeout
@@ -79,7 +89,7 @@ def evaluate(agent: Any, cases: Any, **options: Any) -> Results:
         agent: A function of the question, of `case` or of `messages`, sync or async; an object with
             `run(case, attempt, tracer)`; or a `PythonTarget` or `HTTPTarget`.
         cases: Anything that `load_cases` takes.
-        **options: See `Options`. By default 3 attempts, 4 at a time, with 120 seconds for each.
+        **options: Listed below. By default 3 attempts, 4 at a time, with 120 seconds for each.
 
     Example:
         >>> cases = [{"input": "hi", "expected": "HI"}, {"input": "yo", "expected": "?"}]
@@ -90,13 +100,13 @@ def evaluate(agent: Any, cases: Any, **options: Any) -> Results:
 
 
 @_EVALUATE
-async def aevaluate(agent: Any, cases: Any, **options: Any) -> Results:
+async def aevaluate(agent: Any, cases: Any, **options: Unpack[Options]) -> Results:
     """Like `evaluate`, but async agents and scorers run on the caller's event loop."""
     return await _plan(agent, cases, options).arun()
 
 
 @_EVALUATE
-def start(agent: Any, cases: Any, **options: Any) -> Run:
+def start(agent: Any, cases: Any, **options: Unpack[Options]) -> Run:
     """Like `evaluate`, but return at once a `Run` that goes on in the background."""
     from .run import Run
 
@@ -104,7 +114,9 @@ def start(agent: Any, cases: Any, **options: Any) -> Run:
 
 
 @_RECORDED
-def evaluate_recorded(data: Any, *, score_columns: Sequence[str] = (), **options: Any) -> Results:
+def evaluate_recorded(
+    data: Any, *, score_columns: Sequence[str] = (), **options: Unpack[RecordedOptions]
+) -> Results:
     """Score answers that are already in a frame or a file, by the rules of `evaluate`.
 
     Args:
@@ -116,10 +128,11 @@ def evaluate_recorded(data: Any, *, score_columns: Sequence[str] = (), **options
         >>> evaluate_recorded([{"input": "2 + 2?", "expected": 4, "output": "4.0"}]).pass_rate
         1.0
     """
-    from .plans import plan_recorded, run_answered
+    from .plans import plan_recorded
+    from .session import Session
 
     names = [score_columns] if isinstance(score_columns, str) else list(score_columns)
-    return run_answered(plan_recorded, data, names, _RECORDED.read(options))
+    return Session(plan_recorded(data, names, _RECORDED.read(options))).run()
 
 
 def last_results() -> Results | None:

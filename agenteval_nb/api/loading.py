@@ -1,4 +1,4 @@
-"""Opening, listing and ranking saved runs."""
+"""Opening and listing saved runs."""
 
 from __future__ import annotations
 
@@ -18,11 +18,6 @@ from .session import results_of
 if TYPE_CHECKING:
     import pandas as pd
 
-
-from collections import Counter
-from collections.abc import Iterable, Mapping
-
-from ..results.leaderboard import Leaderboard
 
 _HISTORY = {
     **dict.fromkeys(("id", "name"), "str"),
@@ -91,31 +86,3 @@ def history(db: str | os.PathLike[str]) -> pd.DataFrame:
     frame = pd.DataFrame([describe(row) for row in Database(db).runs()], columns=list(_HISTORY))
     frame["created_at"] = pd.to_datetime(frame["created_at"], utc=True, format="ISO8601")
     return frame.astype({column: kind for column, kind in _HISTORY.items() if kind != "str"})
-
-
-def leaderboard(runs: Mapping[str, Results] | Iterable[Results] | str | os.PathLike[str]) -> Leaderboard:
-    """Rank runs by pass rate, and test each pair.
-
-    Args:
-        runs: A dict of names to `Results`, a list of them, or the path of a database.
-    """
-    if isinstance(runs, str | os.PathLike):
-        return leaderboard(load_all(runs))
-    given: list[Any] = [*runs.values()] if isinstance(runs, Mapping) else [*runs]
-    if not given or not all(isinstance(run, Results) for run in given):
-        raise InputError(
-            "leaderboard takes Results in a dict or a list, or a database with at least one run."
-        )
-    names = list(map(str, runs)) if isinstance(runs, Mapping) else _distinct_names(given)
-    return Leaderboard({name: run._tables for name, run in zip(names, given)})
-
-
-def _distinct_names(runs: list[Results]) -> list[str]:
-    """Use the runs' names; where those repeat, their models; and where those do too, add their ids."""
-    for field in ("name", "model", "agent"):
-        names = [getattr(run.experiment, field) for run in runs]
-        if None not in names and len(set(names)) == len(names):
-            return names
-    seen = Counter(run.name for run in runs)
-    names = [run.name if seen[run.name] == 1 else f"{run.name} {run.id}" for run in runs]
-    return [name if names.index(name) == at else f"{name} ({at + 1})" for at, name in enumerate(names)]

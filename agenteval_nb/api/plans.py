@@ -1,4 +1,4 @@
-"""Turning an entry point's arguments into a session, refusing what is wrong before anything runs."""
+"""Turning an entry point's arguments into a plan, refusing what is wrong before anything runs."""
 
 from __future__ import annotations
 
@@ -6,31 +6,50 @@ import os
 import platform
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._util.async_calls import name_of
-from .._util.bulk import in_bulk
 from .._util.errors import InputError, OptionError, suggestion
 from .._util.fingerprint import identity_of
 from .._util.secrets import mask_config
 from .._util.values import jsonable
 from .._util.version import __version__
+from ..datasets.formats.files import PathLike
 from ..datasets.load import load_cases, sample_rows
 from ..engine.agents import agent_of
 from ..engine.job import Job
 from ..engine.targets import HTTPTarget, LiveTarget
 from ..model.caseset import CaseSet
 from ..model.configs import RetryPolicy
-from ..model.experiment import Experiment, Style
+from ..model.experiment import Experiment, Labels, Style
+from ..model.span import Span
 from ..model.suite import EvaluationSample, TestSuite, attach_trace, spans_of
 from ..model.trial import Trial
-from ..results.results import Results
+from ..options import MAX_TRIALS, Options, scorers_of, thresholds_of
+from ..scorers.builtin.reference import Extract
 from ..scorers.pass_rule import PassRule
 from ..scorers.pipeline import Pipeline, Scoring
-from ..tracing.pricing import is_priced
-from .options import MAX_TRIALS, Options
-from .session import Session
+from ..tracing.pricing import is_priced, prices_of
+
+SuiteLike = TestSuite | Mapping[str, Any] | PathLike
+SamplesLike = Iterable[EvaluationSample | Mapping[str, Any]] | PathLike
+
+
+@dataclass
+class Plan:
+    """A run that is ready to start.
+
+    Attributes:
+        from_redacted: Whether some of its trials were read from a redacted run, and so lack their text.
+    """
+
+    experiment: Experiment
+    job: Job
+    options: Options
+    labels: Labels = field(default_factory=dict)
+    from_redacted: bool = False
 
 
 def plan_live(
@@ -40,49 +59,46 @@ def plan_live(
     options: Options,
     threshold: float | None = None,
     own_timeout: bool = True,
-) -> Session:
+) -> Plan:
     """Plan a run that calls an agent. A target's timeout holds unless the run has one of its own."""
-    cases = load_cases(source, options.columns)
-    if options.sample is not None and options.sample < len(cases):
-        cases = cases.take(sample_rows(cases, options.sample), f"{cases.name}#sample={options.sample}")
-    if len(cases) * options.attempts > MAX_TRIALS:
+    cases = load_cases(source, options["columns"])
+    if options["sample"] is not None and options["sample"] < len(cases):
+        cases = cases.take(sample_rows(cases, options["sample"]), f"{cases.name}#sample={options['sample']}")
+    if len(cases) * options["attempts"] > MAX_TRIALS:
         raise OptionError(
-            f"{len(cases):,} cases × {options.attempts:,} attempts is over {MAX_TRIALS:,} trials."
+            f"{len(cases):,} cases × {options['attempts']:,} attempts is over {MAX_TRIALS:,} trials."
         )
     job = new_job(cases, scoring_of(style, options, threshold), options)
     if isinstance(agent, LiveTarget):
-        job.agent = agent.agent(options.trace_adapter)
-        job.timeout = options.timeout if own_timeout else agent.timeout_seconds
-    elif options.trace_adapter is not None:
+        job.agent = agent.agent(options["trace_adapter"])
+        job.timeout = options["timeout"] if own_timeout else agent.timeout_seconds
+    elif options["trace_adapter"] is not None:
         raise OptionError("trace_adapter= is for the replies of a PythonTarget or an HTTPTarget.")
     else:
-        job.agent = agent_of(agent, cases, options.user_simulator)
+        job.agent = agent_of(agent, cases, options["user_simulator"], options["environment"] is not None)
     job.attempts, job.retry, job.blank_fails = (
-        options.attempts,
-        RetryPolicy.of(options.retry),
+        options["attempts"],
+        RetryPolicy.of(options["retry"]),
         style == "evaluate",
     )
-    if options.executor is not None:
-        from ..engine.cluster.serialise import serialise
-
-        job.serialised = serialise(job, options.executor)
+    job.environment = options["environment"]
     experiment = new_experiment(job, options, source)
     experiment.agent, experiment.agent_source = identity_of(job.agent.function)
     if isinstance(agent, HTTPTarget):
         experiment.agent_source = agent.query_digest
-    if options.user_simulator is not None:
-        simulator = options.user_simulator
+    if options["user_simulator"] is not None:
+        simulator = options["user_simulator"]
         experiment.config["user_simulator"] = jsonable(
             getattr(simulator, "model", None) or name_of(simulator)
         )
-    return Session(experiment, job, options)
+    return Plan(experiment, job, options)
 
 
-def plan_recorded(data: Any, score_columns: Sequence[str], options: Options) -> Session:
+def plan_recorded(data: Any, score_columns: Sequence[str], options: Options) -> Plan:
     """Plan the scoring of answers in a frame or a file."""
     from ..datasets.recorded.load import load_recorded
 
-    cases, trials = load_recorded(data, options.columns, score_columns)
+    cases, trials = load_recorded(data, options["columns"], score_columns)
     answered = not score_columns or any(trial.output is not None for trial in trials)
     return plan_answered(
         cases, trials, scoring_of("evaluate", options, kept=score_columns, match=answered), options
@@ -90,35 +106,26 @@ def plan_recorded(data: Any, score_columns: Sequence[str], options: Options) -> 
 
 
 def plan_answered(
-    cases: CaseSet, trials: list[Trial], scoring: Scoring, options: Options, source: Any = None
-) -> Session:
+    cases: CaseSet, trials: list[Trial], scoring: Scoring, options: Options, source: object = None
+) -> Plan:
     """Plan the scoring of trials that have their answers."""
-    if options.sample is not None and options.sample < len(cases):
-        rows = {row: place for place, row in enumerate(sample_rows(cases, options.sample))}
-        cases = cases.take(rows, f"{cases.name}#sample={options.sample}")
+    if options["sample"] is not None and options["sample"] < len(cases):
+        rows = {row: place for place, row in enumerate(sample_rows(cases, options["sample"]))}
+        cases = cases.take(rows, f"{cases.name}#sample={options['sample']}")
         trials = [trial for trial in trials if trial.row in rows]
         for number, trial in enumerate(trials, 1):
             trial.cases, trial.row, trial.id = cases, rows[trial.row], number
     job = new_job(cases, scoring, options)
     job.answered = [trial for trial in trials if trial.status != "cancelled"]
     job.attempts = max(Counter([trial.row for trial in trials]).values()) if len(trials) > len(cases) else 1
-    job.blank_fails = scoring.style == "evaluate" and scoring.match and options.pass_on is None
+    job.blank_fails = scoring.style == "evaluate" and scoring.match and options["pass_on"] is None
     experiment = new_experiment(job, options, source)
     if len(job.answered) < len(trials):
         experiment.planned_trials, experiment.stop_reason = len(trials), "the recording has cancelled trials"
-    return Session(experiment, job, options)
+    return Plan(experiment, job, options)
 
 
-def run_answered(plan: Callable[..., Session], *args: Any) -> Results:
-    """Plan the scoring of recorded answers, and run it. Without users' scorers, all of that is bulk work."""
-    with in_bulk():
-        session = plan(*args)
-        if session.job.pipeline.quick:
-            return session.run()
-    return session.run()
-
-
-def suite_of(suite: Any) -> TestSuite:
+def suite_of(suite: SuiteLike) -> TestSuite:
     """Return a suite, given it, its fields or its file."""
     if isinstance(suite, str | os.PathLike):
         from ..datasets.suites import load_suite
@@ -127,7 +134,7 @@ def suite_of(suite: Any) -> TestSuite:
     return suite if isinstance(suite, TestSuite) else TestSuite.checked(suite, "The suite")
 
 
-def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
+def plan_samples(suite: SuiteLike, samples: SamplesLike, options: Options) -> Plan:
     """Plan the scoring of a suite's recorded samples."""
     suite = suite_of(suite)
     if isinstance(samples, str | os.PathLike):
@@ -136,6 +143,7 @@ def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
         samples = load_samples(samples)
     cases = load_cases(suite)
     trials = {str(case_id): Trial(cases, row, row + 1) for row, case_id in enumerate(cases.ids)}
+    bare: dict[str | None, Span] = {}  # within this run only
     for number, given in enumerate(samples, 1):
         sample = (
             given if type(given) is EvaluationSample else EvaluationSample.checked(given, f"Sample {number}")
@@ -147,7 +155,7 @@ def plan_samples(suite: Any, samples: Any, options: Options) -> Session:
         if trial.output is not None:
             raise InputError(f"There are two samples for case {sample.case_id!r}.")
         trial.output = trial.answer = sample.output
-        trial.spans = spans_of(sample.trace)
+        trial.spans = spans_of(sample.trace, bare=bare)
         attach_trace(trial, sample.trace)
     for trial in trials.values():
         if trial.output is None:
@@ -163,11 +171,12 @@ def scoring_of(style: Style, options: Options, threshold: float | None = None, *
     """Return how the options say to score."""
     return Scoring(
         style=style,
-        scorers=options.scorers,
-        deciders=PassRule(options.deciding, threshold),
-        extract=options.extract,
-        registry=options.registry,
-        timeout=options.timeout,
+        scorers=scorers_of(options),
+        rule=PassRule(thresholds_of(options), threshold),
+        extract=options["extract"],
+        registry=options["registry"],
+        timeout=options["timeout"],
+        has_env=options["environment"] is not None,
         **more,
     )
 
@@ -177,54 +186,60 @@ def new_job(cases: CaseSet, scoring: Scoring, options: Options) -> Job:
     if not len(cases):
         raise InputError(f"{cases.name} has no cases.")
     if (
-        options.max_cost is not None
-        and options.model is not None
-        and not is_priced(options.model, options.prices)
+        options["max_cost"] is not None
+        and options["model"] is not None
+        and not is_priced(options["model"], prices_of(options["price"], options["model"]))
     ):
         raise OptionError(
-            f"max_cost cannot be kept, because {options.model!r} has no known price. "
+            f"max_cost cannot be kept, because {options['model']!r} has no known price. "
             "Pass price=(input, output) in dollars per million tokens."
         )
     return Job(
         cases=cases,
         pipeline=Pipeline(cases, scoring),
-        concurrency=int(options.concurrency),
-        timeout=options.timeout,
-        max_cost=options.max_cost,
-        model=options.model,
-        prices=options.prices,
+        concurrency=4 if options["concurrency"] == "auto" else int(options["concurrency"]),
+        auto_concurrency=options["concurrency"] == "auto",
+        rate_limit=options["rate_limit"],
+        patience=options["patience"],
+        capture=options["capture"],
+        cache=options["cache"],
+        timeout=options["timeout"],
+        max_cost=options["max_cost"],
+        model=options["model"],
+        prices=prices_of(options["price"], options["model"]),
     )
 
 
-def new_experiment(job: Job, options: Options, source: Any) -> Experiment:
+def new_experiment(job: Job, options: Options, source: object) -> Experiment:
     """Return the record of how a run is set up."""
     suite, scoring = source if isinstance(source, TestSuite) else None, job.pipeline.scoring
     return Experiment(
-        name=options.name or (suite.name if suite else "python-run"),
+        name=options["name"] or (suite.name if suite else "python-run"),
         style=scoring.style,
         live=job.agent is not None,
         dataset_name=job.cases.name,
         suite_version=suite.version if suite else None,
         attempts=int(job.attempts),
         planned_trials=int(job.planned),
-        model=options.model,
-        config=mask_config(jsonable(options.config or {})),
-        deciders=job.pipeline.deciders,
+        model=options["model"],
+        config=mask_config(jsonable(options["config"] or {})),
+        deciders=job.pipeline.deciding,
         scorer_versions=job.pipeline.versions,
-        pass_on=scoring.deciders.named,
-        threshold=scoring.deciders.threshold,
-        extract=extract_name(options.extract),
-        prices=options.prices,
+        pass_on=scoring.rule.named,
+        threshold=scoring.rule.threshold,
+        extract=extract_name(options["extract"]),
+        prices=prices_of(options["price"], options["model"]),
         environment={
             "agenteval_nb": __version__,
             "python": platform.python_version(),
             "system": platform.system(),
         },
-        redacted=bool(options.redact),
+        clustered_by=options["clustered_by"],
+        redacted=bool(options["redact"]),
     )
 
 
-def extract_name(extract: Any) -> str | None:
+def extract_name(extract: Extract | None) -> str | None:
     """Return how an `extract=` argument is recorded."""
     if callable(extract):
         return f"{name_of(extract)}()"

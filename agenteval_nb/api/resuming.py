@@ -4,32 +4,34 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic_core import to_json
 
-from .._util.bulk import in_bulk
 from .._util.errors import InputError
 from .._util.secrets import PLACEHOLDER
 from .._util.values import digest, jsonable, quote, to_text
 from ..engine.job import Job
 from ..model.caseset import CaseSet
-from ..model.experiment import Experiment, Label, RunRecord, now
+from ..model.experiment import Experiment, Labels, RunRecord, now
+from ..model.fields import fields_of
 from ..model.trial import UNANSWERED, Trial, spend_of
-from ..scorers.adapt import CaseEvaluator, UserScorer
-from ..scorers.protocol import Resolve, Scorer, Scores
 from ..store.format.trials import encode_trials
 from ..store.redact.rewrite import PLACEHOLDERS
 from ..store.sqlite.database import Database
 from ..store.sqlite.rows import stored_experiment
 
-_FIELDS = tuple(Trial.__dataclass_fields__)
+_FIELDS = tuple(fields_of(Trial))
 _VALUES = operator.attrgetter(*_FIELDS)
 _OPAQUE = {"dataset_version": "the cases differ", "agent_source": "the agent's source differs"}
-_NAMES = {"redacted": "redact", "style": "the entry point", "live": "whether an agent is called"}
+_NAMES = {
+    "deciders": "what decides",
+    "redacted": "redact",
+    "style": "the entry point",
+    "live": "whether an agent is called",
+}
 
 
 @dataclasses.dataclass
@@ -45,7 +47,7 @@ class Opening:
     """
 
     experiment: Experiment
-    labels: dict[int, Label]
+    labels: Labels
     waiting: list[Trial] = dataclasses.field(default_factory=list)
     from_redacted: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -91,7 +93,7 @@ def differences(old: Experiment, new: Experiment) -> list[str]:
     before["redacted"], after["redacted"] = old.redacted, new.redacted
     found = [
         words
-        for field in ("dataset_version", *new.settings(), *_NAMES)
+        for field in dict.fromkeys(["dataset_version", *new.settings(), *_NAMES])
         if before[field] != after[field]
         for words in _changes(field, before[field], after[field])
     ]
@@ -148,7 +150,6 @@ def unfinished(database: Database, run: Experiment, rerun_errors: bool) -> tuple
     return same, f"in run {left[0].id}, {'; '.join(differences(left[0], run)) or 'the answers may differ'}"
 
 
-@in_bulk()
 def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, spent: float = 0.0) -> Opening:
     """Change `job` to do only what is left of `old`. `spent` is what the database counted for it."""
     before, fresh = old.experiment, {trial.id: trial for trial in job.answered}
@@ -168,8 +169,15 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
             fresh.pop(trial.id, None)
             finished.append(_moved(trial, old.cases, job.cases))
             continue
-        again = fresh.pop(trial.id, None) or _answer_of(trial, old, job.cases)
-        if again is None and outdated and not rerun and trial.status != "cancelled":
+        again = fresh.pop(trial.id, None)
+        if again is None and not job.pipeline.needs_env:
+            again = _answer_of(trial, old, job.cases)
+        if (
+            again is None
+            and outdated
+            and not (rerun or job.pipeline.needs_env)
+            and trial.status != "cancelled"
+        ):
             if "extract" in changed or any(s.required and s.evaluator in changed for s in trial.scores):
                 raise InputError(
                     f"Run {before.id} cannot be resumed: {', '.join(changed)} has changed, and answers that "
@@ -198,7 +206,7 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
     notes += [
         f"{name} has changed, so earlier answers were scored again where they could be." for name in changed
     ]
-    _reuse_scores(job, good_scores)
+    job.pipeline.reuse(good_scores)
     lost = job.spent - spend_of([*finished, *waiting], run.live)
     kept = {
         field: getattr(before, field)
@@ -218,10 +226,10 @@ def _is_broken(trial: Trial) -> bool:
 
 def copy_of(trial: Trial) -> Trial:
     """Return a shallow copy, several times faster than `copy.copy` does."""
-    duplicate = Trial.__new__(Trial)
+    copied = Trial.__new__(Trial)
     for field, value in zip(_FIELDS, _VALUES(trial)):
-        setattr(duplicate, field, value)
-    return duplicate
+        setattr(copied, field, value)
+    return copied
 
 
 def _moved(trial: Trial, old: CaseSet, new: CaseSet) -> Trial:
@@ -255,45 +263,7 @@ def _answer_of(trial: Trial, old: RunRecord, cases: CaseSet) -> Trial | None:
 
 def _new_scorers(job: Job) -> list[str]:
     seen = {score.evaluator for trial in job.finished for score in trial.scores}
-    new = [step.name for step in job.pipeline.steps if isinstance(step, UserScorer) and step.name not in seen]
+    new = [scorer.name for scorer in job.pipeline.added if scorer.name not in seen]
     if not (new and job.finished):
         return []
     return [f"Trials from before the resume have no score from {', '.join(new)}. rescore() adds it."]
-
-
-def _reuse_scores(job: Job, earlier: dict[int, Scores]) -> None:
-    """Keep scorers that did not break on a trial from being called, and paid for, again."""
-    if any(earlier.values()):
-        nth = itertools.count()
-        job.pipeline.steps = [
-            _Reusing(step, earlier, next(nth) if isinstance(step, CaseEvaluator) else None)
-            if isinstance(step, UserScorer | CaseEvaluator) and not step.quick
-            else step
-            for step in job.pipeline.steps
-        ]
-
-
-class _Reusing(Scorer):
-    """A scorer's step, or that of each case's nth evaluator, that first looks for its earlier scores."""
-
-    quick = False
-
-    def __init__(self, step: Scorer, earlier: dict[int, Scores], nth: int | None) -> None:
-        self._step, self._earlier, self._nth = step, earlier, nth
-        self.name, self.longest = step.name, step.longest
-
-    def _scorer(self, trial: Trial) -> str | None:
-        if self._nth is None:
-            return self.name
-        names = [config.name for config in trial.cases.get("evaluators", trial.row) or ()]
-        return names[self._nth] if self._nth < len(names) and names.count(names[self._nth]) == 1 else None
-
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
-        name = self._scorer(trial)
-        own = tuple(score for score in self._earlier.get(trial.id, ()) if score.evaluator == name)
-        if own and not any(score.error is not None or score.stands_for for score in own):
-            return own
-        return self._step.score(trial, resolve)
-
-    def on_error(self, trial: Trial, error: BaseException) -> Scores:
-        return self._step.on_error(trial, error)

@@ -68,7 +68,7 @@ class Run:
         return self._session.finish()
 
     def cancel(self) -> Results:
-        """Start no more trials, give up on those in flight, and return the results so far."""
+        """Start no more trials, give up on those that are running, and return the results so far."""
         self._session.cancel("cancelled")
         return self.results
 

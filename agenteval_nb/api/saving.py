@@ -10,25 +10,21 @@ import operator
 import os
 import subprocess
 import threading
-from collections.abc import Callable
-from time import perf_counter
 
-from .._util.bulk import in_bulk
 from .._util.errors import OptionError, StoreError, error_line
 from ..engine.job import Job
 from ..engine.run_state import RunState
-from ..model.experiment import Experiment, Label, RunRecord
+from ..model.experiment import Experiment, Labels, RunRecord
 from ..model.trial import Trial
+from ..options import Options, resumes
 from ..results.results import Results
 from ..store.sqlite.database import Database
 from ..store.sqlite.rows import stored_experiment
 from ..store.sqlite.schema import BUSY_SECONDS
 from ..store.sqlite.writer import RunBusy, RunWriter
-from .options import Options
 from .resuming import Opening, carry_over, fingerprint, refuse_different, unfinished
 
 _POLL_SECONDS = 0.015
-_LATE_SECONDS, _STUCK_SECONDS = 0.025, 0.1
 _log = logging.getLogger("agenteval_nb")
 _live: set[Saver] = set()
 
@@ -46,46 +42,23 @@ class Saver:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, name="agenteval-writer", daemon=True)
         self._process = os.getpid()
-        self._late_at, self._next_round = 0.0, threading.Event()
-
-    def reporter(self, reported: list[Trial], job: Job) -> Callable[[Trial], None]:
-        """Return what workers call with each finished trial.
-
-        Threads that never wait leave the writer too small a share of the GIL to keep up. So when it is
-        late they stand aside, but not for long, since a slow disk or another's lock may be the cause.
-        """
-        if job.concurrency == 1 or (job.agent is not None and job.agent.on_loop):
-            return reported.append
-
-        def report(trial: Trial) -> None:
-            reported.append(trial)
-            if (late := perf_counter() - self._late_at) > 0 and late < _STUCK_SECONDS:
-                self._next_round.wait(_STUCK_SECONDS - late)
-
-        return report
 
     def follow(self, reported: list[Trial], state: RunState) -> None:
         """Start taking trials off the front of `reported`."""
         self._reported, self._state, self._spent = reported, state, state.meter.spent
-        self._late_at = perf_counter() + _LATE_SECONDS
         self._thread.start()
         _live.add(self)
 
     def _keep_writing(self) -> None:
         try:
-            while not self._closing.is_set():
-                if not self._write():
-                    self._closing.wait(_POLL_SECONDS)
+            while not self._closing.wait(_POLL_SECONDS):
+                self._write()
         except Exception as error:
             self._fail(error)
 
-    def _write(self) -> bool:
-        """Write what is new. Return whether that took so long that there is no time to rest."""
+    def _write(self) -> None:
         trials, spent = self._reported[:], self._state.meter.spent
-        waited_for, self._next_round = self._next_round, threading.Event()
-        self._late_at = perf_counter() + _LATE_SECONDS
-        waited_for.set()
-        if self._state.notes:
+        if self._state.unseen:
             self._writer.notice_unseen(self._state.unseen)
         if trials or spent != self._spent:
             self._writer.write(
@@ -93,7 +66,6 @@ class Saver:
             )
             del self._reported[: len(trials)]
             self._spent = spent
-        return perf_counter() + _POLL_SECONDS > self._late_at
 
     def _fail(self, error: Exception) -> None:
         if self.error is None:
@@ -130,10 +102,7 @@ def _end_live_runs() -> None:
         saver.end_with_process()
 
 
-@in_bulk()
-def open_run(
-    planned: Experiment, labels: dict[int, Label], job: Job, options: Options
-) -> tuple[Opening, Saver | None]:
+def open_run(planned: Experiment, labels: Labels, job: Job, options: Options) -> tuple[Opening, Saver | None]:
     """Do all that `db=` and `resume=` need before the first trial. A resume changes `job`.
 
     Raises:
@@ -143,14 +112,14 @@ def open_run(
     run = dataclasses.replace(planned, dataset_version=planned.dataset_version or job.cases.digest)
     if run.rescored_from is None:
         run.fingerprint = fingerprint(run, job)
-    resume, db = options.resume if options.resumes else None, options.db
+    resume, db = options["resume"] if resumes(options) else None, options["db"]
     if not isinstance(resume, Results | str | bool | None):
         raise OptionError(f"resume must be True, the Results of a run or its id, but is {resume!r}.")
     if isinstance(resume, Results):
         refuse_different(resume.experiment, run, job, resume._record)
         db = resume._origin.db if db is None else db
     if db is None:
-        return _in_memory(run, labels, job, resume, options.rerun_errors), None
+        return _in_memory(run, labels, job, resume, options["rerun_errors"]), None
     database = Database(db)
     run.environment = {**run.environment, **_git_commit()}
     writer = RunWriter(database.path)
@@ -161,7 +130,7 @@ def open_run(
         raise
 
 
-def _in_memory(run: Experiment, labels: dict[int, Label], job: Job, resume: object, rerun: bool) -> Opening:
+def _in_memory(run: Experiment, labels: Labels, job: Job, resume: object, rerun: bool) -> Opening:
     if resume is None:
         return Opening(run, labels)
     if not isinstance(resume, Results):
@@ -175,18 +144,18 @@ def _in_memory(run: Experiment, labels: dict[int, Label], job: Job, resume: obje
 
 def _in_database(
     run: Experiment,
-    labels: dict[int, Label],
+    labels: Labels,
     job: Job,
     options: Options,
     database: Database,
     writer: RunWriter,
 ) -> Opening:
-    resume, notes = options.resume, []
+    resume, notes = options["resume"], []
     if resume is True:
-        candidates, why = unfinished(database, run, options.rerun_errors)
+        candidates, why = unfinished(database, run, options["rerun_errors"])
         for run_id in candidates:
             with contextlib.suppress(RunBusy):
-                return _resume(run_id, run, job, options.rerun_errors, writer)
+                return _resume(run_id, run, job, options["rerun_errors"], writer)
             why = f"run {run_id} is still being written by a live process"
         if why is None:  # nothing was lost, so the report need not say it
             name = stored_experiment(run)["name"]
@@ -196,9 +165,9 @@ def _in_database(
     elif isinstance(resume, Results):
         if resume._origin.db != database.path:
             database.insert(resume._record)
-        return _resume(resume.id, run, job, options.rerun_errors, writer)
+        return _resume(resume.id, run, job, options["rerun_errors"], writer)
     elif isinstance(resume, str):
-        return _resume(database.find(resume).experiment.id, run, job, options.rerun_errors, writer)
+        return _resume(database.find(resume).experiment.id, run, job, options["rerun_errors"], writer)
     writer.begin(RunRecord(run, job.cases, [], labels))
     return Opening(run, labels, notes=notes)
 

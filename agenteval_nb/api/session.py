@@ -9,39 +9,34 @@ import dataclasses
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from .._util.errors import StoreError, error_line
-from ..engine.job import Job
-from ..engine.run_state import RunState
+from .._util.errors import OptionError, StoreError, error_line
+from ..engine.admission import RunAdmission
 from ..engine.watchdog import start_here
-from ..model.experiment import Experiment, Label, RunRecord
+from ..model.experiment import Experiment, RunRecord
 from ..model.trial import STATUSES, Trial
+from ..options import RescoreOptions, resumes
 from ..results.results import Origin, Results
+from ..scorers.arguments import UserScorerLike
+from ..scorers.pass_rule import AwaitedNames
 from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
-from .options import Options
+from .plans import Plan
+from .rescore import plan_rescore
 
 if TYPE_CHECKING:
+    from ..engine.cluster.serialise import SerialisedJob
     from .resuming import Opening
     from .saving import Saver
-
-
-def start_run(state: RunState, loop: asyncio.AbstractEventLoop | None = None) -> None:
-    """Start a state's job, and return at once. `loop` is as for `start_here`."""
-    if state.job.serialised is None:
-        start_here(state, loop)
-    else:
-        from ..engine.cluster.dispatch import start_on_cluster
-
-        start_on_cluster(state, state.job.serialised)
 
 
 _REPAINT_SECONDS = 0.25
 _POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
 _CANCEL_SECONDS = 0.7
+_UNDECIDED = "no scorer gave a name that is in pass_on"
 
 
 class Session:
@@ -55,17 +50,16 @@ class Session:
 
     latest: ClassVar[Session | None] = None
 
-    def __init__(self, experiment: Experiment, job: Job, options: Options) -> None:
-        self.experiment, self.job, self.options = experiment, job, options
-        self.labels: dict[int, Label] = {}
+    def __init__(self, plan: Plan) -> None:
+        self.experiment, self.job, self.options = plan.experiment, plan.job, plan.options
+        self.labels, self.from_redacted, options = plan.labels, plan.from_redacted, plan.options
         self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.ended.set_running_or_notify_cancel()
         self._nested = CURRENT.get() is not None
         self.display = progress_display(
-            False if self._nested and options.progress is None else options.progress
+            False if self._nested and options["progress"] is None else options["progress"]
         )
         self._reported: list[Trial] = []
-        self.from_redacted = False
         self._opening: Opening | None = None
         self._saver: Saver | None = None
         self._results: Results | None = None
@@ -75,32 +69,50 @@ class Session:
         """Open the store, if there is one, and set the engine going."""
         if self.job.agent is None and self.job.pipeline.quick:
             self.job.concurrency = 1  # nothing waits, so more threads would only take turns
-        saves = self.options.db is not None or self.options.resumes or self.experiment.redacted
+        on_cluster = self._serialised()
+        saves = self.options["db"] is not None or resumes(self.options) or self.experiment.redacted
         notes = self._open_store() if saves else []
         self._began = time.perf_counter()
         self._seconds: float | None = None
         saver, reported = self._saver, self._reported
-        report = reported.append if saver is None else saver.reporter(reported, self.job)
-        self.state = RunState(self.job, report, self._end)
+        self._awaited = AwaitedNames(self.job.pipeline.awaited)
+        for trial in self.job.finished if self._awaited.missing else ():
+            self._awaited.see(trial)
+        self.state = self.job.new_state(
+            self._report_checking_names if self._awaited.missing else reported.append, self._end
+        )
         if not self._nested:
             Session.latest = self
         try:
             if saver is not None:
                 saver.follow(reported, self.state)
-            if self.job.serialised is not None and self._opening is not None and self._opening.waiting:
-                from ..engine.cluster.serialise import serialise
-
-                self.job.serialised = serialise(
-                    self.job, self.options.executor
-                )  # now with the scores that it keeps
+            if self._opening is not None and self._opening.waiting:
+                on_cluster = self._serialised()  # now with the scores that it keeps
             for note in notes:
                 self.state.note(note, note)
-            start_run(self.state, loop)
+            if on_cluster is None:
+                start_here(self.job, self.state, RunAdmission(self.job, self.state), loop)
+            else:
+                from ..engine.cluster.dispatch import start_on_cluster
+
+                start_on_cluster(self.job, self.state, on_cluster)
         except BaseException as error:
             self.cancel(f"it was stopped as it started, by {error_line(error)}")
             if not self.ended.done():  # no watchdog is there to end it
                 self.state.close()
             raise
+
+    def _serialised(self) -> SerialisedJob | None:
+        if self.options["executor"] is None:
+            return None
+        from ..engine.cluster.serialise import serialise
+
+        return serialise(self.job, self.options["executor"])
+
+    def _report_checking_names(self, trial: Trial) -> None:
+        self._reported.append(trial)
+        if self._awaited.see(trial):
+            self.state.stop(_UNDECIDED)
 
     def _open_store(self) -> list[str]:
         """Store the run's beginning, or take up the run that it resumes. Return what to tell the user."""
@@ -114,6 +126,8 @@ class Session:
     def _end(self) -> None:
         try:
             self._seconds = time.perf_counter() - self._began
+            if self._awaited.problem:
+                self.experiment.stop_reason = _UNDECIDED
             self.experiment = self._experiment_now(final=True)
             self.experiment.earlier_spend += self.state.lost
             if self._saver is not None:
@@ -199,7 +213,7 @@ class Session:
             concurrent.futures.wait([self.ended], max(0.0, left))
 
     def cancel(self, reason: str) -> None:
-        """Give up on the trials in flight, and wait a moment for the run to end."""
+        """Give up on the running trials, and wait a moment for the run to end."""
         self.state.cancel(reason)
         concurrent.futures.wait([self.ended], _CANCEL_SECONDS)
 
@@ -243,12 +257,17 @@ class Session:
 
         Raises:
             StoreError: If a write to the database stopped the run, or left it unsaved.
+            OptionError: If no scorer gave a name that is in `pass_on`.
         """
         if self._saver is not None and self._saver.error is not None:
             raise StoreError(
                 f"{self._saver.error} No more trials were started. last_results() has the "
                 f"{len(self.state.done):,} that finished: save() them, or continue with "
                 "resume=last_results() and a db= that works."
+            )
+        if problem := self._awaited.problem:
+            raise OptionError(
+                f"{problem} last_results() has the {len(self.state.done):,} trials that finished."
             )
         results = self.results()
         results.to_arrow()
@@ -272,7 +291,7 @@ def results_of(record: RunRecord, db: Path | None = None) -> Results:
     return Results(record, Origin(_rescore, db))
 
 
-def _rescore(record: RunRecord, origin: Origin, given: dict[str, Any]) -> Results:
-    from .rescore import plan_rescore
-
-    return plan_rescore(record, origin, given).run()
+def _rescore(
+    record: RunRecord, origin: Origin, scorers: Iterable[UserScorerLike], given: RescoreOptions
+) -> Results:
+    return Session(plan_rescore(record, origin, scorers, given)).run()

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from .._util.errors import InputError
 from ..model.configs import GateConfig
+from ..options import Accepts, LiveSuiteOptions, SuiteOptions
 from ..results.results import Results
-from .options import FOR_AGENTS, Accepts
-from .plans import plan_live, plan_samples, run_answered, suite_of
+from .plans import SamplesLike, SuiteLike, plan_live, plan_samples, suite_of
 from .session import Session
 
 if TYPE_CHECKING:
     from ..results.gate import GateDecision
     from ..scorers.evaluators import EvaluatorRegistry
 
-_OFFLINE = Accepts((*FOR_AGENTS, "columns"), {"concurrency": 8})
-_LIVE = Accepts(("columns",), {"attempts": 1, "concurrency": 1})
+_OFFLINE = Accepts(SuiteOptions, concurrency=8)
+_LIVE = Accepts(LiveSuiteOptions, attempts=1, concurrency=1)
 
 
 @_OFFLINE
 def evaluate_suite(
-    suite: Any, samples: Any, registry: EvaluatorRegistry | None = None, **options: Any
+    suite: SuiteLike,
+    samples: SamplesLike,
+    registry: EvaluatorRegistry | None = None,
+    **options: Unpack[SuiteOptions],
 ) -> Results:
     """Score recorded samples against a suite. A case passes if it meets all of its requirements.
 
@@ -32,29 +35,31 @@ def evaluate_suite(
         registry: The evaluators that cases name. By default, `default_registry()`.
         **options: As for `evaluate`, apart from those about calling an agent.
     """
-    return run_answered(plan_samples, suite, samples, _OFFLINE.read({"registry": registry, **options}))
+    return Session(plan_samples(suite, samples, _OFFLINE.read(options, registry=registry))).run()
 
 
 @_OFFLINE
 async def aevaluate_suite(
-    suite: Any,
-    samples: Any,
+    suite: SuiteLike,
+    samples: SamplesLike,
     registry: EvaluatorRegistry | None = None,
     max_concurrency: int = 8,
-    **options: Any,
+    **options: Unpack[SuiteOptions],
 ) -> Results:
     """Like `evaluate_suite`, but async evaluators run on the caller's event loop."""
-    settings = _OFFLINE.read({"registry": registry, "concurrency": max_concurrency, **options})
-    return await plan_samples(suite, samples, settings).arun()
+    settings = _OFFLINE.read(options, registry=registry, concurrency=max_concurrency)
+    return await Session(plan_samples(suite, samples, settings)).arun()
 
 
-def _plan(suite: Any, target: Any, workers: int, options: dict[str, Any]) -> Session:
-    settings = _LIVE.read({"concurrency": workers, **options})
-    return plan_live("suite", target, suite_of(suite), settings, own_timeout="timeout" in options)
+def _plan(suite: SuiteLike, target: Any, workers: int, options: LiveSuiteOptions) -> Session:
+    settings = _LIVE.read(options, concurrency=workers)
+    return Session(plan_live("suite", target, suite_of(suite), settings, own_timeout="timeout" in options))
 
 
 @_LIVE
-def run_live_suite(suite: Any, target: Any, *, max_workers: int = 1, **options: Any) -> Results:
+def run_live_suite(
+    suite: SuiteLike, target: Any, *, max_workers: int = 1, **options: Unpack[LiveSuiteOptions]
+) -> Results:
     """Call a target on each case of a suite, and score what it answers.
 
     Args:
@@ -67,7 +72,9 @@ def run_live_suite(suite: Any, target: Any, *, max_workers: int = 1, **options: 
 
 
 @_LIVE
-async def arun_live_suite(suite: Any, target: Any, *, max_concurrency: int = 1, **options: Any) -> Results:
+async def arun_live_suite(
+    suite: SuiteLike, target: Any, *, max_concurrency: int = 1, **options: Unpack[LiveSuiteOptions]
+) -> Results:
     """Like `run_live_suite`, but async targets and evaluators run on the caller's event loop."""
     return await _plan(suite, target, max_concurrency, options).arun()
 
@@ -79,4 +86,4 @@ def evaluate_gate(report: Results, config: GateConfig | Mapping[str, Any] | None
     """
     if not isinstance(report, Results):
         raise InputError(f"evaluate_gate takes the Results of a run, but got a {type(report).__name__}.")
-    return report._gate(GateConfig.checked(config or {}, "The gate"), needs_traces=False)
+    return report._gate(GateConfig.checked(config or {}, "The gate"))

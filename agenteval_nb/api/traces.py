@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import datetime
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from .._util.errors import InputError
-from .options import FOR_AGENTS, Accepts
+from ..datasets.formats.files import PathLike
+from ..options import Accepts, TraceOptions
+from ..tracing.pricing import Prices, prices_of
 
 if TYPE_CHECKING:
     from ..model.caseset import CaseSet
     from ..model.trial import Trial
     from ..results.results import Results
     from ..tracing.otel.attributes import ExportedSpan
-    from ..tracing.pricing import Prices
 
-PathLike = str | os.PathLike[str]
 
-_TRACES = Accepts((*FOR_AGENTS, "columns"))
+_TRACES = Accepts(TraceOptions)
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 @_TRACES
-def load_traces(path: PathLike | Iterable[PathLike], **options: Any) -> Results:
+def load_traces(path: PathLike | Iterable[PathLike], **options: Unpack[TraceOptions]) -> Results:
     """Read exported OpenTelemetry traces as `Results`, with one trial for each, in order of time.
 
     A case's id is its trace's. Traces have no references, so nothing passes or fails until `scorers`
@@ -40,18 +40,19 @@ def load_traces(path: PathLike | Iterable[PathLike], **options: Any) -> Results:
         InputError: If a file cannot be read as spans. The message names the file and the span.
     """
     from .plans import plan_answered, scoring_of
+    from .session import Session
 
     files = _files(path)
     name = Path(path).name if isinstance(path, str | os.PathLike) else "traces"
     settings = _TRACES.read({"name": name, **options})
-    cases, trials = _trials(_by_trace(files), name, settings.prices)
+    cases, trials = _trials(_by_trace(files), name, prices_of(settings["price"], settings["model"]))
     scoring = scoring_of("evaluate", settings, match=False)
-    return plan_answered(cases, trials, scoring, settings).run()
+    return Session(plan_answered(cases, trials, scoring, settings)).run()
 
 
-def _files(path: Any) -> list[Any]:
+def _files(path: PathLike | Iterable[PathLike]) -> Sequence[PathLike]:
     if not isinstance(path, str | os.PathLike):
-        files = list(path) if isinstance(path, Iterable) else [path]
+        files: Sequence[PathLike] = list(path) if isinstance(path, Iterable) else [path]
     elif (folder := Path(path).expanduser()).is_dir():
         files = sorted(f for f in folder.iterdir() if f.suffix.lower() in _SUFFIXES and f.name[0] != ".")
     else:
@@ -61,11 +62,11 @@ def _files(path: Any) -> list[Any]:
     return files
 
 
-def _by_trace(files: list[Any]) -> dict[str, list[ExportedSpan]]:
+def _by_trace(files: Sequence[PathLike]) -> dict[str, list[ExportedSpan]]:
     """Group spans by trace. One that was exported twice counts once."""
     from ..datasets.logs.otel import read_spans
 
-    traces: dict[str, dict[Any, ExportedSpan]] = {}
+    traces: dict[str, dict[object, ExportedSpan]] = {}
     for file in files:
         for span in read_spans(file):
             traces.setdefault(span.trace_id, {})[(span.id, span.name, span.start) if span.id else span] = span

@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from .._util.bulk import in_bulk
 from .._util.errors import InputError, OptionError
 from ..model.caseset import CaseSet
 from .columns import Columns, Layout, check_columns, named_headers
@@ -23,7 +22,6 @@ from .sources import open_source
 from .trial_tables import restore_trial_table
 
 
-@in_bulk()
 def load_cases(source: Any, columns: Columns | None = None) -> CaseSet:
     """Read cases from memory, a file or a built-in dataset.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
@@ -16,10 +17,9 @@ from ..model.case import Case
 from ..model.caseset import CaseSet
 from ..model.suite import TestSuite
 from ..model.trial import Trial
-from .builtin import BUILTIN_NAMES, builtin_rows
 from .formats.arrow import is_frame, read_frame, read_parquet
 from .formats.csv import read_delimited
-from .formats.documents import read_unsettled, validate
+from .formats.documents import read_document, read_unsettled, validate
 from .formats.files import MAX_ROWS, PathLike, check_size, existing_file, read_text
 from .formats.json import is_json_lines, parse_json, parse_json_lines
 from .formats.table import Table, table_of_columns, table_of_dicts, table_of_rows
@@ -197,3 +197,28 @@ def _as_columns(table: Table, document: Mapping[str, Any]) -> dict[str, list[Any
         lengths = ", ".join(f"{quote(name, 40)} has {len(column)}" for name, column in columns.items())
         raise table.error(f"the columns differ in length: {lengths}.")
     return {name: list(column) for name, column in columns.items()}
+
+
+BUILTIN_NAMES = ("hard", "arithmetic-50")
+MAX_ARITHMETIC = 1_000_000
+
+
+def builtin_rows(name: str) -> list[dict[str, Any]] | None:
+    """Return the rows of a built-in dataset, or None if `name` is not one."""
+    if name == "hard":
+        return list(read_document(Path(__file__).with_name("hard.yaml")))
+    sized = re.fullmatch(r"arithmetic-([0-9]{1,30})", name)
+    if sized is None:
+        return None
+    if not 1 <= int(sized[1]) <= MAX_ARITHMETIC:
+        raise InputError(f"{name}: arithmetic-N takes an N from 1 to {MAX_ARITHMETIC:,}.")
+    return [_sum(number) for number in range(1, int(sized[1]) + 1)]
+
+
+def _sum(number: int) -> dict[str, Any]:
+    return {
+        "id": number,
+        "input": f"What is {number} + 1?",
+        "expected": str(number + 1),
+        "expected_tools": ["calculator"],
+    }

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import dataclasses
+import inspect
 import threading
 import time
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import AsyncIterator, Awaitable
+from typing import Any, NamedTuple
 
-from .._util.async_calls import Raised, submit
+from .._util.async_calls import RunLoop, submit, unwrap
+from .._util.errors import AgentFailure
 from ..model.span import Span
 from ..model.suite import EvalTrace
 from ..model.trial import Trial
+from ..tracing.admission import Admission
 from ..tracing.scope import Scope
+from .environment import Environment
+from .run_state import RunState
 
-if TYPE_CHECKING:
-    from .lifecycle import Lifecycle
+SET_UP, AGENT = -2, -1
+MAX_PIECES = 5_000_000
 
-AGENT = -1
-# With one lock for all trials, workers would queue behind whichever lost the GIL while holding it.
-_MERGING = [threading.Lock() for _ in range(251)]
+
+class GivenUp(Exception):
+    """Raised in a worker whose trial the watchdog has taken from it."""
 
 
 class Reply(NamedTuple):
@@ -30,68 +37,105 @@ class Reply(NamedTuple):
 
 
 class AgentCall(Scope):
-    """A trial in the hands of one worker. When that worker is given up on, a new flight takes over.
+    """A trial in the hands of one worker. When that worker is given up on, a successor takes over.
+
+    Its `wait` and `sleep` suspend on an event loop and block on a thread. That is the only difference
+    between a sync and an async trial.
 
     Attributes:
-        step: `AGENT`, or the position of the pipeline's step that is running or is next.
-        ready_at: When a retry may begin, on the `perf_counter` clock. 0 for a first call.
+        stage: `SET_UP`, `AGENT`, or the position of the scorer that is running or is next. The teardown
+            follows the last scorer.
+        retry_at: When a retry may begin, on the `perf_counter` clock. 0 for a first call.
         after: The abandoned thread or task that must end before a retry begins.
         worker: The thread or task that is running it.
         awaited: What its thread is waiting for on the event loop, if anything.
-        stalled: The seconds of its present call during which others blocked the event loop.
+        stalled: The seconds of its present stage during which others blocked the event loop.
         given_up: Whether it timed out or was cancelled. Nothing that it returns is used then.
-        holds_lane: Whether an async lane waits for it to be scored before taking another trial.
     """
 
     __slots__ = (
         "after",
         "awaited",
+        "environment",
         "given_up",
-        "holds_lane",
-        "ready_at",
-        "runner",
+        "loop",
+        "on_loop",
+        "retry_at",
+        "stage",
         "stalled",
-        "step",
+        "state",
         "worker",
     )
 
-    def __init__(self, trial: Trial, runner: Lifecycle, step: int) -> None:
-        # Scope's fields are set here, as a call of its __init__ would be felt in a run of instant trials.
-        self.trial = trial
-        self.meter = runner.meter
-        self.spans = []
-        self.role = "agent"
-        self.retry = trial.retries
-        self.transcript = None
-        self.runner = runner
-        self.step = step
-        self.ready_at = self.stalled = 0.0
-        self.after: Any = None
-        self.worker: Any = None
-        self.awaited: Any = None
-        self.given_up = False
-        self.holds_lane = True
+    def __init__(
+        self, trial: Trial, stage: int, state: RunState, admission: Admission | None, loop: RunLoop
+    ) -> None:
+        self.trial, self.meter, self.admission = trial, state.meter, admission
+        self.spans, self.role, self.transcript = [], "agent", None
+        self.retry, self.stage, self.state, self.loop = trial.retries, stage, state, loop
+        self.retry_at = self.stalled = 0.0
+        self.given_up = self.on_loop = False
+        self.after: threading.Thread | asyncio.Task[None] | None = None
+        self.worker: threading.Thread | asyncio.Task[None] | None = None
+        self.awaited: concurrent.futures.Future[Any] | None = None
+        self.environment: Environment | None = None
 
-    def successor(self, step: int) -> AgentCall:
-        """Return the flight that carries this one's trial on from `step`."""
-        flight = AgentCall(self.trial, self.runner, step)
-        flight.holds_lane = self.holds_lane
-        return flight
+    def successor(self, stage: int) -> AgentCall:
+        """Return the call that carries this one's trial on from `stage`."""
+        call = AgentCall(self.trial, stage, self.state, self.admission, self.loop)
+        call.environment = self.environment
+        return call
+
+    @property
+    def env(self) -> Any:
+        """What `environment=` gave the trial."""
+        return None if self.environment is None else self.environment.value
 
     def resolve(self, awaitable: Awaitable[Any]) -> Any:
-        """Wait on this thread for something to be awaited on the run's loop."""
-        self.awaited = submit(awaitable, self.runner.event_loop())
+        """Block this thread until something has been awaited on the run's loop."""
+        self.awaited = submit(awaitable, self.loop.get())
         try:
-            outcome = self.awaited.result()
+            return unwrap(self.awaited.result())
         finally:
             self.awaited = None
-        if type(outcome) is Raised:
-            raise outcome.error
-        return outcome
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait for some time, or raise `GivenUp` if the run is cancelled meanwhile."""
+        if self.on_loop:
+            await asyncio.sleep(seconds)
+        elif self.state.cancelled.wait(seconds):
+            raise GivenUp
+
+    async def wait(self, value: Any) -> Any:
+        """Return what the user's code has returned, once it is awaited and a stream's pieces are joined."""
+        while True:
+            if inspect.isgenerator(value):
+                pieces: list[Any] = []
+                for piece in value:
+                    self._add_piece(pieces, piece)
+                return _joined(pieces)
+            if inspect.isasyncgen(value):
+                value = self._gather(value)
+            if not inspect.isawaitable(value):
+                return value
+            value = await value if self.on_loop else self.resolve(value)
+
+    async def _gather(self, stream: AsyncIterator[Any]) -> Any:
+        pieces: list[Any] = []
+        async for piece in stream:
+            self._add_piece(pieces, piece)
+        return _joined(pieces)
+
+    def _add_piece(self, pieces: list[Any], piece: Any) -> None:
+        if self.given_up or len(pieces) >= MAX_PIECES:
+            message = f"the answer had not ended after {len(pieces):,} pieces"
+            raise AgentFailure(message, failure_type="endless_output")
+        if piece is not None:
+            pieces.append(piece)
 
     def hand_in_spans(self) -> None:
         """Move the spans to the trial. One that is still running is handed in as cut off."""
-        with _MERGING[self.trial.id % len(_MERGING)]:
+        with self.state.spans_lock:
             spans, self.spans = self.spans, []
             spans = [self._cut_off(span) if span.status == "running" else span for span in spans]
             self.trial.spans += tuple([span for span in spans if span.role == "agent"])
@@ -105,10 +149,10 @@ class AgentCall(Scope):
 
     def charged(self, span: Span) -> None:
         """Count a model call that ended after its spans were handed in: late spend is still spend."""
-        with _MERGING[self.trial.id % len(_MERGING)]:
+        with self.state.spans_lock:
             if not self.given_up and any(held is span for held in reversed(self.spans)):
                 return
-            if self.runner.state.ended.is_set():
+            if self.state.ended.is_set():
                 return
             self.spans = [held for held in self.spans if held is not span]
             field = "spans" if span.role == "agent" else "side_spans"
@@ -118,4 +162,8 @@ class AgentCall(Scope):
                 if (held.start, held.name) != (span.start, span.name)
             ]
             setattr(self.trial, field, tuple(sorted([*others, span], key=lambda held: held.start or 0)))
-        self.runner.state.amend(self.trial)
+        self.state.amend(self.trial)
+
+
+def _joined(pieces: list[Any]) -> Any:
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces

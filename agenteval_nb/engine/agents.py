@@ -8,14 +8,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._util.async_calls import is_async, name_of, parameters_of
+from .._util.async_calls import is_async, name_of, parameters_of, run_now
 from .._util.errors import InputError
 from .._util.values import detach, quote
 from ..model.caseset import CaseSet
 from ..model.messages import Transcript, as_messages
 from ..tracing.record import Tracer
 from .agent_call import AgentCall
-from .conversation import Simulator, aconverse, converse, is_conversation
+from .conversation import Simulator, converse, is_conversation
+from .run_state import RunState
 
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -29,16 +30,16 @@ class Agent:
         call: Returns the output, a `Reply`, or an awaitable of either.
         on_loop: Whether `call` is known to give a coroutine, so that it needs no thread.
         function: The user's own object, for its name and source, or just a name.
-        close: Releases what a runner's calls opened on its loop.
+        close: Releases what the calls of one run opened on its loop.
     """
 
     call: Callable[[AgentCall], Any]
     on_loop: bool
-    function: Any
-    close: Callable[[object], Awaitable[None]] | None = None
+    function: object
+    close: Callable[[RunState], Awaitable[None]] | None = None
 
 
-def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> Agent:
+def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None, has_env: bool = False) -> Agent:
     """Work out how to call a function of the question, of `case` or of `messages`, or an object with `run`.
 
     Raises:
@@ -51,7 +52,7 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
         raise InputError(
             f"An agent is a function, or an object with run(case, attempt, tracer), but got {quote(agent)}."
         )
-    question, keywords = _parameters(agent)
+    question, keywords = _parameters(agent, has_env)
     on_loop = is_async(agent)
     talking = [row for row in range(len(cases)) if is_conversation(cases, row)] if _has_talk(cases) else []
     if talking and ("messages" in keywords or "case" not in keywords):
@@ -59,22 +60,27 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None) -> 
     if question and not keywords:
         return Agent(_asker(agent), on_loop, agent)
 
-    def speak(flight: AgentCall, messages: Transcript | None) -> Any:
-        asked = flight.trial.input if messages is None else messages[-1]["content"]
-        given = {"case": lambda: flight.trial.case, "messages": lambda: messages or as_messages(asked)}
+    def speak(call: AgentCall, messages: Transcript | None) -> Any:
+        asked = call.trial.input if messages is None else messages[-1]["content"]
+        given = {
+            "case": lambda: call.trial.case,
+            "messages": lambda: messages or as_messages(asked),
+            "env": lambda: call.env,
+        }
         return agent(*([detach(asked)] if question else []), **{name: given[name]() for name in keywords})
 
-    def call(flight: AgentCall) -> Any:
-        if "messages" in keywords and talking and is_conversation(cases, flight.trial.row):
-            return (aconverse if on_loop else converse)(flight, functools.partial(speak, flight), simulator)
-        return speak(flight, None)
+    def answer(call: AgentCall) -> Any:
+        if "messages" in keywords and talking and is_conversation(cases, call.trial.row):
+            talk = converse(call, functools.partial(speak, call), simulator)
+            return talk if call.on_loop else run_now(talk)
+        return speak(call, None)
 
-    return Agent(call, on_loop, agent)
+    return Agent(answer, on_loop, agent)
 
 
 def _asker(agent: Callable[[Any], Any]) -> Callable[[AgentCall], Any]:
-    def ask(flight: AgentCall) -> Any:
-        question = flight.trial.input
+    def ask(call: AgentCall) -> Any:
+        question = call.trial.input
         return agent(question if type(question) is str else detach(question))
 
     return ask
@@ -92,10 +98,11 @@ def _takes_tracer(run: Callable[..., Any], also_callable: bool) -> bool:
     return not also_callable or any(p.name in ("attempt", "tracer") for p in parameters_of(run))
 
 
-def _parameters(agent: Callable[..., Any]) -> tuple[bool, list[str]]:
-    """Return whether the agent takes the question first, and which of `case` and `messages` it names."""
+def _parameters(agent: Callable[..., Any], has_env: bool) -> tuple[bool, list[str]]:
+    """Return whether the agent takes the question first, and which other values it names."""
     parameters = parameters_of(agent)
-    keywords = [p.name for p in parameters if p.name in ("case", "messages") and p.kind not in _VARIADIC]
+    names = ("case", "messages", "env") if has_env else ("case", "messages")
+    keywords = [p.name for p in parameters if p.name in names and p.kind not in _VARIADIC]
     question = not keywords or (parameters[0].name not in keywords and parameters[0].kind in _BY_POSITION)
     try:
         if parameters or inspect.isfunction(inspect.unwrap(agent)):
@@ -103,13 +110,14 @@ def _parameters(agent: Callable[..., Any]) -> tuple[bool, list[str]]:
     except TypeError as error:
         raise InputError(
             f"The agent {name_of(agent)} cannot be called with a question: {error}. "
-            "It takes the question as its one argument, or has a parameter named case or messages."
+            "It takes the question as its one argument, or has a parameter named case or messages. "
+            "A parameter named env needs environment=."
         ) from None
     return question, keywords
 
 
 def _check_conversations(
-    agent: Any, keywords: list[str], cases: CaseSet, rows: list[int], simulator: Simulator | None
+    agent: object, keywords: list[str], cases: CaseSet, rows: list[int], simulator: Simulator | None
 ) -> None:
     simulated = next((row for row in rows if cases.get("simulated_user", row)), None)
     if simulated is not None and simulator is None:

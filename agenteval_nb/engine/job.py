@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import os
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +15,10 @@ from ..model.caseset import CaseSet
 from ..model.configs import RetryPolicy
 from ..model.trial import Trial
 from ..scorers.pipeline import Pipeline
-from ..tracing.pricing import Prices
+from ..tracing.pricing import CostMeter, Prices
 from .agents import Agent
-
-if TYPE_CHECKING:
-    from .cluster.serialise import SerialisedJob
+from .environment import MakeEnvironment
+from .run_state import RunState
 
 
 @dataclass(kw_only=True)
@@ -33,7 +32,7 @@ class Job:
         spent: Dollars that the earlier part spent.
         blank_fails: Whether an empty output is a failure.
         only: The ids of the trials to run, in order, if the job is a share of a larger one.
-        serialised: The executor that runs the trials, if they do not run in this process.
+        environment: Gives each trial a world of its own.
     """
 
     cases: CaseSet
@@ -44,6 +43,11 @@ class Job:
     finished: Sequence[Trial] = ()
     spent: float = 0.0
     concurrency: int = 1
+    auto_concurrency: bool = False
+    rate_limit: float | None = None
+    patience: float = 300.0
+    capture: bool = True
+    cache: str | os.PathLike[str] | None = None
     timeout: float | None = None
     retry: RetryPolicy | None = None
     max_cost: float | None = None
@@ -51,7 +55,7 @@ class Job:
     prices: Prices = field(default_factory=dict)
     blank_fails: bool = False
     only: Sequence[int] | None = None
-    serialised: SerialisedJob | None = None
+    environment: MakeEnvironment | None = None
 
     @property
     def planned(self) -> int:
@@ -59,6 +63,14 @@ class Job:
         if self.agent is None:
             return len(self.answered) + len(self.finished)
         return len(self.cases) * self.attempts if self.only is None else len(self.only) + len(self.answered)
+
+    def new_state(
+        self, on_trial: Callable[[Trial], None], on_end: Callable[[], None] = lambda: None
+    ) -> RunState:
+        """Return the state in which the job begins."""
+        meter = CostMeter(self.model, self.prices)
+        meter.spent = self.spent
+        return RunState(self.planned, self.finished, meter, on_trial, on_end)
 
     def ids_to_run(self) -> np.ndarray:
         """Return the ids of the trials that need the agent, in the order in which they start."""

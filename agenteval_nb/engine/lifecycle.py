@@ -1,4 +1,7 @@
-"""The life of a trial: call the agent, retry, score, report. Lanes and the watchdog drive it."""
+"""The life of a trial: admit, set up, call, retry, score, tear down, report.
+
+Workers drive it, and the watchdog takes a trial from a worker that is past its deadline.
+"""
 
 from __future__ import annotations
 
@@ -10,154 +13,164 @@ import math
 import re
 import threading
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
-from .._util.async_calls import LOOP_DEPTH, BackgroundLoop, Raised, background_loop, free_depth
+from .._util.async_calls import LOOP_DEPTH, Raised, RunLoop, in_thread, run_now
 from .._util.errors import error_line
-from ..model.configs import retry_after
 from ..scorers.pass_rule import decide
 from ..tracing.scope import CURRENT
 from . import outcome
-from .agent_call import AGENT, AgentCall
+from .admission import RunAdmission
+from .agent_call import AGENT, SET_UP, AgentCall, GivenUp
+from .environment import Environment, MakeEnvironment
+from .job import Job
 from .outcome import DeadlinePassed
 from .run_state import RunState
-from .streams import resolved
 
-# A flight, when its call began, and the seconds allowed. Whoever takes it out of `Lifecycle.watched`
-# owns the trial: the worker when the call ends, or the watchdog when it gives up.
+# A call, when its present stage began, and the seconds allowed. Whoever takes it out of
+# `Lifecycle.deadlines` owns the trial: the worker when the stage ends, or the watchdog when it gives up.
 Deadline = tuple[AgentCall, float, float]
 
 MAX_ABANDONED_THREADS = 500
-_LONG_PAUSE = 30
 _WRONG_LOOP = re.compile(r"different (event )?loop|Event loop is closed|should be used inside a task")
-
-
-class GivenUp(Exception):
-    """Raised in a worker whose trial the watchdog has taken from it."""
 
 
 class Lifecycle:
     """Runs one job's trials in this process.
 
     Args:
-        state: The job, and where its trials are reported.
         loop: The loop for async agents and scorers. By default, a background loop.
     """
 
-    def __init__(self, state: RunState, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self.state, self.job, self.meter = state, state.job, state.meter
-        self.limit = math.inf if self.job.timeout is None else self.job.timeout
-        self.watched: dict[Deadline, bool] = {}
-        self.paused_until = 0.0
-        self.loop = loop
-        self.background: BackgroundLoop | None = None
+    def __init__(
+        self, job: Job, state: RunState, admission: RunAdmission, loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        self.job, self.state, self.admission, self.loop = job, state, admission, RunLoop(loop)
+        self.deadlines: dict[Deadline, bool] = {}
         self.context = contextvars.copy_context()
-        self.context.run(LOOP_DEPTH.set, free_depth())
-        self._steps = list(enumerate(self.job.pipeline.steps))
-        self._pending = itertools.chain(self.job.to_score(), self.job.new_trials(self.job.ids_to_run()))
-        self._call: Any = self.job.agent and self.job.agent.call
+        self.context.run(LOOP_DEPTH.set, self.loop.depth)
+        self._timeout = math.inf if job.timeout is None else job.timeout
+        self._scorers = list(enumerate(job.pipeline.scorers))
+        self._decide = job.pipeline.decide if job.pipeline.awaited else decide
+        self._tear_down_stage = len(self._scorers)
+        self._first_stage = AGENT if job.environment is None else SET_UP
+        self._pending = itertools.chain(job.to_score(), job.new_trials(job.ids_to_run()))
 
-    def event_loop(self) -> asyncio.AbstractEventLoop:
-        """Return the run's loop. A run that awaits nothing never starts one."""
-        if self.loop is None:
-            self.background = background_loop(self.context[LOOP_DEPTH])
-            self.loop = self.background.loop
-        return self.loop
-
-    def next_flight(self) -> AgentCall | None:
+    def next_call(self) -> AgentCall | None:
         """Take the next trial, unless there is none or the run is stopping."""
         trial = next(self._pending, None)
-        if trial is None or (self.state.guarded and not self.state.admit()):
+        if trial is None or not self.admission.allows():
             return None
         # In a live run, a trial with a latency has been answered and only needs scoring.
-        return AgentCall(trial, self, AGENT if self._call and trial.latency_ms is None else 0)
+        stage = self._first_stage if trial.latency_ms is None and self.job.agent else 0
+        return AgentCall(trial, stage, self.state, self.admission, self.loop)
 
-    def fly(self, flight: AgentCall) -> AgentCall | None:
-        """Run a flight on this thread, and return its retry if it needs one."""
-        CURRENT.set(flight)
-        if flight.step == AGENT and (not (flight.ready_at or self.paused_until) or self._wait(flight)):
-            ticket = (flight, perf_counter(), self.limit)
-            self.watched[ticket] = True
+    def run_on_thread(self, call: AgentCall) -> AgentCall | None:
+        """Run a trial from the call's stage to its end, or return its retry."""
+        CURRENT.set(call)
+        retry = run_now(self.answer(call)) if call.stage < 0 else None
+        if retry is None:
+            self.finish(call)
+        return retry
+
+    def watch(self, call: AgentCall, seconds: float = math.inf) -> Deadline:
+        """Let the watchdog know of a stage that is beginning."""
+        call.stalled = 0.0
+        deadline = (call, perf_counter(), seconds)
+        self.deadlines[deadline] = True
+        return deadline
+
+    def unwatch(self, deadline: Deadline) -> None:
+        """Take a trial back at the end of a stage, or raise `GivenUp` if the watchdog has taken it."""
+        if not self.deadlines.pop(deadline, False):
+            raise GivenUp
+
+    def go_on(self, deadline: Deadline) -> None:
+        """Take a trial back after a wait, or raise `GivenUp` if the run was cancelled meanwhile."""
+        self.unwatch(deadline)
+        if self.state.cancelled.is_set():
+            self.cancel(deadline)
+            raise GivenUp
+
+    async def answer(self, call: AgentCall) -> AgentCall | None:
+        """Wait for admission, set up, and call the agent. Return its retry, if it needs one."""
+        if (call.retry_at or self.admission.paused_until) and not await self._admitted(call):
+            call.stage = 0
+            return None
+        if call.stage == SET_UP:
+            call.environment = Environment(
+                cast(MakeEnvironment, self.job.environment), self.loop, self._note_teardown
+            )
+        if call.environment is not None:
+            call.environment.hold(call)
+        try:
+            if call.stage == SET_UP and not await self._set_up(call):
+                return None
+            deadline = self.watch(call, self._timeout)
             try:
-                value = self._call(flight)
+                value = self.job.agent.call(call)  # type: ignore[union-attr]
                 if type(value) is not str:
-                    value = resolved(value, flight)
+                    value = await call.wait(value)
             except BaseException as error:
                 value = Raised(error)
-            retry = self.land(ticket, value)
-            if retry is not None:
-                return retry
-        self.score(flight)
-        return None
+            return self._take_answer(deadline, value)
+        finally:
+            if call.environment is not None:
+                call.environment.release(call)
 
-    def _wait(self, flight: AgentCall) -> bool:
-        """Sit out a backoff or a pause. Return False if the call that timed out is still alive."""
-        ticket = self.hold(flight)
-        if flight.after is not None:
-            flight.after.join(self.patience)
-        while (delay := self.delay(flight)) > 0 and not self.state.cancelled.wait(delay):
-            pass
-        self.release(ticket)
-        return self.cleared(flight, flight.after is not None and flight.after.is_alive())
+    async def _admitted(self, call: AgentCall) -> bool:
+        """Sit out a backoff or a pause. If a retry may not go ahead, the trial keeps its last failure."""
+        deadline, earlier = self.watch(call), call.after
+        give_up_at = perf_counter() + max(self._timeout, 1.0)
+        admitted = False
+        with contextlib.suppress(GivenUp):
+            while _is_running(earlier) and perf_counter() < give_up_at:
+                await call.sleep(0.005)
+            admitted = not _is_running(earlier) and await self.admission.admit(call.retry_at, call.sleep)
+        self.go_on(deadline)
+        if admitted and call.retry_at:
+            call.retry = call.trial.retries = call.trial.retries + 1
+        return admitted
 
-    @property
-    def patience(self) -> float:
-        """The seconds that a retry waits for the call that timed out to end."""
-        return max(self.limit, 1.0)
-
-    def delay(self, flight: AgentCall) -> float:
-        """Return the seconds until a flight may call the agent."""
-        return max(flight.ready_at, self.paused_until) - perf_counter()
-
-    def cleared(self, flight: AgentCall, overlaps: bool) -> bool:
-        """After a wait, decide whether the call goes ahead. If not, the trial keeps its last failure."""
-        if not flight.ready_at:
-            return True
-        if overlaps or not self.state.admit(retry=True):
-            flight.step = 0
+    async def _set_up(self, call: AgentCall) -> bool:
+        assert call.environment is not None
+        call.role, deadline = "environment", self.watch(call, self._timeout)
+        try:
+            if call.on_loop:
+                await call.environment.set_up_off_loop(call.trial.case)
+            else:
+                call.environment.set_up(call.trial.case)
+        except BaseException as error:
+            self.unwatch(deadline)
+            outcome.record_set_up_failure(call.trial, error)
+            call.stage = self._tear_down_stage
             return False
-        flight.retry = flight.trial.retries = flight.trial.retries + 1
+        self.go_on(deadline)
+        call.role, call.stage = "agent", AGENT
         return True
 
-    def hold(self, flight: AgentCall) -> Deadline:
-        """Let the watchdog know of a flight that is waiting, with no deadline."""
-        ticket = (flight, perf_counter(), math.inf)
-        self.watched[ticket] = True
-        return ticket
-
-    def release(self, ticket: Deadline) -> None:
-        """Take back a waiting flight, or raise `GivenUp` if the run was cancelled meanwhile."""
-        if not self.watched.pop(ticket, False):
-            raise GivenUp
-        ticket[0].stalled = 0.0
-        if self.state.cancelled.is_set():
-            self.cancel(ticket)
-            raise GivenUp
-
-    def land(self, ticket: Deadline, value: Any) -> AgentCall | None:
-        """Take the result of an agent's call, and return its retry if it needs one."""
-        flight, began, limit = ticket
+    def _take_answer(self, deadline: Deadline, value: Any) -> AgentCall | None:
+        call, began, limit = deadline
         seconds = perf_counter() - began
-        if not self.watched.pop(ticket, False):
-            raise GivenUp
-        trial, flight.step = flight.trial, 0
+        self.unwatch(deadline)
+        trial, call.stage = call.trial, 0
         trial.latency_ms = seconds * 1000 + (trial.latency_ms or 0.0)
-        if flight.spans or flight.stalled or flight.transcript is not None:
-            outcome.record_steps(flight)
-        if seconds - flight.stalled > limit:
-            return self._failed(flight, DeadlinePassed(limit))
+        if call.spans or call.stalled or call.transcript is not None:
+            outcome.record_steps(call)
+        if seconds - call.stalled > limit:
+            return self._failed(call, DeadlinePassed(limit))
         if type(value) is Raised:
-            return self._failed(flight, value.error)
-        if flight.retry:
+            return self._failed(call, value.error)
+        if call.retry:
             outcome.clear_failure(trial)
         if type(value) is str:
             trial.output = trial.answer = value
         else:
-            outcome.record_output(flight, value)
+            outcome.record_output(call, value)
         return None
 
-    def _failed(self, flight: AgentCall, error: BaseException) -> AgentCall | None:
-        outcome.record_failure(flight.trial, error)
+    def _failed(self, call: AgentCall, error: BaseException) -> AgentCall | None:
+        outcome.record_failure(call.trial, error)
         if isinstance(error, RuntimeError) and _WRONG_LOOP.search(error_line(error)):
             self.state.note(
                 "loop",
@@ -165,60 +178,73 @@ class Lifecycle:
                 "Use `await aevaluate(...)`, which runs on the caller's loop, or make the object afresh.",
             )
             return None
-        wait = None if self.job.retry is None else self.job.retry.wait_after(error, flight.trial.retries + 1)
-        if wait is None:
+        retry_at = self.admission.retry_at(self.job.retry, error, call.trial.retries + 1)
+        if retry_at is None:
             return None
-        if pause := retry_after(error):
-            self.paused_until = max(self.paused_until, perf_counter() + pause)
-            if pause >= _LONG_PAUSE:
-                self.state.note("pause", f"A Retry-After paused all workers for {pause:g} s.")
-        retry = flight.successor(AGENT)
-        retry.ready_at = perf_counter() + wait
+        retry = call.successor(AGENT)
+        retry.retry_at = retry_at
         return retry
 
-    def score(self, flight: AgentCall) -> None:
-        """Run the pipeline's steps from the flight's own, and report the trial."""
-        trial, resolve = flight.trial, flight.resolve
-        flight.role = "judge"
-        if self.job.blank_fails and trial.failure_type is None:
-            output = trial.output
-            if output is None or (isinstance(output, str) and not output.strip()):
-                trial.failure_type = "empty_output"
-        for position, step in self._steps[flight.step :] if flight.step else self._steps:
-            ticket = None
-            if not step.quick:
-                flight.step, flight.stalled = position, 0.0
-                ticket = (flight, perf_counter(), step.longest or self.job.pipeline.timeout or math.inf)
-                self.watched[ticket] = True
+    def finish(self, call: AgentCall) -> None:
+        """Score a trial from the call's stage on, tear its environment down, and report it."""
+        environment = call.environment
+        if environment is None:
+            self._score(call)
+        elif call.stage <= self._tear_down_stage:
+            with environment.held_by(call):
+                self._score(call)
+            call.role, call.stage = "environment", self._tear_down_stage
+            deadline = self.watch(call, self._timeout)
+            if environment.release(environment):
+                environment.torn_down.wait()
+            self.unwatch(deadline)
+        if call.spans:
+            call.hand_in_spans()
+        self.state.report(call.trial)
+
+    def _score(self, call: AgentCall) -> None:
+        trial, call.role = call.trial, "judge"
+        output = trial.output
+        if self.job.blank_fails and (output is None or (isinstance(output, str) and not output.strip())):
+            trial.failure_type = trial.failure_type or "empty_output"
+        for position, scorer in self._scorers[call.stage :] if call.stage else self._scorers:
+            deadline = None
+            if not scorer.quick:
+                call.stage = position
+                deadline = self.watch(call, scorer.longest or self.job.pipeline.scoring.timeout or math.inf)
             try:
-                scores = step.score(trial, resolve)
+                scores = scorer.score(trial, call)
             except BaseException as error:
-                scores = step.on_error(trial, error)
-            if ticket is not None and not self.watched.pop(ticket, False):
-                raise GivenUp
+                scores = scorer.on_error(trial, error)
+            if deadline is not None:
+                self.unwatch(deadline)
             trial.scores += scores
-        if flight.spans:
-            flight.hand_in_spans()
-        decide(trial)
-        self.state.report(trial)
+        self._decide(trial)
 
-    # The rest runs on the watchdog's thread, with a ticket that it has taken.
+    def _note_teardown(self, error: BaseException) -> None:
+        self.state.note("teardown", f"An environment could not be torn down: {error_line(error)}")
 
-    def expire(self, ticket: Deadline) -> AgentCall:
-        """Give up on a call that is past its deadline, and return the flight that carries on."""
-        flight, _, limit = ticket
-        stuck = flight.awaited is None and isinstance(flight.worker, threading.Thread)
-        self.give_up(ticket)
-        if stuck:
-            self._abandon(flight.worker)
-        if flight.step != AGENT:
-            flight.trial.scores += self._steps[flight.step][1].on_error(flight.trial, DeadlinePassed(limit))
-            return flight.successor(flight.step + 1)
-        retry = self._failed(flight, DeadlinePassed(limit))
-        if retry is None:
-            return flight.successor(0)
-        retry.after = flight.worker
-        return retry
+    # The rest runs on the watchdog's thread, with a deadline that it has taken.
+
+    def expire(self, deadline: Deadline) -> AgentCall:
+        """Give up on a stage that is past its deadline, and return the call that carries on."""
+        call, error = deadline[0], DeadlinePassed(deadline[2])
+        stuck = call.worker if call.awaited is None else None
+        self.give_up(deadline)
+        if isinstance(stuck, threading.Thread):
+            self._abandon(stuck)
+        if call.stage == SET_UP:
+            outcome.record_set_up_failure(call.trial, error)
+            return call.successor(self._tear_down_stage)
+        if call.stage == AGENT:
+            following = self._failed(call, error) or call.successor(0)
+            following.after = call.worker
+            return following
+        if call.stage == self._tear_down_stage:
+            self._note_teardown(error)
+        else:
+            call.trial.scores += self._scorers[call.stage][1].on_error(call.trial, error)
+        return call.successor(call.stage + 1)
 
     def _abandon(self, thread: threading.Thread) -> None:
         abandoned = self.state.abandoned
@@ -226,23 +252,33 @@ class Lifecycle:
         if len(abandoned) >= MAX_ABANDONED_THREADS:
             self.state.cancel(f"{MAX_ABANDONED_THREADS} calls that timed out are still running")
 
-    def give_up(self, ticket: Deadline) -> None:
-        """Take what a flight has done so far, and cancel what it is awaiting."""
-        flight, began, _ = ticket
-        flight.given_up = True
-        if flight.step == AGENT:
-            flight.trial.latency_ms = (perf_counter() - began) * 1000 + (flight.trial.latency_ms or 0.0)
-            outcome.record_steps(flight)
-        flight.hand_in_spans()
-        awaited = flight.awaited
+    def give_up(self, deadline: Deadline) -> None:
+        """Take what a call has done so far, and cancel what it is awaiting."""
+        call, began, _ = deadline
+        call.given_up = True
+        if call.stage == AGENT:
+            call.trial.latency_ms = (perf_counter() - began) * 1000 + (call.trial.latency_ms or 0.0)
+            outcome.record_steps(call)
+        call.hand_in_spans()
+        awaited, worker = call.awaited, call.worker
         with contextlib.suppress(RuntimeError):  # the caller's loop may have closed
             if awaited is not None:
                 awaited.cancel()
-            elif isinstance(flight.worker, asyncio.Task):
-                flight.worker.get_loop().call_soon_threadsafe(flight.worker.cancel)
+            elif isinstance(worker, asyncio.Task):
+                worker.get_loop().call_soon_threadsafe(worker.cancel)
 
-    def cancel(self, ticket: Deadline) -> None:
-        """Give up on a flight because the run is cancelled, and report its trial as such."""
-        self.give_up(ticket)
-        outcome.record_cancelled(ticket[0])
-        self.state.report(ticket[0].trial)
+    def cancel(self, deadline: Deadline) -> None:
+        """Give up on a call because the run is cancelled, and report its trial. A scored one stands."""
+        call = deadline[0]
+        self.give_up(deadline)
+        if call.environment is None or call.stage < self._tear_down_stage:
+            outcome.record_cancelled(call)
+        if call.environment is not None:
+            in_thread(call.environment.release, call.environment)
+        self.state.report(call.trial)
+
+
+def _is_running(worker: threading.Thread | asyncio.Task[None] | None) -> bool:
+    return worker is not None and (
+        worker.is_alive() if isinstance(worker, threading.Thread) else not worker.done()
+    )

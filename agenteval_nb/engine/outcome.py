@@ -8,7 +8,7 @@ from .._util.errors import AgentFailure, error_report
 from .._util.values import detach, jsonable
 from ..model.span import Span
 from ..model.suite import attach_trace, spans_of
-from ..model.trial import Trial
+from ..model.trial import ENVIRONMENT_ERROR, Trial
 from .agent_call import AgentCall, Reply
 
 
@@ -22,16 +22,16 @@ class DeadlinePassed(TimeoutError):
 DeadlinePassed.__name__ = "TimeoutError"
 
 
-def record_steps(flight: AgentCall) -> None:
+def record_steps(call: AgentCall) -> None:
     """Add a call's stalls, steps and conversation to its trial."""
-    trial = flight.trial
-    if flight.stalled:
-        trial.stalled_ms = flight.stalled * 1000 + (trial.stalled_ms or 0.0)
-    if flight.spans:
-        trial.latency_ms = (trial.latency_ms or 0.0) + _replayed_ms(flight.spans)
-        flight.hand_in_spans()
-    if flight.transcript is not None:
-        messages = jsonable(flight.transcript)
+    trial = call.trial
+    if call.stalled:
+        trial.stalled_ms = call.stalled * 1000 + (trial.stalled_ms or 0.0)
+    if call.spans:
+        trial.latency_ms = (trial.latency_ms or 0.0) + _replayed_ms(call.spans)
+        call.hand_in_spans()
+    if call.transcript is not None:
+        messages = jsonable(call.transcript)
         trial.transcript = (
             [m for m in messages if isinstance(m, dict)] if isinstance(messages, list) else None
         )
@@ -42,9 +42,9 @@ def _replayed_ms(spans: list[Span]) -> float:
     return sum((span.attributes or {}).get("saved_ms", 0.0) for span in spans if span.replayed)
 
 
-def record_output(flight: AgentCall, output: Any) -> None:
+def record_output(call: AgentCall, output: Any) -> None:
     """Give a trial its output, and the trace that came with it if it is a `Reply`."""
-    trial = flight.trial
+    trial = call.trial
     output, trace = output if type(output) is Reply else (output, None)
     if trace is not None:
         measured = trial.latency_ms or 0.0
@@ -54,7 +54,7 @@ def record_output(flight: AgentCall, output: Any) -> None:
         if not trial.tool_calls:
             trial.spans += spans_of(trace, trial.retries)
         if trial.reported_cost is not None and not any(span.kind == "llm" for span in trial.spans):
-            flight.runner.meter.add(trial.reported_cost)
+            call.state.meter.add(trial.reported_cost)
     trial.output = trial.answer = detach(output)
 
 
@@ -82,9 +82,14 @@ def clear_failure(trial: Trial) -> None:
     trial.status, trial.failure_type, trial.error = "unscored", None, None
 
 
-def record_cancelled(flight: AgentCall) -> None:
+def record_cancelled(call: AgentCall) -> None:
     """Mark a trial as cancelled. One that was being scored keeps its answer, for a resume to score."""
-    trial = flight.trial
+    trial = call.trial
     trial.status, trial.passed, trial.scores = "cancelled", None, ()
     if trial.output is None:
         trial.failure_type = trial.error = None
+
+
+def record_set_up_failure(trial: Trial, error: BaseException) -> None:
+    """Mark a trial whose environment could not be set up. Its agent never ran, so it has no verdict."""
+    trial.status, trial.failure_type, trial.error = "error", ENVIRONMENT_ERROR, error_report(error)

@@ -1,17 +1,15 @@
-"""A run's finished trials, its budget, and the reasons for which it stops."""
+"""A run's finished trials, its spend, and the reasons for which it stops."""
 
 from __future__ import annotations
 
 import logging
 import operator
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from ..model.trial import Trial
 from ..tracing.pricing import CostMeter
-from .job import Job
 
-BLIND_TRIALS = 10
 _UNSEEN = {
     "llm": "A model was called on a thread that belongs to no trial, so the cost is unknown. ",
     "tool": "A tool was called on a thread that belongs to no trial, so checks of tools cannot be trusted. ",
@@ -24,7 +22,8 @@ class RunState:
     """What a run has done so far. It is safe to read from any thread.
 
     Args:
-        job: The run's work.
+        planned: How many trials the run has when it is complete.
+        finished: The trials that an earlier part of the run finished.
         on_trial: Called, on a worker, with each trial as it finishes, and again if late spend is
             added to it. It must return at once.
         on_end: Called once, on the run's own thread, before `ended` is set.
@@ -32,30 +31,33 @@ class RunState:
     Attributes:
         done: The finished trials. Others may be adding to them, so take `list(done)` to go through them.
         lost: Dollars that went on running finished trials again, after their worker was lost.
-        guarded: Whether `admit` must be asked before each trial starts.
-        cancelled: Set when the trials in flight are to be given up too.
+        unseen: The kinds of step, `llm` or `tool`, that were made outside any trial.
+        spans_lock: Held while spans move from a call to its trial.
+        cancelled: Set when the trials in call are to be given up too.
         abandoned: The threads of calls that timed out and may still be running.
         notes: What the user should know about the run, by topic.
     """
 
     def __init__(
-        self, job: Job, on_trial: Callable[[Trial], None], on_end: Callable[[], None] = lambda: None
+        self,
+        planned: int,
+        finished: Iterable[Trial],
+        meter: CostMeter,
+        on_trial: Callable[[Trial], None],
+        on_end: Callable[[], None] = lambda: None,
     ) -> None:
-        self.job = job
-        self.meter = CostMeter(job.model, job.prices)
-        self.meter.spent = job.spent
-        self._by_id = {trial.id: trial for trial in job.finished}
+        self.planned, self.meter = planned, meter
+        self._by_id = {trial.id: trial for trial in finished}
         self.done: Collection[Trial] = self._by_id.values()
         self.lost = 0.0
-        self.guarded = job.max_cost is not None
         self.stop_reason: str | None = None
-        self.cancelled = threading.Event()
-        self.ended = threading.Event()
+        self.cancelled, self.ended = threading.Event(), threading.Event()
         self.abandoned: list[threading.Thread] = []
         self.notes: dict[str, str] = {}
+        self.unseen: frozenset[str] = frozenset()
+        self.spans_lock = threading.Lock()
         self._on_trial, self._on_end = on_trial, on_end
         self._open = True
-        self._can_spend = job.agent is not None or not job.pipeline.quick
 
     def report(self, trial: Trial) -> None:
         """Take a finished trial."""
@@ -72,34 +74,12 @@ class RunState:
         if self._by_id.get(trial.id) is trial:
             self.report(trial)
 
-    def admit(self, retry: bool = False) -> bool:
-        """Return whether a trial, or a retry, may start, stopping the run if its budget says no."""
-        meter, budget = self.meter, self.job.max_cost
-        if self.stop_reason is None and budget is not None:
-            if meter.spent >= budget - 1e-12:
-                self.stop(f"the budget of ${budget:g} (max_cost) was spent")
-            elif meter.unpriced is not None:
-                self.stop(
-                    f"max_cost cannot be kept: a call to {meter.unpriced} had no price or no token counts"
-                )
-            elif (
-                self._can_spend
-                and not meter.calls
-                and len(self.done) - len(self.job.finished) >= BLIND_TRIALS
-            ):
-                self.stop(
-                    f"max_cost cannot be kept: {BLIND_TRIALS} trials finished without a traced model call "
-                    "(use llm_call, wrap_openai or wrap_anthropic)"
-                )
-        return self.stop_reason is None
-
     def stop(self, reason: str) -> None:
-        """Start no more trials. Those in flight finish."""
+        """Start no more trials. Those in call finish."""
         self.stop_reason = self.stop_reason or reason
-        self.guarded = True
 
     def cancel(self, reason: str) -> None:
-        """Start no more trials, and give up on those in flight."""
+        """Start no more trials, and give up on those in call."""
         self.stop(reason)
         self.cancelled.set()
 
@@ -112,12 +92,8 @@ class RunState:
         """Learn of a `llm` or `tool` step that was made outside any trial's context."""
         if kind == "llm":
             self.meter.unpriced = "a model, on a thread that belongs to no trial,"
+        self.unseen = self.unseen | {kind}
         self.note(f"unseen {kind}", _UNSEEN[kind] + _REMEDY)
-
-    @property
-    def unseen(self) -> list[str]:
-        """The kinds of step that went unrecorded, here or on a cluster's workers."""
-        return [kind for kind in _UNSEEN if f"unseen {kind}" in self.notes]
 
     def trials(self) -> list[Trial]:
         """Return the trials so far, in the order of their ids."""
@@ -128,7 +104,7 @@ class RunState:
         """Whether every planned trial has finished."""
         if self.stop_reason is not None and any(t.status == "cancelled" for t in list(self.done)):
             return False
-        return len(self.done) == self.job.planned
+        return len(self.done) == self.planned
 
     def close(self) -> None:
         """End the run. Whatever is reported later is ignored."""

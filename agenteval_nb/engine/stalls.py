@@ -15,13 +15,14 @@ from ..tracing.scope import CURRENT
 from .agent_call import AgentCall
 
 NOTICEABLE = 0.05
-_CALLBACK = asyncio.Handle._run.__code__
+# Private to asyncio. Without it, a stall is still measured, but not traced to its trial.
+_CALLBACK = getattr(getattr(asyncio.Handle, "_run", None), "__code__", None)
 
 
 class Holder(NamedTuple):
     """The trial whose code is running on a loop, and the line of its coroutine, as far as they show."""
 
-    flight: AgentCall | None
+    call: AgentCall | None
     place: str
 
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import asyncio
 import importlib
 import importlib.util
-import inspect
 import json
 import operator
 import re
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import types
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 
-from .._util.async_calls import is_async, parameters_of
+from .._util.async_calls import is_async, parameters_of, run_now
 from .._util.errors import AgentFailure, InputError, error_line
 from .._util.secrets import PLACEHOLDER, mask
 from .._util.validation import Validated, explain_invalid
@@ -26,7 +26,11 @@ from ..model.suite import EvalTrace
 from ..scorers.builtin.matching import is_blank
 from .agent_call import AgentCall, Reply
 from .agents import Agent
-from .streams import gathered
+from .run_state import RunState
+
+if TYPE_CHECKING:
+    import aiohttp
+    from yarl import URL
 
 TraceAdapter = Callable[[Any], Any]
 MAX_REPLY_BYTES = 32 * 2**20
@@ -47,7 +51,7 @@ def import_object(path: str) -> Any:
         raise InputError(f"{path} cannot be loaded: {error_line(error)}") from error
 
 
-def _import_file(path: Path) -> Any:
+def _import_file(path: Path) -> types.ModuleType:
     name = f"_agenteval_file_{path.stem}"
     spec: Any = importlib.util.spec_from_file_location(name, path)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -70,10 +74,6 @@ def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
         message = f"the reply's trace cannot be read (trace_adapter= converts one): {explain_invalid(error)}"
         raise AgentFailure(message, failure_type="bad_reply") from None
     return Reply(payload["output"], trace)
-
-
-async def _awaited_reply(pending: Awaitable[Any], adapter: TraceAdapter | None) -> Reply:
-    return _reply(await pending, adapter)
 
 
 class PythonTarget(Validated):
@@ -100,15 +100,14 @@ class PythonTarget(Validated):
             raise InputError(f"{path} is not a function.")
         takes_case = any(p.name == "case" or p.kind is p.VAR_KEYWORD for p in parameters_of(function))
 
-        def call(flight: AgentCall) -> Any:
-            trial = flight.trial
+        async def answer(call: AgentCall) -> Reply:
+            trial = call.trial
             payload = function(detach(trial.input), **({"case": trial.case} if takes_case else {}))
-            payload = gathered(payload, flight)
-            return (
-                _awaited_reply(payload, adapter) if inspect.isawaitable(payload) else _reply(payload, adapter)
-            )
+            return _reply(await call.wait(payload), adapter)
 
-        return Agent(call, is_async(function), function)
+        return Agent(
+            lambda call: answer(call) if call.on_loop else run_now(answer(call)), is_async(function), function
+        )
 
 
 class HTTPTarget(Validated):
@@ -156,7 +155,7 @@ class HTTPTarget(Validated):
         kept = [pair for pair in parse_qsl(urlsplit(self.url).query) if not _CREDENTIAL.search(pair[0])]
         return digest(sorted(kept)) if kept else None
 
-    def __repr_args__(self) -> Any:
+    def __repr_args__(self) -> list[tuple[str | None, object]]:
         return [("url", self.address), *super().__repr_args__()]
 
     def agent(self, adapter: TraceAdapter | None) -> Agent:
@@ -180,7 +179,7 @@ class _Client:
         import aiohttp
 
         self._aiohttp, self._target, self._adapter = aiohttp, target, adapter
-        self._sessions: dict[tuple[object, asyncio.AbstractEventLoop], Any] = {}
+        self._sessions: dict[tuple[RunState, asyncio.AbstractEventLoop], aiohttp.ClientSession] = {}
         self._headers = {
             "Content-Type": "application/json",
             **{k.title(): v for k, v in target.headers.items()},
@@ -192,26 +191,26 @@ class _Client:
         credentials = [value for name, value in target.headers.items() if _SECRET_HEADER.search(name)]
         self._in_answers = _words(credentials + [value for name, value in sent if _CREDENTIAL.search(name)])
 
-    def _session(self, runner: object) -> Any:
-        owner, aiohttp = (runner, asyncio.get_running_loop()), self._aiohttp
+    def _session(self, state: RunState) -> aiohttp.ClientSession:
+        owner, library = (state, asyncio.get_running_loop()), self._aiohttp
         if owner not in self._sessions:
-            self._sessions[owner] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                timeout=aiohttp.ClientTimeout(total=None),
-                cookie_jar=aiohttp.DummyCookieJar(),
+            self._sessions[owner] = library.ClientSession(
+                connector=library.TCPConnector(limit=0),
+                timeout=library.ClientTimeout(total=None),
+                cookie_jar=library.DummyCookieJar(),
                 headers=self._headers,
             )
         return self._sessions[owner]
 
-    async def close(self, runner: object) -> None:
-        session = self._sessions.pop((runner, asyncio.get_running_loop()), None)
+    async def close(self, state: RunState) -> None:
+        session = self._sessions.pop((state, asyncio.get_running_loop()), None)
         if session is not None:
             await session.close()
 
-    async def call(self, flight: AgentCall) -> Reply:
-        body = json.dumps({"input": jsonable(flight.trial.input), "case_id": flight.trial.case_id}).encode()
+    async def call(self, call: AgentCall) -> Reply:
+        body = json.dumps({"input": jsonable(call.trial.input), "case_id": call.trial.case_id}).encode()
         try:
-            text = await self._exchange(self._session(flight.runner), self._target.url, body)
+            text = await self._exchange(self._session(call.state), self._target.url, body)
         except self._aiohttp.ClientError as error:
             # The error's own text can hold the request's URL and headers.
             cause = getattr(error, "message", None) or getattr(error, "os_error", None) or error
@@ -225,7 +224,9 @@ class _Client:
         echoed = [word for word in self._in_answers if word in text]
         return _reply(_without(payload, echoed) if echoed else payload, self._adapter)
 
-    async def _exchange(self, session: Any, url: Any, body: bytes, redirects: int = 5) -> str:
+    async def _exchange(
+        self, session: aiohttp.ClientSession, url: str | URL, body: bytes, redirects: int = 5
+    ) -> str:
         async with session.request(self._target.method, url, data=body, allow_redirects=False) as reply:
             content = bytearray()
             async for chunk in reply.content.iter_any():

@@ -1,4 +1,4 @@
-"""The one thread that keeps a run's deadlines, and ends the run."""
+"""The one thread that keeps a run's deadlines, adds its workers, and ends it."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ import threading
 from time import perf_counter
 
 from .._util.async_calls import submit
-from .._util.bulk import set_bulk
 from .._util.errors import error_line
 from ..tracing.pricing import is_priced
 from ..tracing.scope import ON_UNATTRIBUTED
-from .agent_call import AGENT, AgentCall
+from .admission import RunAdmission
+from .agent_call import AGENT, SET_UP, AgentCall
+from .job import Job
 from .lifecycle import Deadline, Lifecycle
 from .run_state import RunState
 from .stalls import LoopProbe
@@ -22,19 +23,19 @@ from .workers import TaskWorkers, ThreadWorkers
 TICK = 0.02
 LOOP_GRACE = 5.0
 _WORTH_NAMING = 0.15
-_BULK_PER_SECOND = 5_000
 
 
-def start_here(state: RunState, loop: asyncio.AbstractEventLoop | None = None) -> None:
-    """Start a state's job in this process, and return at once.
+def start_here(
+    job: Job, state: RunState, admission: RunAdmission, loop: asyncio.AbstractEventLoop | None = None
+) -> None:
+    """Start a job in this process, and return at once.
 
     Args:
-        state: The job, and where its trials are reported.
         loop: The loop of the calling thread, for async agents and scorers. By default, a background loop.
     """
-    if state.job.agent is not None:
+    if job.agent is not None:
         load_prices()
-    watchdog = _Watchdog(Lifecycle(state, loop))
+    watchdog = _Watchdog(Lifecycle(job, state, admission, loop))
     threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
 
 
@@ -45,113 +46,103 @@ def load_prices() -> None:
 
 
 class _Watchdog:
-    def __init__(self, runner: Lifecycle) -> None:
-        self._runner, self._state = runner, runner.state
-        agent = runner.job.agent
-        self._on_tasks = agent is not None and agent.on_loop
-        self._lanes = TaskWorkers(runner) if self._on_tasks else ThreadWorkers(runner)
-        self._pulse = None if runner.loop is None else LoopProbe(runner.loop, threading.get_ident())
-        self._holder: AgentCall | None = None
-        self._held = self._orphaned = 0.0
-        self._milestone, self._reached_at = 0, 0.0
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle, self._state, self._loop = lifecycle, lifecycle.state, lifecycle.loop
+        self._agent, self._deadlines = lifecycle.job.agent, lifecycle.deadlines
+        self._on_tasks = self._agent is not None and self._agent.on_loop
+        self._workers = TaskWorkers(lifecycle) if self._on_tasks else ThreadWorkers(lifecycle)
+        self._probe = None if self._loop.loop is None else LoopProbe(self._loop.loop, threading.get_ident())
+        self._blocker: AgentCall | None = None
+        self._blocked = self._orphaned = 0.0
 
     def run(self) -> None:
+        state, workers = self._state, self._workers
         try:
-            if self._runner.job.agent is not None:
-                ON_UNATTRIBUTED.add(self._state.note_unattributed)
-            self._mind_pace()
-            self._lanes.start()
-            while not self._lanes.drained.wait(TICK) and not self._state.cancelled.is_set():
-                self._mind_loop()
+            if self._agent is not None:
+                ON_UNATTRIBUTED.add(state.note_unattributed)
+            workers.fill()
+            while not workers.finished.wait(TICK) and not state.cancelled.is_set():
+                self._check_loop()
                 self._keep_deadlines()
-                self._mind_pace()
+                workers.fill()
         except BaseException as error:
-            self._state.cancel(f"the engine failed with {error_line(error)}")
+            state.cancel(f"the engine failed with {error_line(error)}")
         try:
-            if self._state.cancelled.is_set():
-                self._sweep()
-            self._lanes.close()
+            if state.cancelled.is_set():
+                self._cancel_running()
+            workers.close()
             self._close_agent()
         finally:
-            ON_UNATTRIBUTED.discard(self._state.note_unattributed)
-            set_bulk(self, False)
-            self._state.close()
-
-    def _mind_pace(self) -> None:
-        """Count a large run as bulk for as long as its trials are next to instant."""
-        done, now = len(self._state.done), perf_counter()
-        if done >= self._milestone:
-            self._milestone, self._reached_at = done + _BULK_PER_SECOND, now
-        set_bulk(self, self._runner.job.planned >= _BULK_PER_SECOND and now - self._reached_at < 1)
+            ON_UNATTRIBUTED.discard(state.note_unattributed)
+            state.close()
 
     def _keep_deadlines(self) -> None:
-        watched, now = self._runner.watched, perf_counter()
-        for ticket in watched.copy():
-            flight, began, limit = ticket
-            if now - began - flight.stalled > limit and watched.pop(ticket, False):
-                self._lanes.resume(self._runner.expire(ticket))
+        now = perf_counter()
+        for deadline in self._deadlines.copy():
+            call, began, limit = deadline
+            if now - began - call.stalled > limit and self._deadlines.pop(deadline, False):
+                self._workers.start(self._lifecycle.expire(deadline))
 
-    def _sweep(self) -> None:
-        """Cancel what is in flight. The second pass catches workers that were between two calls."""
+    def _cancel_running(self) -> None:
+        """The second pass catches workers that were between two stages."""
         for _ in range(2):
-            for ticket in self._runner.watched.copy():
-                if self._runner.watched.pop(ticket, False):
-                    self._runner.cancel(ticket)
-            self._lanes.drained.wait(TICK)
+            for deadline in self._deadlines.copy():
+                if self._deadlines.pop(deadline, False):
+                    self._lifecycle.cancel(deadline)
+            self._workers.finished.wait(TICK)
 
     def _close_agent(self) -> None:
-        agent, loop = self._runner.job.agent, self._runner.loop
-        if agent is not None and agent.close is not None and loop is not None:
+        if self._agent is not None and self._agent.close is not None and self._loop.loop is not None:
             with contextlib.suppress(TimeoutError, RuntimeError):
-                submit(agent.close(self._runner), loop).result(0.3)
+                submit(self._agent.close(self._state), self._loop.loop).result(0.3)
 
     def _on_loop(self) -> list[Deadline]:
         return [
-            ticket
-            for ticket in self._runner.watched.copy()
-            if ticket[0].awaited is not None or (self._on_tasks and ticket[0].step == AGENT)
+            d
+            for d in self._deadlines.copy()
+            if d[0].awaited is not None or (self._on_tasks and d[0].stage < 0)
         ]
 
-    def _mind_loop(self) -> None:
+    def _check_loop(self) -> None:
         """Extend the deadlines of the trials that a blocked loop holds up, and name the blocker."""
-        runner, now = self._runner, perf_counter()
-        if runner.background is not None and (self._pulse is None or self._pulse.loop is not runner.loop):
-            self._pulse = LoopProbe(runner.background.loop, runner.background.thread.ident)
-        stall = 0.0 if self._pulse is None else self._pulse.stall(now)
-        if self._pulse is None or not stall:
-            self._holder, self._orphaned = None, 0.0
+        background, now = self._loop.background, perf_counter()
+        if background is not None and (self._probe is None or self._probe.loop is not self._loop.loop):
+            self._probe = LoopProbe(background.loop, background.thread.ident)
+        stall = 0.0 if self._probe is None else self._probe.stall(now)
+        if self._probe is None or not stall:
+            self._blocker, self._orphaned = None, 0.0
             return
-        holder, place = self._pulse.holder()
-        for flight, began, _ in self._on_loop():
-            if flight is not holder:
-                flight.stalled += min(stall, now - began)
-        self._held = stall + (self._held if holder is self._holder else 0.0)
-        self._holder = holder
-        if holder is not None and holder.runner is runner and self._held > _WORTH_NAMING:
+        blocker, place = self._probe.holder()
+        for call, began, _ in self._on_loop():
+            if call is not blocker:
+                call.stalled += min(stall, now - began)
+        self._blocked = stall + (self._blocked if blocker is self._blocker else 0.0)
+        self._blocker = blocker
+        if blocker is not None and blocker.state is self._state and self._blocked > _WORTH_NAMING:
             self._state.note(
                 "stall",
-                f"Case {holder.trial.case_id} blocked the event loop in {place or 'async code'}, which "
+                f"Case {blocker.trial.case_id} blocked the event loop in {place or 'async code'}, which "
                 "holds up every other trial. Make that function a plain `def`, or await its slow call.",
             )
-        alive = holder is not None and any(ticket[0] is holder for ticket in holder.runner.watched.copy())
-        self._orphaned = 0.0 if alive else self._orphaned + TICK
-        if runner.background is not None and (self._orphaned > LOOP_GRACE or runner.background.retired):
-            self._leave_loop()
+        is_watched = blocker is not None and not blocker.given_up and (blocker.on_loop or blocker.awaited)
+        self._orphaned = 0.0 if is_watched else self._orphaned + TICK
+        if background is not None and (self._orphaned > LOOP_GRACE or background.retired):
+            background.retire()
+            self._move_to_new_loop()
 
-    def _leave_loop(self) -> None:
+    def _move_to_new_loop(self) -> None:
         """Abandon a loop that is blocked for good, and begin its trials again on a new one."""
-        runner = self._runner
-        assert runner.background is not None
-        runner.background.retire()
-        runner.loop, self._orphaned = None, 0.0
+        self._loop.loop, self._orphaned = None, 0.0
         stranded = self._on_loop()
-        runner.event_loop()
-        for ticket in stranded:
-            if runner.watched.pop(ticket, False):
-                flight, trial = ticket[0], ticket[0].trial
-                runner.give_up(ticket)
-                successor = flight.successor(flight.step)
-                if flight.step == AGENT and trial.spans:
-                    successor.ready_at = perf_counter()  # a retry, so its steps are told from those cut off
-                self._lanes.resume(successor)
+        self._loop.get()
+        for deadline in stranded:
+            if self._deadlines.pop(deadline, False):
+                call = deadline[0]
+                self._lifecycle.give_up(deadline)
+                if call.stage == SET_UP and call.environment is not None:
+                    call.environment.release(call.environment)
+                successor = call.successor(call.stage)
+                if call.stage == AGENT and call.trial.spans:
+                    successor.retry_at = perf_counter()  # a retry, so its steps are told from those cut off
+                self._workers.start(successor)
         self._state.note("retired", "The event loop stayed blocked, so its trials began again on a new one.")

@@ -1,5 +1,5 @@
 """Tracing agents that are built on other libraries: `clients`, `langchain` and `otel`."""
 
-from .._util.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

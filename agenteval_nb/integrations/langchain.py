@@ -7,8 +7,7 @@ import traceback
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from .._util.errors import require
-from .._util.logs import quietly
+from .._util.errors import quietly, require
 from .._util.values import jsonable, quote, to_text
 from ..model.message_reader import read_messages
 from ..model.messages import Message, record_reply

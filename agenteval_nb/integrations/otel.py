@@ -9,8 +9,7 @@ import weakref
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._util.errors import InputError, require
-from .._util.logs import quietly
+from .._util.errors import InputError, quietly, require
 from ..tracing.dedupe import begin_call, end_call, saw_call_since
 from ..tracing.otel.attributes import ExportedSpan
 from ..tracing.otel.conventions import describe, has_tokens, kind_of, name_of_step

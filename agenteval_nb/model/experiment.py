@@ -45,6 +45,10 @@ class Experiment:
         earlier_spend: Dollars spent on calls that were repeated after a resume or a lost worker.
         rescored_from: The id of the run whose answers this one scored again.
         subset: What `Results.where` kept, in words.
+        subset_by: What it went by: any of `mask`, `tag` and `status`.
+        clustered_by: The metadata column whose groups are the unit of intervals and tests.
+        fingerprints: For the agent and each scorer, a digest of each thing that it depends on, by name.
+            Empty in a run that was stored in format 1.
     """
 
     id: str = field(default_factory=lambda: os.urandom(6).hex())
@@ -80,6 +84,9 @@ class Experiment:
     earlier_spend: float = 0.0
     rescored_from: str | None = None
     subset: str | None = None
+    subset_by: list[str] = field(default_factory=list)
+    clustered_by: str | None = None
+    fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def settings(self) -> dict[str, Any]:
         """Return what must be equal for two runs to be of the same version."""
@@ -104,12 +111,27 @@ class Experiment:
 
 
 class Label(NamedTuple):
-    """A person's verdict on a trial."""
+    """A person's verdict on a trial. `by` is empty if the person is not known."""
 
     trial_id: int
     passed: bool
     note: str
     labelled_at: str
+    by: str = ""
+
+
+Labels = dict[int, tuple[Label, ...]]  # by trial: one for each person, with the latest last
+
+
+def put_label(labels: Labels, label: Label) -> None:
+    """Keep a label, in place of the same person's earlier one of that trial."""
+    others = [other for other in labels.get(label.trial_id, ()) if other.by != label.by]
+    labels[label.trial_id] = (*others, label)
+
+
+def all_labels(labels: Labels) -> list[Label]:
+    """Return everyone's labels, in the order of their trials."""
+    return [label for _, given in sorted(labels.copy().items()) for label in given]
 
 
 @dataclass(slots=True)
@@ -119,4 +141,4 @@ class RunRecord:
     experiment: Experiment
     cases: CaseSet
     trials: list[Trial]
-    labels: dict[int, Label] = field(default_factory=dict)
+    labels: Labels = field(default_factory=dict)

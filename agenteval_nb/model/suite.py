@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from .._util.validation import Validated
-from .._util.values import to_text
+from .._util.values import detach, to_text
 from .case import Case, EvaluatorConfig
 from .caseset import refuse_repeated_ids
 from .span import Span
@@ -81,23 +80,31 @@ class EvaluationContext(Validated):
     config: EvaluatorConfig
 
 
-def spans_of(trace: EvalTrace, retry: int = 0) -> tuple[Span, ...]:
-    """Convert a recorded trace's steps to spans."""
-    return tuple([_detailed(s, retry) if s.attributes else _bare(s.tool_name, retry) for s in trace.spans])
+def spans_of(
+    trace: EvalTrace, retry: int = 0, bare: dict[str | None, Span] | None = None
+) -> tuple[Span, ...]:
+    """Convert a recorded trace's steps to spans. Steps that have only a name share the one in `bare`."""
+    if bare is None:
+        return tuple([_span_of(step, retry) for step in trace.spans])
+    return tuple(
+        [
+            _span_of(step, retry)
+            if step.attributes
+            else bare.get(step.tool_name) or bare.setdefault(step.tool_name, _span_of(step, retry))
+            for step in trace.spans
+        ]
+    )
 
 
-@functools.lru_cache(maxsize=1024)
-def _bare(name: str | None, retry: int) -> Span:
-    """Steps that have only a name share one span, as trials with one verdict share a score."""
-    return Span("tool" if name else "step", name or "step", retry=retry)
-
-
-def _detailed(step: EvalSpan, retry: int) -> Span:
-    attributes = step.attributes.copy()
-    span = Span("tool" if step.tool_name else "step", step.tool_name or "step", retry=retry)
-    if attributes.get("tool_args") is not None:
-        span.input = to_text(attributes.pop("tool_args"))
-    span.attributes = attributes or None
+def _span_of(step: EvalSpan, retry: int) -> Span:
+    span = Span("tool" if step.tool_name else "step", step.tool_name or "step")
+    span.retry = retry
+    if step.attributes:
+        attributes = step.attributes.copy()
+        if attributes.get("tool_args") is not None:
+            span.input = to_text(attributes.pop("tool_args"))
+        if attributes:
+            span.attributes = detach(attributes)
     return span
 
 
@@ -110,7 +117,7 @@ def attach_trace(trial: Trial, trace: EvalTrace) -> None:
         trial.trace = {
             "trace_id": trace.trace_id,
             "cost_source": trace.cost_source,
-            "metadata": trace.metadata,
+            "metadata": detach(trace.metadata),
         }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._util.secrets import mask
@@ -18,9 +18,10 @@ from .span import Span
 STATUSES = ("passed", "failed", "error", "timed_out", "score_error", "unscored", "cancelled")
 FAILURES = ("failed", "error", "timed_out", "score_error")
 UNANSWERED = ("error", "timed_out")
+ENVIRONMENT_ERROR = "environment_error"  # a failure that is not the agent's
 
 
-@dataclass(slots=True, init=False, repr=False, eq=False)
+@dataclass(slots=True, repr=False, eq=False)
 class Trial:
     """One attempt at one case, and what came of it.
 
@@ -33,7 +34,8 @@ class Trial:
         failure_type: Why there is no usable answer, such as `timeout` or `no_answer`.
         error: `Type: message`, followed by the traceback.
         latency_ms: Wall time in the agent, without waits between retries. None if unknown.
-        stalled_ms: The part of it during which another trial blocked the event loop.
+        waited_ms: Time spent waiting for a provider's limit, which is not part of the latency.
+        stalled_ms: The part of the latency during which another trial blocked the event loop.
         spans: The agent's steps, in the order in which they began.
         side_spans: The steps of judges and simulated users.
         transcript: The messages of a conversation.
@@ -44,42 +46,32 @@ class Trial:
         cases: The run's cases, of which this trial's is at `row`.
     """
 
-    id: int
-    attempt: int
-    input: Any
-    expected: Any
-    output: Any
-    answer: Any
-    status: str
-    passed: bool | None
-    failure_type: str | None
-    error: str | None
-    latency_ms: float | None
-    stalled_ms: float | None
-    spans: tuple[Span, ...]
-    side_spans: tuple[Span, ...]
-    scores: tuple[Score, ...]
-    transcript: list[dict[str, Any]] | None
-    retries: int
-    reported_cost: float | None
-    trace: dict[str, Any] | None
-    own_metadata: dict[str, Any] | None
     cases: CaseSet
     row: int
+    id: int
+    attempt: int = 1
+    input: Any = field(init=False)
+    expected: Any = field(init=False)
+    output: Any = None
+    answer: Any = None
+    status: str = "unscored"
+    passed: bool | None = None
+    failure_type: str | None = None
+    error: str | None = None
+    latency_ms: float | None = None
+    waited_ms: float | None = None
+    stalled_ms: float | None = None
+    spans: tuple[Span, ...] = ()
+    side_spans: tuple[Span, ...] = ()
+    scores: tuple[Score, ...] = ()
+    transcript: list[dict[str, Any]] | None = None
+    retries: int = 0
+    reported_cost: float | None = None
+    trace: dict[str, Any] | None = None
+    own_metadata: dict[str, Any] | None = None
 
-    def __init__(self, cases: CaseSet, row: int, id: int, attempt: int = 1) -> None:
-        self.cases = cases
-        self.row = row
-        self.id = id
-        self.attempt = attempt
-        self.input = cases.inputs[row]
-        self.expected = cases.expected[row]
-        self.status = "unscored"
-        self.output = self.answer = self.passed = self.failure_type = self.error = None
-        self.latency_ms = self.stalled_ms = self.transcript = None
-        self.reported_cost = self.trace = self.own_metadata = None
-        self.spans = self.side_spans = self.scores = ()
-        self.retries = 0
+    def __post_init__(self) -> None:
+        self.input, self.expected = self.cases.inputs[self.row], self.cases.expected[self.row]
 
     @property
     def case_id(self) -> int | str:
@@ -119,11 +111,11 @@ class Trial:
         """Return the score of that name, if the trial has one."""
         return next((score for score in self.scores if score.name == name), None)
 
-    def __getitem__(self, field: str) -> Any:
+    def __getitem__(self, name: str) -> Any:
         try:
-            return getattr(self, "id" if field == "trial_id" else field)
+            return getattr(self, "id" if name == "trial_id" else name)
         except AttributeError:
-            raise KeyError(field) from None
+            raise KeyError(name) from None
 
     def __repr__(self) -> str:
         return mask(

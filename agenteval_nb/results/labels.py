@@ -10,7 +10,7 @@ import numpy as np
 from .._util.errors import InputError
 from .._util.secrets import mask
 from .._util.values import to_text
-from ..model.experiment import Label, RunRecord, now
+from ..model.experiment import Label, RunRecord, all_labels, now, put_label
 from ..tables.tables import Tables
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def add_label(record: RunRecord, db: Path | None, trial_id: int, passed: bool, n
         from ..store.redact.run import redact_text
 
         note = redact_text(note)
-    label = record.labels[trial_id] = Label(trial_id, bool(passed), note, now())
+    put_label(record.labels, label := Label(trial_id, bool(passed), note, now()))
     if db is not None:
         from ..store.sqlite.database import save_label
 
@@ -37,5 +37,5 @@ def labels_frame(tables: Tables) -> pd.DataFrame:
     """Return the labels of a run's trials, in the order of their ids."""
     import pandas as pd
 
-    frame = pd.DataFrame(sorted(tables.record.labels.copy().values()), columns=list(Label._fields))
+    frame = pd.DataFrame(sorted(all_labels(tables.record.labels)), columns=list(Label._fields))
     return frame[frame["trial_id"].isin(tables.trial_ids)].reset_index(drop=True)

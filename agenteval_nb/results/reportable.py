@@ -1,4 +1,4 @@
-"""What everything that is displayed has in common."""
+"""What everything that is displayed has in common, and the other formats in which a run is saved."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from pathlib import Path
 
 from .._util.errors import InputError, suggestion
 from .._util.files import write_file
+from ..tables.tables import Tables
+from ..views import exports
 from ..views.document import Document
 from ..views.html import render_html, render_page
 from ..views.text import render_markdown, render_text
@@ -62,3 +64,27 @@ class Reportable:
 
     def __repr__(self) -> str:
         return self.report().rstrip()
+
+
+def run_file(tables: Tables, path: Path) -> str | bytes | None:
+    """Return the content that a path's extension asks for, or None if it asks for the static report."""
+    match path.suffix.lower():
+        case ".csv":
+            return exports.csv_bytes(tables)
+        case ".parquet":
+            return exports.parquet_bytes(tables)
+        case ".json":
+            from ..store.json_file import dump_run
+
+            return dump_run(tables.record)
+        case ".html" | ".htm":
+            from ..views.explorer.page import run_page
+
+            return run_page(tables)
+        case ".ipynb":
+            from ..store.json_file import dump_run
+            from ..views.notebook import analysis_notebook
+
+            beside = write_file(path.with_suffix(".run.json"), dump_run(tables.record))
+            return analysis_notebook(tables, beside.name)
+    return None

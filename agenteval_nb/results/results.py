@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,8 @@ from ..model.configs import GateConfig
 from ..model.experiment import Experiment, RunRecord
 from ..model.score import Score
 from ..model.trial import Trial
+from ..options import Accepts, RescoreOptions
+from ..scorers.arguments import UserScorerLike
 from ..tables.tables import Tables
 from ..views import exports
 from ..views.document import Document
@@ -34,8 +36,7 @@ from .comparison import Comparison, pair
 from .diagnosis import Calibration
 from .gate import GateDecision
 from .labels import add_label, labels_frame
-from .reportable import Reportable
-from .saving import run_file
+from .reportable import Reportable, run_file
 from .sequences import Cases, Trials
 from .subsets import Names, choose, subset
 
@@ -55,13 +56,13 @@ class Origin:
         unredacted: With `redact=True`, the run as it was, for rescoring in the process that made it.
     """
 
-    rescore: Callable[[RunRecord, Origin, dict[str, Any]], Results]
+    rescore: Callable[[RunRecord, Origin, Iterable[UserScorerLike], RescoreOptions], Results]
     db: Path | None = None
     unredacted: RunRecord | None = None
 
 
 class Results(Reportable):
-    """The outcome of a run. It displays as a report, and is true if the run is complete and all passed.
+    """The outcome of a run. It displays as a report, and is true if the run can be trusted and all passed.
 
     `EvalResult` and `EvaluationReport` are this class. Polars and DuckDB read it as the trials table.
     """
@@ -135,7 +136,7 @@ class Results(Reportable):
         return [score for trial in self._record.trials for score in trial.scores]
 
     def failures(self) -> Trials:
-        """Return the trials that failed, crashed, timed out, or whose deciding scorer broke."""
+        """Return the trials that failed, crashed, timed out, or whose deciding scorer raised."""
         return Trials(self._tables, np.flatnonzero(self._tables.failed))
 
     def score(self, name: str) -> float | None:
@@ -204,28 +205,26 @@ class Results(Reportable):
         config = GateConfig.checked(
             {"min_pass_rate": None, "max_judge_unavailable_scores": None, **asked}, "check()"
         )
-        reasons = self._gate(config, needs_traces=True).reasons
+        reasons = self._gate(config).reasons
         if reasons:
             failures = first_failures(self._tables)
             listed = printable("\n- ".join([f"{self.name} fell short:", *reasons]))
             raise AssertionError(listed + (f"\n\n{render_text([failures])}" if failures else ""))
         return self
 
-    def _gate(self, config: GateConfig, needs_traces: bool) -> GateDecision:
-        return GateDecision(
-            findings(self._tables, self.summary, config, needs_traces), self.summary, self.experiment
-        )
+    def _gate(self, config: GateConfig) -> GateDecision:
+        return GateDecision(findings(self._tables, self.summary, config), self.summary, self.experiment)
 
-    def rescore(self, scorers: Iterable[Any] = (), **options: Any) -> Results:
+    @Accepts(RescoreOptions)
+    def rescore(self, scorers: Iterable[UserScorerLike] = (), **options: Unpack[RescoreOptions]) -> Results:
         """Return a new run with scores added, or replaced by name. The agent is not called.
 
         Args:
             scorers: In any form.
             **options: `extract` and `pass_on` replace this run's. `db` is by default the database that
-                holds this run, which is kept. Also `name`, `concurrency`, `timeout`, `max_cost`,
-                `price`, `redact` and `progress`.
+                holds this run, which is kept.
         """
-        return self._origin.rescore(self._record, self._origin, {"scorers": scorers, **options})
+        return self._origin.rescore(self._record, self._origin, scorers, options)
 
     def compare(self, baseline: Results, metric: str | None = None) -> Comparison:
         """Return whether this run is better than `baseline`: in passing, or in the mean of one scorer."""
@@ -340,7 +339,7 @@ class Results(Reportable):
         return len(self._record.trials)
 
     def __bool__(self) -> bool:
-        return self._tables.complete and not self._tables.failed.any() and self._tables.counts["passed"] > 0
+        return not self._tables.doubts and not self._tables.failed.any() and self._tables.counts["passed"] > 0
 
     def __repr__(self) -> str:
         return printable("\n".join([f"<Results {one_line(self._tables)}>", *notices(self._tables)]))

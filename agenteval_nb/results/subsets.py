@@ -17,22 +17,22 @@ from ..tables.tables import Tables
 Names = str | Iterable[str] | None
 
 
-def choose(tables: Tables, mask: Any, tag: Names, status: Names) -> tuple[np.ndarray, str]:
-    """Return, for each trial, whether it meets every condition given; and those conditions in words."""
-    chosen, words = np.ones(len(tables.trials), bool), []
+def choose(tables: Tables, mask: Any, tag: Names, status: Names) -> tuple[np.ndarray, dict[str, str]]:
+    """Return, for each trial, whether it meets every condition given; and the conditions in words."""
+    chosen, words = np.ones(len(tables.trials), bool), {}
     if mask is not None:
         chosen &= _booleans(mask(tables.frame()) if callable(mask) else mask, len(chosen))
-        words.append("a filter")
+        words["mask"] = "a filter"
     if tag is not None:
         groups = grouping(tables, "tag")
         tags = _known("tag", tag, groups.labels)
         chosen &= np.any([groups.trials_of(name, tables) for name in tags], axis=0)
-        words.append(f"tag {' or '.join(tags)}")
+        words["tag"] = f"tag {' or '.join(tags)}"
     if status is not None:
         statuses = _known("status", status, STATUSES)
         chosen &= tables.has_status(*statuses)
-        words.append(f"status {' or '.join(statuses)}")
-    return chosen, ", ".join(words) or "all"
+        words["status"] = f"status {' or '.join(statuses)}"
+    return chosen, words
 
 
 def _known(kind: str, given: str | Iterable[str], known: Iterable[str]) -> list[str]:
@@ -54,10 +54,13 @@ def _booleans(mask: Any, length: int) -> np.ndarray:
     return series.astype("boolean").to_numpy(bool, na_value=False)
 
 
-def subset(record: RunRecord, chosen: np.ndarray, words: str) -> RunRecord:
+def subset(record: RunRecord, chosen: np.ndarray, words: dict[str, str]) -> RunRecord:
     """Return a run with only the chosen trials, marked as a subset."""
     trials = [record.trials[at] for at in np.flatnonzero(chosen).tolist()]
     earlier = f"{record.experiment.subset}; then " if record.experiment.subset else ""
-    said = f"{earlier}{words} ({len(trials):,} of {len(chosen):,} trials)"
-    experiment = dataclasses.replace(record.experiment, subset=said, planned_trials=len(trials))
+    said = f"{earlier}{', '.join(words.values()) or 'all'} ({len(trials):,} of {len(chosen):,} trials)"
+    kinds = sorted({*record.experiment.subset_by, *words})
+    experiment = dataclasses.replace(
+        record.experiment, subset=said, subset_by=kinds, planned_trials=len(trials)
+    )
     return RunRecord(experiment, record.cases, trials, record.labels)

@@ -1,100 +1,101 @@
-"""The one adapter between users' scorers, in any form, and the engine."""
+"""The one adapter between users' scorers, in any form, and the pipeline."""
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import inspect
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from .._util.values import quote
 from ..model.case import EvaluatorConfig
-from ..model.score import Score
+from ..model.score import BUILTIN_EVALUATOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import Trial
-from .arguments import NamedScorer, context_of, form_of
+from .arguments import Form, NamedScorer, context_form
 from .builtin.simple import SHORTFALLS
-from .evaluators import EvaluatorRegistry, call_of
-from .judges.judge import Judge
+from .evaluators import LIBRARY, Evaluator
+from .judges.judge import Judge, LLMRubricEvaluator
 from .pass_rule import PassRule
-from .protocol import Resolve, Scorer, Scores, error_score, read_scores, unanswered_score
+from .protocol import (
+    Scorer,
+    Scores,
+    TrialContext,
+    apply_threshold,
+    error_score,
+    lacks_answer,
+    read_scores,
+    unanswered_score,
+)
+
+T = TypeVar("T")
 
 _SHARED_VERDICTS = 1024
 
 
 class Names:
-    """Keeps the names of different scorers' scores apart."""
+    """Keeps the names of different scorers' scores apart.
+
+    Attributes:
+        owners: For each name that is taken, the name of the scorer that gives it.
+    """
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._owners: dict[str, object] = dict.fromkeys(reserved, self)
+        self.owners: dict[str, str] = dict.fromkeys(reserved, BUILTIN_EVALUATOR)
 
-    def is_free(self, name: str) -> bool:
-        """Whether no scorer has the name yet."""
-        return name not in self._owners
-
-    def claim(self, name: str, owner: object) -> str:
-        """Return `name`, with a number after it if another scorer has it."""
+    def claim(self, name: str, owner: str | None = None) -> str:
+        """Return `name`, with a number after it if another scorer has it. A new scorer has no `owner` yet."""
         candidate, number = name, 1
-        while self._owners.setdefault(candidate, owner) is not owner:
+        while candidate in self.owners and self.owners[candidate] != owner:
             number += 1
             candidate = f"{name}_{number}"
+        self.owners[candidate] = owner or candidate
         return candidate
 
 
-def lacks_answer(trial: Trial, uses_reference: bool) -> bool:
-    """Whether a failed trial leaves a scorer of its output nothing to look at."""
-    return trial.failure_type is not None and (uses_reference or trial.failure_type != "no_answer")
-
-
-def _within(evaluator: Any, timeout: float | None) -> Any:
-    return evaluator.within(timeout) if isinstance(evaluator, Judge) else evaluator
-
-
 class UserScorer(Scorer):
-    """Runs one of the scorers given to a run, on every trial."""
+    """Calls a user's scorer, and reads what it returns.
+
+    Args:
+        mark: Names a score, and marks it as passed and as deciding.
+        shortfall: How one of our own scorers explains a failure.
+
+    Attributes:
+        may_decide: Whether one of its results may hold a name that `pass_on` is waiting for.
+    """
 
     def __init__(
         self,
-        named: NamedScorer,
-        names: Names,
-        deciders: PassRule,
-        blank_is_absent: bool,
-        timeout: float | None,
+        name: str,
+        form: Form,
+        mark: Callable[[Score], Score],
+        scale: Metric = ZERO_TO_ONE,
+        shortfall: str | None = None,
     ) -> None:
-        scorer = _within(named.scorer, timeout)
-        self.name = names.claim(named.name, self)
-        self.longest = scorer.longest if isinstance(scorer, Judge) else None
-        self._own_name = getattr(scorer, "name", None) or getattr(scorer, "__name__", None)
-        self._version = getattr(scorer, "version", None)
-        self._names = names
-        self._deciders = deciders
-        self._form = form_of(dataclasses.replace(named, scorer=scorer), blank_is_absent)
-        self._shortfall = SHORTFALLS.get(scorer) if inspect.isfunction(scorer) else None
-        self._may_decide = any(
-            names.is_free(name) for name in named.written_names() & set(deciders.named or ())
-        )
-        self._required, threshold = deciders.bar(self.name)
-        self._threshold = 1.0 if threshold is None else threshold
-        self._shared: dict[float | None, Scores] = {}
-        self.quick = self._shortfall is not None
+        self.name, self.form, self.scale = name, form, scale
+        self.quick, self.may_decide = shortfall is not None, False
+        self._mark, self._shortfall = mark, shortfall
+        self._shared: dict[float, Scores] = {}
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
-        form = self._form
-        if trial.failure_type is not None:
-            return self._score_failure(trial, resolve)
-        result = form.call(trial)
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
+        form, failed = self.form, trial.failure_type is not None
+        if failed and not form.sees_failures and lacks_answer(trial, form.uses_reference):
+            return self.unanswered(trial)
+        result = form.call(trial, context)
         kind = type(result)
-        if kind is bool or kind is float or kind is int or result is None:
+        if kind is bool or kind is float or kind is int:
             return self._shared.get(result) or self._plain(result, trial)
-        return self._read(resolve(result) if inspect.isawaitable(result) else result)
+        result = context.resolve(result) if inspect.isawaitable(result) else result
+        scores = tuple(map(self._mark, read_scores(result, self.name, self.scale)))
+        if failed and all(score.skipped for score in scores):
+            (worst,) = self.unanswered(trial)
+            if worst.required or self.may_decide:  # skipping a crash must not lift it out of the pass rate
+                return (worst,)
+        return scores
 
-    def _plain(self, value: float | None, trial: Trial) -> Scores:
+    def _plain(self, value: float, trial: Trial) -> Scores:
         """Score a bare number, which is what most scorers return. Equal numbers share their score."""
-        name, threshold = self.name, self._threshold
-        if value is None:
-            score = self._read(None)[0]
-        else:
-            score = Score(name, float(value), value >= threshold, "", name, self._required, evaluator=name)
-        if self._shortfall and not (score.passed or score.skipped):
+        score = self._mark(Score(self.name, float(value), scale=self.scale))
+        if self._shortfall and not score.passed:
             score.explanation = self._shortfall.format(
                 output=quote(trial.answer), expected=quote(trial.expected)
             )
@@ -103,29 +104,49 @@ class UserScorer(Scorer):
         return (score,)
 
     def unanswered(self, trial: Trial) -> Scores:
-        return (self._deciders.apply(unanswered_score(self.name, trial), self._may_decide),)
-
-    def _score_failure(self, trial: Trial, resolve: Resolve) -> Scores:
-        (zero,) = self.unanswered(trial)
-        if not self._form.sees_failures and lacks_answer(trial, self._form.uses_reference):
-            return (zero,)
-        result = self._form.call(trial)
-        scores = self._read(resolve(result) if inspect.isawaitable(result) else result)
-        # A deciding scorer that skips a crash must not lift that crash out of the pass rate.
-        return (zero,) if zero.required and all(score.skipped for score in scores) else scores
-
-    def _read(self, result: Any) -> Scores:
-        scores = read_scores(result, self.name)
-        for score in scores:
-            metric = self.name if score.metric == self._own_name else self._names.claim(score.metric, self)
-            if score.name == score.metric:
-                score.name = metric
-            score.metric, score.evaluator = metric, self.name
-            score.evaluator_version = score.evaluator_version or self._version
-        return tuple([self._deciders.apply(score) for score in scores])
+        return (self._mark(unanswered_score(self.name, trial, scale=self.scale)),)
 
     def on_error(self, trial: Trial, error: BaseException) -> Scores:
-        return (self._deciders.apply(error_score(self.name, error), self._may_decide),)
+        return (self._mark(error_score(self.name, error, scale=self.scale)),)
+
+    def name_on(self, trial: Trial) -> str | None:
+        return None if self.quick else self.name
+
+
+def adapt(named: NamedScorer, form: Form, names: Names, rule: PassRule) -> UserScorer:
+    """Return one of the scorers that a run was given, as the pipeline runs it on every trial."""
+    scorer, name = named.scorer, names.claim(named.name)
+    own_names = (name, getattr(scorer, "name", None) or getattr(scorer, "__name__", None))
+    version = getattr(scorer, "version", None)
+
+    def mark(score: Score) -> Score:
+        metric = name if score.metric in own_names else names.claim(score.metric, name)
+        if score.name == score.metric:
+            score.name = metric
+        score.metric, score.evaluator = metric, name
+        score.evaluator_version = score.evaluator_version or version
+        return rule.mark(score)
+
+    shortfall = SHORTFALLS.get(scorer) if inspect.isfunction(scorer) else None
+    adapted = UserScorer(name, form, mark, named.scale, shortfall)
+    adapted.longest = scorer.longest if isinstance(scorer, Judge) else None
+    return adapted
+
+
+def gives_one_name(named: NamedScorer) -> bool:
+    """Whether a scorer is declared to give only a score of its own name: ours, or one typed as a number."""
+    function = getattr(named.scorer, "function", named.scorer)
+    if isinstance(named.scorer, LLMRubricEvaluator) or named.scale is not ZERO_TO_ONE:
+        return True
+    if any(function is ours for ours in (*SHORTFALLS, *LIBRARY.values())):
+        return True
+    returned = getattr(function, "__annotations__", {}).get("return")
+    return returned in (bool, int, float, "bool", "int", "float")
+
+
+def with_timeout(scorer: T, timeout: float | None) -> T:
+    """Return a scorer. A judge gets the run's timeout for each call, unless it has its own."""
+    return scorer.within(timeout) if isinstance(scorer, Judge) else scorer
 
 
 class CaseEvaluator(Scorer):
@@ -133,37 +154,33 @@ class CaseEvaluator(Scorer):
 
     quick = False
 
-    def __init__(
-        self, nth: int, names: Iterable[str], registry: EvaluatorRegistry, timeout: float | None
-    ) -> None:
+    def __init__(self, nth: int, evaluators: Mapping[str, Evaluator], timeout: float | None) -> None:
         self._nth = nth
-        self._evaluators = {name: _within(registry.get(name), timeout) for name in names}
+        self._evaluators = {name: with_timeout(each, timeout) for name, each in evaluators.items()}
         judges = [judge.longest for judge in self._evaluators.values() if isinstance(judge, Judge)]
         self.longest = max(*judges, timeout or 0) if judges else None
 
-    def _config(self, trial: Trial) -> EvaluatorConfig | None:
-        configs = trial.cases.columns["evaluators"][trial.row] or ()
-        return configs[self._nth] if self._nth < len(configs) else None
+    def _scorers(self, trial: Trial) -> Iterator[UserScorer]:
+        """Yield the case's nth evaluator, if it has that many."""
+        for config in (trial.cases.get("evaluators", trial.row) or ())[self._nth : self._nth + 1]:
+            evaluator = self._evaluators[config.name]
+            mark = functools.partial(_mark_by_case, config, getattr(evaluator, "version", None))
+            yield UserScorer(config.name, context_form(evaluator, config), mark)
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
-        config = self._config(trial)
-        if config is None:
-            return ()
-        evaluator = self._evaluators[config.name]
-        uses_reference = getattr(evaluator, "uses_reference", False)
-        if lacks_answer(trial, uses_reference):
-            return (unanswered_score(config.name, trial, config.required),)
-        result = call_of(evaluator)(context_of(trial, config, uses_reference))
-        scores = read_scores(resolve(result) if inspect.isawaitable(result) else result, config.name)
-        for score in scores:
-            _stamp(score, config, getattr(evaluator, "version", None))
-        return tuple(scores)
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
+        return next((scorer.score(trial, context) for scorer in self._scorers(trial)), ())
+
+    def unanswered(self, trial: Trial) -> Scores:
+        return next((scorer.unanswered(trial) for scorer in self._scorers(trial)), ())
 
     def on_error(self, trial: Trial, error: BaseException) -> Scores:
-        config = self._config(trial)
-        return () if config is None else (error_score(config.name, error, config.required),)
+        return next((scorer.on_error(trial, error) for scorer in self._scorers(trial)), ())
+
+    def name_on(self, trial: Trial) -> str | None:
+        names = [config.name for config in trial.cases.get("evaluators", trial.row) or ()]
+        return names[self._nth] if self._nth < len(names) and names.count(names[self._nth]) == 1 else None
 
 
-def _stamp(score: Score, config: EvaluatorConfig, version: str | None) -> None:
+def _mark_by_case(config: EvaluatorConfig, version: str | None, score: Score) -> Score:
     score.evaluator, score.evaluator_version = config.name, version
-    score.required = score.required and config.required and not score.skipped
+    return apply_threshold(score, None, score.required and config.required)

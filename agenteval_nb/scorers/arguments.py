@@ -1,24 +1,49 @@
-"""The forms that a scorer may take, and how each is called."""
+"""The forms that a user's scorer may take, and what each of its parameters is given."""
 
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from .._util.async_calls import name_of, parameters_of
 from .._util.errors import InputError
 from .._util.values import detach
 from ..model.case import EvaluatorConfig
+from ..model.score import ZERO_TO_ONE, Metric
 from ..model.suite import EvaluationContext, sample_of
 from ..model.trial import Trial
 from .builtin.matching import is_blank
-from .evaluators import call_of, check_settings, is_evaluator
+from .evaluators import Evaluator, call_of, check_settings, is_evaluator
+from .protocol import TrialContext
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_NAMES = ("input", "output", "expected", "metadata", "case", "trial")
+# What a parameter of each name is given, in every entry point. docs/scoring.md has the same table.
+OTHER_NAMES = {
+    "input": ("question", "prompt", "query", "i", "q"),
+    "output": (
+        *("prediction", "predicted", "pred", "y_pred", "candidate", "response", "actual", "actual_output"),
+        *("completion", "hypothesis", "generated", "result", "reply", "text", "got", "out", "o"),
+    ),
+    "answer": (),
+    "expected": (
+        *("expected_output", "expected_answer", "reference", "references", "ref", "target", "label", "gold"),
+        *("truth", "ground_truth", "y_true", "want", "exp", "e"),
+    ),
+    "metadata": (),
+    "case": ("c",),
+    "trial": ("t",),
+    "env": (),
+}
+_MEANINGS = {"": "nothing"} | {
+    name: value for value, names in OTHER_NAMES.items() for name in (value, *names)
+}
+
+UserScorerLike = Callable[..., Any] | Evaluator
+Getter = Callable[[Trial, TrialContext], Any]
 
 
 @dataclass
@@ -28,18 +53,15 @@ class NamedScorer:
     scorer: Any
     name: str
     config: dict[str, Any] = field(default_factory=dict)
+    scale: Metric = ZERO_TO_ONE
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.scorer(*args, **kwargs)
 
-    def written_names(self) -> set[str]:
-        """Return the texts in its code. A scorer that returns a dict or a `Score` names its scores there."""
-        code = getattr(inspect.unwrap(self.scorer), "__code__", None) if callable(self.scorer) else None
-        groups = [value if type(value) is tuple else (value,) for value in (code.co_consts if code else ())]
-        return {text for group in groups for text in group if type(text) is str}
 
-
-def as_scorer(scorer: Any, name: str | None = None, *, config: dict[str, Any] | None = None) -> NamedScorer:
+def as_scorer(
+    scorer: UserScorerLike, name: str | None = None, *, config: dict[str, Any] | None = None
+) -> NamedScorer:
     """Give a scorer a name, or give an evaluator its settings.
 
     Args:
@@ -53,10 +75,10 @@ def as_scorer(scorer: Any, name: str | None = None, *, config: dict[str, Any] | 
         'half'
     """
     if isinstance(scorer, NamedScorer):
-        return NamedScorer(scorer.scorer, name or scorer.name, config or scorer.config)
+        return NamedScorer(scorer.scorer, name or scorer.name, config or scorer.config, scorer.scale)
     if not is_evaluator(scorer) and (not callable(scorer) or isinstance(scorer, type)):
         raise InputError(f"A scorer is a function or an evaluator, but got {scorer!r}.")
-    own = scorer.name if is_evaluator(scorer) else name_of(scorer)
+    own = cast(Evaluator, scorer).name if is_evaluator(scorer) else name_of(scorer)
     return NamedScorer(scorer, name or own.strip("<>"), config or {})
 
 
@@ -69,63 +91,57 @@ class Form:
         uses_reference: Whether it is given the extracted answer in place of the whole output.
     """
 
-    call: Callable[[Trial], Any]
+    call: Getter
     sees_failures: bool = False
     uses_reference: bool = False
+    needs_env: bool = False
 
 
-def form_of(named: NamedScorer, blank_is_absent: bool) -> Form:
+def form_of(named: NamedScorer, blank_is_absent: bool, extracts: bool) -> Form:
     """Work out what a scorer wants to be given.
 
     Args:
         named: The scorer.
         blank_is_absent: Whether an empty reference means that there is none, as in `evaluate`.
+        extracts: Whether the run has `extract=`.
     """
     scorer = named.scorer
     check_settings(getattr(scorer, "function", scorer), named.config)
     if is_evaluator(scorer) or _takes_context(scorer):
-        config = EvaluatorConfig(name=named.name, config=named.config)
-        evaluate = call_of(scorer) if is_evaluator(scorer) else scorer
-        uses_reference = getattr(scorer, "uses_reference", False)
-        return Form(lambda trial: evaluate(context_of(trial, config, uses_reference)), False, uses_reference)
-    by_position, by_keyword = _wanted(named, blank_is_absent)
-    wanted = {*by_position, *by_keyword}
-    uses_reference = "expected" in wanted
-    getters = _getters(uses_reference, blank_is_absent)
-    positional, keywords = (
-        [getters[name] for name in by_position],
-        {name: getters[name] for name in by_keyword},
-    )
-    if by_position == ["output", "expected"] and not keywords:
-        return Form(_on_texts(scorer, *positional), False, True)
-    if len(positional) == 2 and not keywords:
-        first, second = positional
-        return Form(lambda trial: scorer(first(trial), second(trial)), "trial" in wanted, uses_reference)
-    return Form(
-        lambda trial: scorer(
-            *[get(trial) for get in positional], **{k: get(trial) for k, get in keywords.items()}
-        ),
-        "trial" in wanted,
-        uses_reference,
-    )
+        return context_form(scorer, EvaluatorConfig(name=named.name, config=named.config))
+    by_position, by_keyword = _wanted(named)
+    wanted = {*by_position, *by_keyword.values()}
+    if wanted >= {"output", "answer"} and "expected" not in wanted and not extracts:
+        raise InputError(
+            f"The scorer {named.name} would get the output twice: answer is what extract= takes from the "
+            "output. For the reference, name that parameter expected."
+        )
+    uses_reference = not wanted.isdisjoint(("expected", "answer"))
+    getters = _getters(uses_reference and "answer" not in wanted, blank_is_absent)
+    positional = [getters[value] for value in by_position]
+    keywords = {name: getters[value] for name, value in by_keyword.items()}
+
+    def call(trial: Trial, context: TrialContext) -> Any:
+        values = [get(trial, context) for get in positional]
+        return scorer(*values, **{name: get(trial, context) for name, get in keywords.items()})
+
+    def call_with_two(trial: Trial, context: TrialContext) -> Any:
+        return scorer(positional[0](trial, context), positional[1](trial, context))
+
+    is_pair = len(positional) == 2 and not keywords
+    return Form(call_with_two if is_pair else call, "trial" in wanted, uses_reference, "env" in wanted)
 
 
-def _on_texts(scorer: Callable[[Any, Any], Any], *getters: Callable[[Trial], Any]) -> Callable[[Trial], Any]:
-    """The commonest form by far: two texts, which need no copying."""
+def context_form(scorer: Any, config: EvaluatorConfig) -> Form:
+    """Return how to call an evaluator, or a function of an `EvaluationContext`."""
+    evaluate = call_of(scorer) if is_evaluator(scorer) else scorer
+    uses_reference = getattr(scorer, "uses_reference", False)
 
-    def call(trial: Trial) -> Any:
-        answer, expected = trial.answer, trial.expected
-        if type(answer) is str and type(expected) is str and expected.strip():
-            return scorer(answer, expected)
-        return scorer(getters[0](trial), getters[1](trial))
+    def call(trial: Trial, _: TrialContext) -> Any:
+        sample = sample_of(trial, trial.answer if uses_reference else trial.output)
+        return evaluate(EvaluationContext(case=trial.case, sample=sample, config=config))
 
-    return call
-
-
-def context_of(trial: Trial, config: EvaluatorConfig, uses_reference: bool) -> EvaluationContext:
-    """Show a trial to an evaluator."""
-    sample = sample_of(trial, trial.answer if uses_reference else trial.output)
-    return EvaluationContext(case=trial.case, sample=sample, config=config)
+    return Form(call, uses_reference=uses_reference)
 
 
 def _takes_context(scorer: Callable[..., Any]) -> bool:
@@ -135,56 +151,62 @@ def _takes_context(scorer: Callable[..., Any]) -> bool:
     )
 
 
-def _wanted(named: NamedScorer, prefer_trial: bool) -> tuple[list[str], list[str]]:
-    """Return what to pass by position, and what by keyword."""
+def _wanted(named: NamedScorer) -> tuple[list[str], dict[str, str]]:
+    """Return the values to pass by position, and those to pass under each keyword."""
     parameters = parameters_of(named.scorer)
     fixed = [p for p in parameters if p.kind not in _VARIADIC]
-    known = [p for p in fixed if p.name in _NAMES]
-    unknown = [p for p in fixed if p.name not in _NAMES and p.default is p.empty]
-    if not unknown:
-        leading = [p.name for p, q in zip(fixed, known) if p is q and p.kind in _POSITIONAL]
-        keywords = [p.name for p in known if p.name not in leading]
-        if any(p.kind is p.VAR_KEYWORD for p in parameters) and "trial" not in leading + keywords:
-            keywords += [name for name in _NAMES[:3] if name not in leading + keywords]
-        return (leading, keywords) if leading or keywords else (["output"], [])
-    required = [p.name for p in fixed if p.default is p.empty and p.kind in _POSITIONAL]
-    if len(required) == 1 and len(unknown) == 1 and unknown[0].kind in _POSITIONAL:
-        return ["output"], [p.name for p in known if p.name != "output"]
-    if len(required) == 2 and all(p.kind in _POSITIONAL for p in unknown):
-        first, second = (name.lstrip("_")[:1] for name in required)
-        if first == "c" or required[1] in ("t", "trial", "_trial"):
-            return ["case", "trial"], []
-        if (
-            {"input", "metadata"}.isdisjoint(required)
-            and required[0] != "expected"
-            and required[1] != "output"
-        ):
-            by_reference = first in ("o", "a", "p") or second in ("e", "r") or not prefer_trial
-            return ["output", "expected"] if by_reference else ["case", "trial"], []
-    raise InputError(
-        f"The scorer {named.name} has a parameter {unknown[0].name!r} that nothing fills. "
-        f"Name its parameters from: {', '.join(_NAMES)}; or take one named context."
-    )
+    required = [p for p in fixed if p.default is p.empty]
+    lone = required[0] if len(required) == 1 and required[0].kind in _POSITIONAL else None
+    given: dict[str, str] = {}
+    for parameter in fixed:
+        if parameter.name in OTHER_NAMES:
+            given[parameter.name] = parameter.name
+        elif parameter is lone:
+            given[parameter.name] = "output"
+        elif parameter in required:
+            given[parameter.name] = _meaning(named, parameter.name, given)
+    if lone is not None and lone.name != "output" == given[lone.name]:
+        given.pop("output", None)
+    leading = list(itertools.takewhile(lambda p: p.name in given and p.kind in _POSITIONAL, fixed))
+    by_position = [given.pop(parameter.name) for parameter in leading]
+    taken = {*by_position, *given.values()}
+    has_other_name = any(p.name not in OTHER_NAMES for p in required)
+    if any(p.kind is p.VAR_KEYWORD for p in parameters) and "trial" not in taken and not has_other_name:
+        given |= {name: name for name in ("input", "output", "expected") if name not in taken}
+    return (by_position, given) if by_position or given else (["output"], {})
 
 
-def _getters(uses_reference: bool, blank_is_absent: bool) -> dict[str, Callable[[Trial], Any]]:
+def _meaning(named: NamedScorer, name: str, earlier: dict[str, str]) -> str:
+    meaning = _MEANINGS.get(name.strip("_"))
+    others = [*earlier.values(), *(p.name for p in parameters_of(named.scorer) if p.default is p.empty)]
+    if meaning is None or (meaning != "nothing" and meaning in others):
+        problem = "that nothing fills" if meaning is None else f"that would be a second {meaning}"
+        raise InputError(
+            f"The scorer {named.name} has a parameter {name!r} {problem}. "
+            f"Name its parameters from: {', '.join(OTHER_NAMES)}; or take one named context."
+        )
+    return meaning
+
+
+def _getters(output_is_answer: bool, blank_is_absent: bool) -> dict[str, Getter]:
     """Scorers are given copies, so that one cannot change what the next sees or what is reported."""
 
-    def output(trial: Trial) -> Any:
-        value = trial.answer if uses_reference else trial.output
-        return value if type(value) is str else detach(value)
+    def answer(trial: Trial, _: TrialContext) -> Any:
+        return trial.answer if type(trial.answer) is str else detach(trial.answer)
 
-    def expected(trial: Trial) -> Any:
-        value = trial.expected
-        if blank_is_absent and is_blank(value):
+    def expected(trial: Trial, _: TrialContext) -> Any:
+        if blank_is_absent and is_blank(trial.expected):
             return None
-        return value if type(value) is str else detach(value)
+        return trial.expected if type(trial.expected) is str else detach(trial.expected)
 
     return {
-        "input": lambda trial: detach(trial.input),
-        "output": output,
+        "input": lambda trial, _: detach(trial.input),
+        "output": answer if output_is_answer else lambda trial, _: detach(trial.output),
+        "answer": answer,
         "expected": expected,
-        "metadata": lambda trial: detach(trial.metadata),
-        "case": lambda trial: trial.case,
-        "trial": lambda trial: trial,
+        "metadata": lambda trial, _: detach(trial.metadata),
+        "case": lambda trial, _: trial.case,
+        "trial": lambda trial, _: trial,
+        "env": lambda _, context: context.env,
+        "nothing": lambda *_: None,
     }

@@ -1,8 +1,7 @@
-"""What the scorers of `text` and `trajectory` have in common."""
+"""Evaluators, which score a context, and the registry in which cases name them."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
@@ -13,7 +12,7 @@ from .._util.errors import InputError, suggestion
 from .._util.version import __version__
 from ..model.score import Score
 from ..model.suite import EvaluationContext
-from .protocol import read_scores
+from .protocol import apply_threshold, read_scores
 
 Measure = Callable[[EvaluationContext], tuple[float, str] | tuple[float, str, dict[str, Any]]]
 LibraryScorer = Callable[[EvaluationContext], Score]
@@ -32,16 +31,9 @@ def library_scorer(measure: Measure) -> LibraryScorer:
     @functools.wraps(measure, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def scorer(context: EvaluationContext) -> Score:
         value, explanation, *details = measure(context)
-        config = context.config
-        return Score(
-            measure.__name__,
-            float(value),
-            bool(value >= config.threshold),
-            explanation,
-            required=config.required,
-            evaluator_type="builtin",
-            metadata=details[0] if details else {},
-        )
+        score = Score(measure.__name__, float(value), explanation=explanation, evaluator_type="builtin")
+        score.metadata = details[0] if details else {}
+        return apply_threshold(score, context.config.threshold, context.config.required)
 
     LIBRARY[measure.__name__] = scorer
     return scorer
@@ -54,7 +46,7 @@ def reference_scorer(measure: Measure) -> LibraryScorer:
     return scorer
 
 
-def check_settings(scorer: Any, config: dict[str, Any]) -> None:
+def check_settings(scorer: object, config: dict[str, Any]) -> None:
     """Refuse a setting that none of these scorers has, or that would be misread."""
     name = getattr(scorer, "__name__", "")
     if not config or name not in LIBRARY or LIBRARY[name] is not scorer:
@@ -127,16 +119,11 @@ class CallableEvaluator:
         return self._judged(await self.function(context), context)
 
     def _judged(self, result: Any, context: EvaluationContext) -> list[Score]:
-        config = context.config
-        return [
-            dataclasses.replace(
-                score,
-                evaluator_type=self.evaluator_type,
-                passed=not score.skipped and score.error is None and bool(score.value >= config.threshold),
-                required=config.required and not score.skipped,
-            )
-            for score in read_scores(result, self.name)
-        ]
+        scores = read_scores(result, self.name)
+        for score in scores:
+            score.evaluator_type = self.evaluator_type
+            apply_threshold(score, context.config.threshold, context.config.required)
+        return scores
 
     def __repr__(self) -> str:
         return f"CallableEvaluator({self.name!r})"
@@ -183,7 +170,7 @@ class EvaluatorRegistry:
         return f"EvaluatorRegistry({', '.join(self.names())})"
 
 
-def is_evaluator(thing: Any) -> bool:
+def is_evaluator(thing: object) -> bool:
     """Whether `thing` has an evaluator's name and method."""
     return hasattr(thing, "name") and (hasattr(thing, "evaluate") or hasattr(thing, "aevaluate"))
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection, Iterable
 
-from ..model.score import Score
+from .._util.errors import suggestion
+from ..model.score import BUILTIN_EVALUATOR, Score
 from ..model.trial import UNANSWERED, Trial
+from .protocol import apply_threshold
 
 
 @dataclasses.dataclass(frozen=True)
 class PassRule:
-    """The scorers that decide, beside each case's requirements.
+    """Which scorers decide a trial, beside each case's requirements.
 
     Attributes:
         named: `pass_on`: each name's threshold, or None to go by the score's own verdict.
@@ -25,24 +28,15 @@ class PassRule:
         """Whether `exact_match` decides, as it does unless something takes its place."""
         return self.named is None and self.threshold is None
 
-    def bar(self, *names: str) -> tuple[bool, float | None]:
-        """Return whether a score that goes by these names decides, and the threshold it faces, if any."""
+    def mark(self, score: Score, required: bool = False) -> Score:
+        """Mark a score as deciding or not, and as passed by the threshold that it faces. Return it."""
         if self.named is None:
-            return self.threshold is not None, self.threshold
-        for name in names:
+            return apply_threshold(score, self.threshold, required or self.threshold is not None)
+        for name in (score.name, score.metric, score.evaluator):
             if name in self.named:
-                return True, self.threshold if self.named[name] is None else self.named[name]
-        return False, self.threshold
-
-    def apply(self, score: Score, required: bool = False) -> Score:
-        """Return the score marked as deciding or not, and passed by the threshold that it faces."""
-        decides, threshold = self.bar(score.name, score.metric, score.evaluator)
-        passed = score.passed if threshold is None else score.value >= threshold
-        passed = passed and not score.skipped and not score.stands_for and score.error is None
-        required = (required or decides) and not score.skipped
-        if passed == score.passed and required == score.required:
-            return score
-        return dataclasses.replace(score, passed=passed, required=required)
+                own = self.named[name]
+                return apply_threshold(score, self.threshold if own is None else own, True)
+        return apply_threshold(score, self.threshold, required)
 
 
 def decide(trial: Trial) -> None:
@@ -63,3 +57,41 @@ def decide(trial: Trial) -> None:
     trial.passed = None if passed is None else False
     if trial.status not in UNANSWERED:
         trial.status = "failed"
+
+
+class AwaitedNames:
+    """Names in `pass_on` that only a scorer's result can bring, as the keys of a dict do.
+
+    Attributes:
+        missing: Those that no trial has had so far.
+    """
+
+    TRIALS_TO_WAIT = 10
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.missing = list(names)
+        self._seen: dict[str, None] = {}
+        self._scored, self._names_vary = 0, False
+
+    def see(self, trial: Trial) -> bool:
+        """Take a finished trial. Return whether the scorers have shown that they do not give the names."""
+        if not self.missing:
+            return False
+        given = [s for s in trial.scores if not (s.stands_for or s.skipped)]
+        self._seen.update({name: None for score in given for name in (score.name, score.metric)})
+        self.missing = [name for name in self.missing if name not in self._seen]
+        own = [score for score in given if score.evaluator != BUILTIN_EVALUATOR]
+        self._scored += bool(own) and not any(score.stands_for or score.skipped for score in trial.scores)
+        self._names_vary |= any(score.name != score.evaluator for score in own)
+        return bool(self.missing) and self._scored >= self.TRIALS_TO_WAIT and not self._names_vary
+
+    @property
+    def problem(self) -> str | None:
+        """Why the run cannot be decided, if trials were scored and a name never came."""
+        return unknown_name(self.missing[0], self._seen) if self.missing and self._scored else None
+
+
+def unknown_name(name: str, known: Collection[str]) -> str:
+    """Return the words in which a name in `pass_on` is refused."""
+    listed, hint = ", ".join(known) or "none", suggestion(name, known)
+    return f"pass_on names {name!r}, but no scorer has that name.{hint} The scorers are: {listed}."

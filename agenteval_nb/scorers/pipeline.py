@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from .._util.errors import InputError, OptionError, suggestion
+from .._util.errors import InputError, OptionError
 from .._util.fingerprint import version_of
 from .._util.secrets import PLACEHOLDER, REDACTED
 from ..model.caseset import CaseSet
 from ..model.experiment import Style
-from ..model.score import BUILTIN_EVALUATOR, STANDS_FOR, Score
+from ..model.score import BUILTIN_EVALUATOR, STANDS_FOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import UNANSWERED, Trial
-from .adapt import CaseEvaluator, Names, UserScorer
-from .arguments import NamedScorer, as_scorer
+from .adapt import CaseEvaluator, Names, UserScorer, adapt, gives_one_name, with_timeout
+from .arguments import NamedScorer, UserScorerLike, as_scorer, form_of
 from .builtin.matching import as_text
 from .builtin.reference import ExactMatch, Extract, Extractor
 from .builtin.requirements import REQUIREMENT_METRICS, Requirements
 from .builtin.simple import exact_match
 from .builtin.tools import TOOL_CHECKS, ToolChecks
 from .evaluators import EvaluatorRegistry, check_settings, default_registry
-from .pass_rule import PassRule, decide
-from .protocol import Resolve, Scorer, Scores, builtin_score, unanswered_score
+from .pass_rule import PassRule, decide, unknown_name
+from .protocol import OutsideRun, Scorer, Scores, TrialContext, builtin_score, unanswered_score
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,30 +32,40 @@ class Scoring:
     Attributes:
         timeout: Seconds for each scorer, and for each call of a judge that has no timeout of its own.
         kept: The names of scores that trials bring with them, from a recording or an earlier run.
+        kept_scales: The scales of those that are not from 0 to 1.
+        extracted: Whether trials bring answers that an earlier `extract` took.
         match: Whether to score `exact_match`.
         checks: Whether to check requirements, cases' evaluators and tool use.
+        unmatched: The rows of the cases that get no `exact_match`.
+        has_env: Whether trials have an environment.
         redacted: Whether the trials' texts may hold placeholders, which must not be graded.
     """
 
     style: Style = "evaluate"
-    scorers: Sequence[Any] = ()
-    deciders: PassRule = PassRule()  # noqa: RUF009
+    scorers: Sequence[UserScorerLike] = ()
+    rule: PassRule = PassRule()  # noqa: RUF009
     extract: Extract | None = None
     registry: EvaluatorRegistry | None = None
     timeout: float | None = None
     kept: Sequence[str] = ()
+    kept_scales: Mapping[str, Metric] = field(default_factory=dict)
+    extracted: bool = False
     match: bool = True
     checks: bool = True
+    unmatched: Collection[int] = ()
+    has_env: bool = False
     redacted: bool = False
 
 
 class Pipeline:
-    """The steps that score each trial of a run.
+    """The scorers of a run.
 
     Attributes:
-        steps: To be run in order, and followed by `decide`.
+        scorers: To be run on each trial in order, and followed by `decide`.
+        added: Those of them that were given in `scorers=`.
         quick: Whether none of them is the user's code.
-        deciders: What decides pass or fail, in words.
+        deciding: What decides pass or fail, in words.
+        awaited: The names in `pass_on` that only a scorer's result can bring.
         versions: A digest of each scorer and evaluator, by name.
 
     Raises:
@@ -63,110 +73,133 @@ class Pipeline:
     """
 
     def __init__(self, cases: CaseSet, scoring: Scoring) -> None:
-        self.steps: list[Scorer] = []
-        self.timeout = scoring.timeout
         self._cases, self.scoring = cases, scoring
+        self.scorers: list[Scorer] = []
+        self.versions: dict[str, str] = {}
         self._builtin: list[str] = []
         self._required: list[str] = []
-        self.versions: dict[str, str] = {}
         if scoring.extract is not None:
-            self.steps.append(Extractor(scoring.extract))
+            self.scorers.append(Extractor(scoring.extract))
         if callable(scoring.extract):
             self.versions["extract"] = version_of(scoring.extract, {})
         if scoring.kept:
-            self.steps.append(_KeptScores(scoring.deciders, scoring.kept))
-        self._add_builtin_steps()
+            self.scorers.append(_KeptScores(scoring.rule, scoring.kept))
+        self._add_builtin()
+        self._names = Names([*self._builtin, *self._required, *scoring.kept])
         # `exact_match` given as a scorer is the one that is already there.
-        given = [
-            as_scorer(s)
-            for s in scoring.scorers
-            if s is not exact_match or "exact_match" not in self._builtin
-        ]
-        names = Names([*self._builtin, *self._required, *scoring.kept])
-        added = [
-            UserScorer(s, names, scoring.deciders, scoring.style == "evaluate", scoring.timeout)
-            for s in given
-        ]
-        self.steps += added
-        self.versions.update({step.name: version_of(s.scorer, s.config) for step, s in zip(added, given)})
+        given = [s for s in scoring.scorers if s is not exact_match or "exact_match" not in self._builtin]
+        self.added = [self._add(as_scorer(scorer)) for scorer in given]
+        self.awaited = self._check_pass_on()
+        for scorer in self.added:
+            scorer.may_decide &= bool(self.awaited)
         if not scoring.checks:
-            self.steps = [
-                s if isinstance(s, _KeptScores) else _OriginalsOnly(s, scoring.redacted) for s in self.steps
+            self.scorers = [
+                s if isinstance(s, _KeptScores) else _OriginalsOnly(s, scoring.redacted) for s in self.scorers
             ]
         if scoring.style == "suite":
-            self.steps.append(_Unanswered())
-        self.quick = all(step.quick for step in self.steps)
-        self._refuse_unknown_deciders([step.name for step in added], given)
-        self.deciders = self._describe([step.name for step in added])
+            self.scorers.append(_Unanswered())
+        self.quick = all(scorer.quick for scorer in self.scorers)
+        self.deciding = self._describe()
 
-    def _add_builtin_steps(self) -> None:
+    def _add(self, named: NamedScorer) -> UserScorer:
+        scoring = self.scoring
+        timed = dataclasses.replace(named, scorer=with_timeout(named.scorer, scoring.timeout))
+        form = form_of(timed, scoring.style == "evaluate", scoring.extracted or scoring.extract is not None)
+        if form.needs_env and not scoring.has_env:
+            raise InputError(
+                f"The scorer {named.name} takes env, which exists only while a trial runs with environment=. "
+                "It cannot score answers that are already on record."
+            )
+        scorer = adapt(timed, form, self._names, scoring.rule)
+        scorer.may_decide = not gives_one_name(named)
+        self.scorers.append(scorer)
+        self.versions[scorer.name] = version_of(named.scorer, named.config)
+        return scorer
+
+    def _add_builtin(self) -> None:
         cases, scoring = self._cases, self.scoring
         configs = cases.columns.get("evaluators", []) if scoring.checks else []
         registry = scoring.registry or (default_registry() if any(configs) else EvaluatorRegistry())
         replaced, any_contains = _replacements(cases, registry) if any(configs) else (set(), set())
         if scoring.match and scoring.style != "eval":
-            self.steps.append(ExactMatch(scoring.deciders, scoring.style == "suite", replaced))
+            self.scorers.append(
+                ExactMatch(scoring.rule, scoring.style == "suite", {*replaced, *scoring.unmatched})
+            )
             self._builtin.append("exact_match")
         if not scoring.checks:
             return
         requirements = Requirements(cases, any_contains)
         if requirements.metrics:
-            self.steps.append(requirements)
+            self.scorers.append(requirements)
             self._required += requirements.metrics
-        named = list(dict.fromkeys(config.name for row in configs for config in row or ()))
-        for nth in range(max((len(row or ()) for row in configs), default=0)):
-            self.steps.append(CaseEvaluator(nth, named, registry, scoring.timeout))
-        self._required += dict.fromkeys(
-            config.name for row in configs for config in row or () if config.required
-        )
-        self._builtin += named
-        self.versions.update({name: version_of(registry.get(name), {}) for name in named})
+        asked = [config for row in configs for config in row or ()]
+        evaluators = {config.name: registry.get(config.name) for config in asked}
+        most = max((len(row or ()) for row in configs), default=0)
+        self.scorers += [CaseEvaluator(nth, evaluators, scoring.timeout) for nth in range(most)]
+        self._required += dict.fromkeys(config.name for config in asked if config.required)
+        self._builtin += evaluators
+        self.versions.update({name: version_of(evaluator, {}) for name, evaluator in evaluators.items()})
         if scoring.style == "evaluate":
-            self.steps.append(ToolChecks(cases, scoring.deciders))
+            self.scorers.append(ToolChecks(cases, scoring.rule))
             self._builtin += TOOL_CHECKS
 
-    def _refuse_unknown_deciders(self, added: list[str], given: list[NamedScorer]) -> None:
-        known = [*added, *self.scoring.kept, *self._builtin, *self._required]
-        written = {text for named in given for text in named.written_names()}
-        fields = {
-            f"exact_match:{key}" for value in self._references() if isinstance(value, dict) for key in value
-        }
-        for name in self.scoring.deciders.named or ():
-            if name not in known and name not in written and name not in fields:
+    def _check_pass_on(self) -> list[str]:
+        """Refuse a name that no scorer can give. Return those that only a scorer's result can show."""
+        named, scales = self.scoring.rule.named or {}, {scorer.name: scorer.scale for scorer in self.added}
+        for name, threshold in named.items():
+            scale = scales.get(name) or self.scoring.kept_scales.get(name, ZERO_TO_ONE)
+            if threshold is not None and not scale.holds(threshold):
                 raise OptionError(
-                    f"pass_on names {name!r}, but no scorer has that name.{suggestion(name, known)} "
-                    f"The scorers are: {', '.join(known) or 'none'}."
+                    f"pass_on's threshold for {name} must be {scale.range_words}, but is {threshold:g}."
                 )
+        known = [*scales, *self.scoring.kept, *self._builtin, *self._required]
+        references = self._cases.expected if named else ()
+        fields = {f"exact_match:{key}" for value in references if isinstance(value, dict) for key in value}
+        awaited = [name for name in named if name not in known and name not in fields]
+        if awaited and not any(scorer.may_decide for scorer in self.added):
+            raise OptionError(unknown_name(awaited[0], known))
+        return awaited
 
-    def score_unanswered(self, trial: Trial) -> None:
-        """Score and decide a crashed trial without calling any of the user's code."""
-        for step in self.steps:
-            scores = step.unanswered(trial)
-            trial.scores += scores
-        decide(trial)
-
-    def requirements_of(self, trials: Sequence[Trial]) -> list[str]:
-        """Return the requirements among the scores that trials bring with them."""
-        scores = {id(score): (score, trial) for trial in trials for score in trial.scores if score.required}
-        asked = (s for s, trial in scores.values() if is_requirement(s, trial) and not s.stands_for)
-        return list(
-            dict.fromkeys(s.metric if s.evaluator == BUILTIN_EVALUATOR else s.evaluator for s in asked)
-        )
-
-    def _references(self) -> list[Any]:
-        return self._cases.expected if self.scoring.deciders.named else []
-
-    def _describe(self, added: list[str]) -> list[str]:
-        deciders = self.scoring.deciders
-        if deciders.named is not None:
-            bars = {name: deciders.threshold if bar is None else bar for name, bar in deciders.named.items()}
-            chosen = [name if bar is None else f"{name} ≥ {bar:g}" for name, bar in bars.items()]
-        elif deciders.threshold is not None:
-            chosen = [f"{name} ≥ {deciders.threshold:g}" for name in (*self.scoring.kept, *added)]
-        else:
+    def _describe(self) -> list[str]:
+        rule, signs = self.scoring.rule, {s.name: "≤" for s in self.added if s.scale.better == "lower"}
+        if rule.by_reference:
             matched = "exact_match" in (*self._builtin, *self.scoring.kept)
             chosen = ["exact_match"] if matched and any(e is not None for e in self._cases.expected) else []
+        else:
+            named = rule.named or dict.fromkeys([*self.scoring.kept, *(scorer.name for scorer in self.added)])
+            bars = {name: rule.threshold if bar is None else bar for name, bar in named.items()}
+            chosen = [
+                name if bar is None else f"{name} {signs.get(name, '≥')} {bar:g}"
+                for name, bar in bars.items()
+            ]
         return list(dict.fromkeys([*chosen, *self._required]))
+
+    @property
+    def needs_env(self) -> bool:
+        """Whether a scorer looks at the trial's environment, so that a stored answer cannot be scored."""
+        return any(scorer.form.needs_env for scorer in self.added)
+
+    def decide(self, trial: Trial) -> None:
+        """Set a scored trial's status. A scorer without a result fails it, if an awaited name is lacking."""
+        for name in self.awaited:
+            if not any(name in (score.name, score.metric) for score in trial.scores):
+                owner = self._names.owners.get(name)
+                owners = [owner] if owner else [scorer.name for scorer in self.added if scorer.may_decide]
+                for score in trial.scores:
+                    score.required |= bool(score.stands_for) and score.evaluator in owners
+        decide(trial)
+
+    def score_now(self, trial: Trial, answered: bool = True) -> None:
+        """Score and decide a trial outside the engine. Without an answer, no user's code is called."""
+        for scorer in self.scorers:
+            scores = scorer.score(trial, OutsideRun()) if answered else scorer.unanswered(trial)
+            trial.scores += scores
+        self.decide(trial)
+
+    def reuse(self, earlier: Mapping[int, Scores]) -> None:
+        """Keep scorers from being called, and paid for, again on trials that they have scored, by id."""
+        if any(earlier.values()):
+            self.scorers = [s if s.quick else _Reusing(s, earlier) for s in self.scorers]
 
 
 def _replacements(cases: CaseSet, registry: EvaluatorRegistry) -> tuple[set[int], set[int]]:
@@ -196,17 +229,24 @@ def is_requirement(score: Score, trial: Trial) -> bool:
     return score.name in _UNANSWERED.values() or any(score.evaluator == config.name for config in configs)
 
 
+def requirements_among(trials: Sequence[Trial]) -> list[str]:
+    """Return the requirements among the scores that trials bring with them."""
+    scores = {id(score): (score, trial) for trial in trials for score in trial.scores if score.required}
+    asked = (s for s, trial in scores.values() if is_requirement(s, trial) and not s.stands_for)
+    return list(dict.fromkeys(s.metric if s.evaluator == BUILTIN_EVALUATOR else s.evaluator for s in asked))
+
+
 class _KeptScores(Scorer):
     """Marks the scores that a trial already has as deciding or not."""
 
     name = "kept"
 
-    def __init__(self, deciders: PassRule, names: Sequence[str]) -> None:
-        self._deciders = deciders
-        self._deciding = [name for name in deciders.named or () if name in names]
+    def __init__(self, rule: PassRule, names: Sequence[str]) -> None:
+        self._rule = rule
+        self._deciding = [name for name in rule.named or () if name in names]
         self._seen: dict[int, tuple[Scores, Scores]] = {}
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         old = trial.scores
         seen = self._seen.get(id(old))
         if seen is None:
@@ -228,25 +268,52 @@ class _KeptScores(Scorer):
 
     def _marked(self, score: Score) -> Score:
         by_reference = score.name == "exact_match" and score.evaluator == BUILTIN_EVALUATOR
-        return self._deciders.apply(score, by_reference and self._deciders.by_reference)
+        return self._rule.mark(dataclasses.replace(score), by_reference and self._rule.by_reference)
 
 
-class _OriginalsOnly(Scorer):
-    """Keeps a step from grading a placeholder as if it were the answer: the score is an error instead."""
+class _Around(Scorer):
+    """A scorer that stands in front of another."""
 
-    def __init__(self, step: Scorer, redacted: bool) -> None:
-        self._step = step
+    def __init__(self, inner: Scorer) -> None:
+        self._inner = inner
+        self.name, self.quick, self.longest = inner.name, inner.quick, inner.longest
+
+    def unanswered(self, trial: Trial) -> Scores:
+        return self._inner.unanswered(trial)
+
+    def on_error(self, trial: Trial, error: BaseException) -> Scores:
+        return self._inner.on_error(trial, error)
+
+
+class _Reusing(_Around):
+    """Gives a trial the scores that the scorer gave it before a resume, if they were whole."""
+
+    def __init__(self, inner: Scorer, earlier: Mapping[int, Scores]) -> None:
+        super().__init__(inner)
+        self._earlier = earlier
+
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
+        name = self._inner.name_on(trial)
+        own = tuple(score for score in self._earlier.get(trial.id, ()) if score.evaluator == name)
+        if own and not any(score.error is not None or score.stands_for for score in own):
+            return own
+        return self._inner.score(trial, context)
+
+
+class _OriginalsOnly(_Around):
+    """Keeps a scorer from grading a placeholder as if it were the answer: the score is an error instead."""
+
+    def __init__(self, inner: Scorer, redacted: bool) -> None:
+        super().__init__(inner)
         self._placeholders = (PLACEHOLDER, *(REDACTED if redacted else ()))
-        self.name, self.quick, self.longest = step.name, step.quick, step.longest
-        self.on_error = step.on_error  # type: ignore[method-assign]
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         text = as_text(trial.output) + as_text(trial.expected)
         found = "[" in text and next((mark for mark in self._placeholders if mark in text), None)
-        if found and not isinstance(self._step, Extractor):
+        if found and not isinstance(self._inner, Extractor):
             raise ValueError(f"the output or reference was stored with {found} in it, so it cannot be graded")
         failure = trial.failure_type
-        scores = self._step.score(trial, resolve)
+        scores = self._inner.score(trial, context)
         if found:  # what extract looks for may be under the placeholder, so a miss is not the agent's
             trial.failure_type = failure
         return scores
@@ -260,7 +327,7 @@ class _Unanswered(Scorer):
 
     name = "unanswered"
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         if trial.status not in UNANSWERED or trial.score("sample_available") or trial.score("target_call"):
             return ()
         name = _UNANSWERED[trial.failure_type == "no_sample"]

@@ -37,7 +37,9 @@ def exact_match(context: EvaluationContext) -> tuple[float, str]:
     output, expected = context.sample.output, context.case.expected_output
     if expected is None:
         raise ValueError("exact_match needs the case's expected_output.")
-    return simple.equals(output, as_text(expected)), f"expected {quote(expected)}, got {quote(output)}"
+    return matching.matches_reference(
+        output, expected, True
+    ), f"expected {quote(expected)}, got {quote(output)}"
 
 
 def _absent(context: EvaluationContext) -> list[str]:

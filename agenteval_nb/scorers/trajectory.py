@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import json
-
-from .._util.values import jsonable, quote
-from ..model.suite import EvaluationContext
+from .._util.values import quote
+from ..model.span import Span
+from ..model.suite import EvaluationContext, spans_of
+from .builtin.tool_calls import expected_tools, listed, missing_calls, repeats
 from .evaluators import library_scorer
 
 __all__ = ["no_redundant_tool_calls", "tool_call_precision", "tool_call_recall", "trajectory_efficiency"]
 
 
-def _called(context: EvaluationContext) -> list[str]:
-    return [span.tool_name for span in context.sample.trace.spans if span.tool_name]
+def _calls(context: EvaluationContext) -> list[Span]:
+    return [span for span in spans_of(context.sample.trace) if span.kind == "tool"]
 
 
 def _wanted(context: EvaluationContext) -> list[str]:
     case = context.case
-    return case.required_tools or case.expected_tools or ([case.expected_tool] if case.expected_tool else [])
+    return case.required_tools or expected_tools(case.expected_tools or None, case.expected_tool) or []
 
 
 @library_scorer
@@ -26,7 +26,7 @@ def tool_call_precision(context: EvaluationContext) -> tuple[float, str]:
     allowed = context.config.config.get("allowed_tools") or _wanted(context)
     if not allowed or isinstance(allowed, str):
         raise ValueError("tool_call_precision needs a list in config['allowed_tools'] or in required_tools.")
-    called = _called(context)
+    called = [call.name for call in _calls(context)]
     if not called:
         return 0, f"no tool was called; allowed are {quote(allowed)}"
     strays = [name for name in called if name not in allowed]
@@ -37,32 +37,23 @@ def tool_call_precision(context: EvaluationContext) -> tuple[float, str]:
 @library_scorer
 def tool_call_recall(context: EvaluationContext) -> tuple[float, str]:
     """The share of the case's `required_tools`, or else its `expected_tools`, that were called."""
-    wanted, called = list(dict.fromkeys(_wanted(context))), _called(context)
+    wanted, calls = list(dict.fromkeys(_wanted(context))), _calls(context)
     if not wanted:
         raise ValueError("tool_call_recall needs the case's required_tools.")
-    missing = [name for name in wanted if name not in called]
-    explanation = f"never called {quote(missing)}; called {quote(called)}"
+    missing = missing_calls(wanted, calls)
+    explanation = f"never called {quote(missing)}; calls: {listed(calls)}"
     return 1 - len(missing) / len(wanted), explanation if missing else "every tool was called"
 
 
 @library_scorer
 def no_redundant_tool_calls(context: EvaluationContext) -> tuple[float, str]:
     """One minus the share of calls that repeat an earlier call's tool and arguments."""
-    calls = [
-        (
-            span.tool_name,
-            json.dumps(jsonable(span.attributes.get("tool_args", span.attributes)), sort_keys=True),
-        )
-        for span in context.sample.trace.spans
-        if span.tool_name
-    ]
-    first_seen = {call: place for place, call in reversed(list(enumerate(calls)))}
-    repeats = [call for place, call in enumerate(calls) if first_seen[call] < place]
-    if not repeats:
+    calls = _calls(context)
+    found = repeats(calls)
+    if not found:
         return 1, "no call was repeated"
-    name, arguments = repeats[0]
-    explanation = f"{len(repeats)} of {len(calls)} calls were repeats, first {name} with {quote(arguments)}"
-    return 1 - len(repeats) / len(calls), explanation
+    first = f"{found[0].name} with {quote(found[0].arguments)}"
+    return 1 - len(found) / len(calls), f"{len(found)} of {len(calls)} calls were repeats, first {first}"
 
 
 @library_scorer

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
-from .._util.bulk import in_bulk
 from .._util.errors import InputError
 from ..model.experiment import RunRecord
 from .format.run import decode_run, encode_run
@@ -18,7 +17,6 @@ MAX_BYTES = 2**30
 MAX_NESTING = 200  # the parser's own limit. Values are cut at half of it when they are saved.
 
 
-@in_bulk()
 def dump_run(record: RunRecord) -> bytes:
     """Return a run as UTF-8 JSON, with secrets masked.
 
@@ -33,7 +31,6 @@ def dump_run(record: RunRecord) -> bytes:
     return data
 
 
-@in_bulk()
 def parse_run(data: bytes, source: str) -> RunRecord:
     """Return the run in a JSON document. One that was saved while it ran is `interrupted`.
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from .._util.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, has_hint, mask
 from .._util.values import jsonable, masked_text, to_text
+from ..model.fields import fields_of
 
 TEXT = pa.large_string()
 MAX_METADATA_COLUMNS = 500
@@ -52,7 +54,7 @@ def _may_hold_secret(column: pa.Array) -> bool:
     return occurs(SECRET_PATTERN.replace(r"\b", ""), data)
 
 
-def occurs(pattern: str, data: Any) -> bool:
+def occurs(pattern: str, data: bytes | pa.Buffer) -> bool:
     """Whether RE2 finds a pattern in some bytes. Unlike `pa.array`, this does not stop to import pandas."""
     ends = pa.py_buffer(np.array([0, len(data)], np.int64))
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, pa.py_buffer(data)])
@@ -128,3 +130,19 @@ def codes_of(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def runs_from(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return `lengths[0]` consecutive numbers from `starts[0]`, then the same for each other pair."""
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def record_columns(records: Sequence[object], record: type) -> dict[str, pa.Array]:
+    """Return a column for each plain field of some records. A dict is JSON, and null if it is empty."""
+    builders: dict[type, Callable[[list[Any]], pa.Array]] = {
+        str: text_column,
+        float: float_column,
+        int: lambda values: pa.array(values, pa.int64()),
+        bool: lambda values: pa.array(map(bool, values), pa.bool_()),
+        dict: lambda values: text_column([value or None for value in values]),
+    }
+    return {
+        name: builders[kind](list(map(operator.attrgetter(name), records)))
+        for name, (kind, _) in fields_of(record).items()
+        if kind in builders
+    }

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from .._util.errors import InputError, suggestion
+from ..model.score import Score
+from ..model.span import Span
 from ..model.trial import STATUSES
 from .arrays import Arrays
 from .columns import (
@@ -18,22 +20,26 @@ from .columns import (
     metadata_columns,
     nulls,
     number_column,
+    record_columns,
     take,
     text_column,
     typed_column,
 )
+from .trust import Doubt, doubts_about
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TABLES = ("trials", "cases", "scores", "spans")
-_SCORE_TEXTS = ("name", "metric", "explanation", "error", "evaluator", "evaluator_type", "evaluator_version")
-_SPAN_TEXTS = ("kind", "name", "role", "status", "input", "output", "error_type", "error_message")
-_SPAN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 
 
 class Tables(Arrays):
     """A run as Arrow tables."""
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """Every reason not to rely on the run."""
+        return doubts_about(self)
 
     def table(self, name: str) -> pa.Table:
         """Return the table `trials`, `cases`, `scores` or `spans`."""
@@ -166,17 +172,8 @@ class Tables(Arrays):
     def scores_table(self) -> pa.Table:
         """One row for each score of each trial. The value of a skipped score is null."""
         scores = self.scores.distinct
-        texts = {field: text_column([getattr(score, field) for score in scores]) for field in _SCORE_TEXTS}
-        columns = {
-            "name": texts.pop("name"),
-            "value": pa.array([None if score.skipped else score.value for score in scores], pa.float64()),
-            **{
-                field: pa.array([bool(getattr(score, field)) for score in scores], pa.bool_())
-                for field in ("passed", "required", "skipped")
-            },
-            **texts,
-            "metadata": text_column([score.metadata or None for score in scores]),
-        }
+        columns = record_columns(scores, Score)
+        columns["value"] = float_column([None if score.skipped else score.value for score in scores])
         table = pa.table(columns).take(self.scores.which)
         return table.add_column(0, "trial_id", pa.array(self.trial_ids[self.scores.owner]))
 
@@ -185,23 +182,12 @@ class Tables(Arrays):
         """One row for each step, those of judges and simulated users included."""
         sizes = np.array([len(trial.spans) + len(trial.side_spans) for trial in self.trials], np.int64)
         spans = [span for trial in self.trials for span in trial.spans + trial.side_spans]
-
-        def column(field: str, kind: pa.DataType) -> pa.Array:
-            return pa.array([getattr(span, field) for span in spans], kind)
-
+        owners, durations = (
+            np.repeat(self.trial_ids, sizes),
+            float_column([span.duration_ms for span in spans]),
+        )
         return pa.table(
-            {
-                "trial_id": pa.array(np.repeat(self.trial_ids, sizes)),
-                **{field: text_column([getattr(span, field) for span in spans]) for field in _SPAN_TEXTS},
-                **{field: column(field, pa.int64()) for field in _SPAN_COUNTS},
-                "cost_usd": float_column([span.cost_usd for span in spans]),
-                "start": column("start", pa.int64()),
-                "end": column("end", pa.int64()),
-                "duration_ms": float_column([span.duration_ms for span in spans]),
-                "retry": column("retry", pa.int64()),
-                "replayed": column("replayed", pa.bool_()),
-                "attributes": text_column([span.attributes or None for span in spans]),
-            }
+            {"trial_id": pa.array(owners), **record_columns(spans, Span), "duration_ms": durations}
         )
 
     def frame(self, name: str = "trials", positions: np.ndarray | None = None) -> pd.DataFrame:
@@ -209,7 +195,9 @@ class Tables(Arrays):
         import pandas as pd
 
         table = self.table(name) if positions is None else self.table(name).take(positions)
-        types: dict[Any, Any] = {pa.bool_(): pd.BooleanDtype()} if name in ("trials", "cases") else {}
+        types: dict[pa.DataType, object] = (
+            {pa.bool_(): pd.BooleanDtype()} if name in ("trials", "cases") else {}
+        )
         if "tags" not in table.column_names:
             return table.to_pandas(types_mapper=types.get)
         frame = table.drop_columns("tags").to_pandas(POOL, types_mapper=types.get)

@@ -11,11 +11,14 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._util.errors import OptionError
 from ..model.span import Span
 from .scope import Scope
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 ANY_MODEL = "*"
 Prices = Mapping[str, Sequence[float]]
@@ -55,13 +58,15 @@ def _text(notes: dict[str, Any], name: str) -> str | None:
     return value if type(value) is str else None
 
 
-def prices_of(price: Any, model: str | None) -> dict[str, list[float]]:
+def prices_of(price: object, model: str | None) -> dict[str, list[float]]:
     """Return a `price=` argument by model. Without a `model`, one pair is for every model."""
-    by_model = {} if price is None else price if isinstance(price, Mapping) else {model or ANY_MODEL: price}
+    by_model: Mapping[str, Any] = (
+        {} if price is None else price if isinstance(price, Mapping) else {model or ANY_MODEL: price}
+    )
     for pair in by_model.values():
         amounts = pair if isinstance(pair, list | tuple) else ()
         if len(amounts) != 2 or not all(
-            isinstance(a, numbers.Real) and 0 <= float(a) <= 1e9 for a in amounts
+            isinstance(a, numbers.Real) and not isinstance(a, bool) and 0 <= float(a) <= 1e9 for a in amounts
         ):
             raise OptionError(
                 "price must be (input, output) dollars per million tokens, or a dict of such pairs by "
@@ -98,7 +103,9 @@ class _Rates(NamedTuple):
     longest_prompt: float
 
 
-def listed_price(offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Any) -> float | None:
+def listed_price(
+    offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Mapping[str, int] | None
+) -> float | None:
     """Return a call's cost in dollars, or None if the table has none for it.
 
     Args:
@@ -123,7 +130,9 @@ def _rates(offer: Offer, period: int) -> _Rates | None:
     from genai_prices.types import TieredPrices
 
     probes = ((0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (1, 0, 1, 0), (1, 0, 0, 1))
-    found = list(itertools.takewhile(bool, (look_up(offer, *tokens) for tokens in probes)))
+    found = [
+        each for each in itertools.takewhile(bool, (look_up(offer, *tokens) for tokens in probes)) if each
+    ]
     if len(found) < len(probes):
         return None
     call, prompt, reply, read, written = (each.total_price for each in found)
@@ -132,7 +141,9 @@ def _rates(offer: Offer, period: int) -> _Rates | None:
     return _Rates(call, prompt - call, reply - call, read - prompt, written - prompt, longest)
 
 
-def look_up(offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Any = None) -> Any:
+def look_up(
+    offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Mapping[str, int] | None = None
+) -> PriceCalculation | None:
     """Return the table's calculation, or None. Hosts charge differently, so the endpoint's goes first."""
     from genai_prices import Usage, calc_price
 

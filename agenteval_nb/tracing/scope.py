@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from .._util.errors import error_line
 from ..model.span import Span
 from ..model.trial import Trial
+from .admission import Admission
 
 
 class CostCounter(Protocol):
@@ -28,16 +29,18 @@ class Scope:
 
     Attributes:
         spans: In the order in which they began.
+        admission: What its calls wait for. None where calls are only observed.
         role: Whom calls are charged to, unless `acting_as` says otherwise.
         retry: The number of calls of the agent that came before this one.
         transcript: The conversation so far, if the call is one.
     """
 
-    __slots__ = ("meter", "retry", "role", "spans", "transcript", "trial")
+    __slots__ = ("admission", "meter", "retry", "role", "spans", "transcript", "trial")
 
-    def __init__(self, trial: Trial, meter: CostCounter) -> None:
+    def __init__(self, trial: Trial, meter: CostCounter, admission: Admission | None = None) -> None:
         self.trial = trial
         self.meter = meter
+        self.admission = admission
         self.spans: list[Span] = []
         self.role = "agent"
         self.retry = 0
@@ -65,7 +68,7 @@ class Scope:
             self.meter.charge(self, span)
 
     def charged(self, span: Span) -> None:
-        """Hear that a model call has just been charged, in case the trial has already ended."""
+        """Note that a model call has just been charged, in case the trial has already ended."""
 
 
 CURRENT: ContextVar[Scope | None] = ContextVar("agenteval_nb.scope", default=None)
@@ -82,8 +85,8 @@ def scope_for(kind: str) -> Scope | None:
     """Return where to record a step. An agent's own thread has lost its scope, so runs are told."""
     scope = CURRENT.get()
     if scope is None and ON_UNATTRIBUTED and threading.current_thread() is not threading.main_thread():
-        for read in ON_UNATTRIBUTED.copy():
-            read(kind)
+        for tell in ON_UNATTRIBUTED.copy():
+            tell(kind)
     return scope
 
 

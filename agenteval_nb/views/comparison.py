@@ -252,7 +252,7 @@ def _leader(standings: Standings) -> Document:
     if NOT_COMPARABLE in standings.verdicts.values():
         blocks.append(
             Paragraph(
-                "Some runs cannot be compared: they are partial, or their cases or deciders differ.", True
+                "Some runs cannot be compared: they are partial, or their cases or scorers differ.", True
             )
         )
     if len({run["cases"] for run in standings.rows.values()}) > 1:

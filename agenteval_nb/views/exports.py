@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from ..analysis.gates import Finding
 from ..tables.columns import TEXT
 from ..tables.tables import Tables
-from .report import notices, trial_example, why_failed
+from .report import trial_example, why_failed
 from .text import printable
-from .words import excerpt
+from .words import excerpt, sentence
 
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
@@ -90,7 +90,7 @@ class _Suite:
 
 
 def junit(tables: Tables) -> str:
-    """Return a test case for each case. It fails if any attempt did, and a partial run is an error too."""
+    """Return a test case for each case. It fails if any attempt did, and each doubt is an error."""
     suite = _Suite(tables.experiment.name)
     failed = np.flatnonzero(tables.failed)[::-1]
     first_failure = dict(zip(tables.rows[failed].tolist(), failed.tolist()))
@@ -107,8 +107,8 @@ def junit(tables: Tables) -> str:
             suite.add(name, "skipped", "nothing decides this case" if tables.case_trials[row] else "not run")
         else:
             suite.add(name, None, seconds=seconds[row])
-    if not tables.complete:
-        suite.add("the run is complete", "error", notices(tables)[0])
+    for doubt in tables.doubts:
+        suite.add(f"the run is not {doubt.kind}", "error", sentence(doubt.reason))
     return suite.xml()
 
 

@@ -48,7 +48,9 @@ class RunPlots:
 
     def _about(self, *more: str) -> str:
         run = self._tables.experiment
-        marks = ["<b>partial run</b>"] * (not self._tables.complete) + ["<b>subset</b>"] * bool(run.subset)
+        marks = [f"<b>{doubt.kind} run</b>" for doubt in self._tables.doubts] + ["<b>subset</b>"] * bool(
+            run.subset
+        )
         name = f"{literal(run.name)}\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
         return " · ".join(filter(None, [name, *marks, *more]))
 

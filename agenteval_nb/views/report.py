@@ -11,6 +11,7 @@ from ..analysis.breakdown import breakdown, latency_percentiles, metrics
 from ..analysis.gates import Finding
 from ..analysis.intervals import estimate
 from ..model.experiment import Experiment
+from ..model.score import BUILTIN_EVALUATOR
 from ..model.trial import Trial
 from ..tables.tables import Tables
 from .document import (
@@ -27,7 +28,18 @@ from .document import (
     Table,
     Title,
 )
-from .words import STATUS_WORDS, count, decimal, dollars, duration, excerpt, percent, percent_range, tally
+from .words import (
+    STATUS_WORDS,
+    count,
+    decimal,
+    dollars,
+    duration,
+    excerpt,
+    percent,
+    percent_range,
+    sentence,
+    tally,
+)
 
 MAX_SCORERS, MAX_TAGS, MAX_FAILURES, MAX_TRIAL_ROWS = 16, 8, 5, 12
 
@@ -68,21 +80,11 @@ def overview(tables: Tables) -> Document:
 
 def notices(tables: Tables) -> list[str]:
     """Return what must be said wherever the run's figures are shown."""
-    run, said = tables.experiment, []
-    if not tables.complete:
-        why = (
-            "still running"
-            if run.status == "running"
-            else f"interrupted: {run.stop_reason or 'it did not finish'}"
-        )
-        done = (
-            "" if run.subset else f"{tables.case_trials.sum():,} of {run.planned_trials:,} trials finished; "
-        )
-        said.append(f"Partial run: {done}{why}.")
+    run, said = tables.experiment, [sentence(doubt.reason) for doubt in tables.doubts]
     if run.subset:
         said.append(f"Subset of the run: {run.subset}.")
     if run.reruns:
-        said.append(f"{count(run.reruns, 'trial')} that crashed, timed out or had a broken score were rerun.")
+        said.append(f"{count(run.reruns, 'trial')} that crashed, timed out or had a scorer error were rerun.")
     if run.earlier_spend and not run.subset:
         said.append(
             f"Another {dollars(run.earlier_spend)} went on calls repeated after a resume or a lost worker."
@@ -102,7 +104,7 @@ def one_line(tables: Tables) -> str:
 
 def _scorers(tables: Tables) -> Block | None:
     found = sorted(metrics(tables), key=lambda metric: (not metric.decides, not metric.errors))
-    broke = any(metric.errors for metric in found)
+    erred = any(metric.errors for metric in found)
     rows: list[list[str | Range]] = [
         [
             excerpt(metric.name, 60) + (" (decides)" if metric.decides else ""),
@@ -110,16 +112,16 @@ def _scorers(tables: Tables) -> Block | None:
             Range(*(metric.estimate or (0, 0, 0))[:3]),
             f"{metric.estimate.low:.2f}-{metric.estimate.high:.2f}" if metric.estimate else "–",
             f"{metric.scored:,}",
-            *([count(metric.errors, "error") if metric.errors else ""] if broke else []),
+            *([count(metric.errors, "error") if metric.errors else ""] if erred else []),
         ]
         for metric in found[:MAX_SCORERS]
     ]
     footer = f"And {len(found) - MAX_SCORERS:,} more in metrics(). " if len(found) > MAX_SCORERS else ""
-    if broke:
+    if erred:
         first = next(score for score in tables.scores.distinct if score.error is not None)
         cause = f"{excerpt(first.name, 60)}: {excerpt(first.explanation, 200)}"
         footer += f"A scorer's error counts as 0. The first was in {cause}"
-    headers = ["scorer", "mean", "", "95% interval", "trials", *(["broke"] if broke else [])]
+    headers = ["scorer", "mean", "", "95% interval", "trials", *(["errors"] if erred else [])]
     return Table("Scorers", headers, "lrlrrr", rows, footer) if rows else None
 
 
@@ -201,7 +203,11 @@ def trial_example(trial: Trial, tables: Tables) -> Example:
     if trial.output is not None:
         fields.append(("Output", excerpt(trial.output, 300)))
     why = why_failed(trial)
-    if why and not (why.startswith("exact_match: expected") and "\n" not in why):
+    failed = [score for score in trial.scores if score.required and not score.passed]
+    only_mismatched = [(s.name, s.evaluator, s.error) for s in failed] == [
+        ("exact_match", BUILTIN_EVALUATOR, None)
+    ]
+    if why and not (only_mismatched and trial.failure_type is None and not isinstance(trial.expected, dict)):
         fields.append(("Why", excerpt(why, 400)))
     report = trial.error or next(
         (score.error for score in trial.scores if score.error and score.required), ""

@@ -12,7 +12,7 @@ STATUS_WORDS = {
     "failed": "failed",
     "error": "errored",
     "timed_out": "timed out",
-    "score_error": "scorer broke",
+    "score_error": "scorer error",
     "unscored": "unscored",
     "cancelled": "cancelled",
     "not_run": "not run",
@@ -93,3 +93,8 @@ def excerpt(value: Any, limit: int = 400) -> str:
         head, tail = mask(text[: limit + 200]), mask(text[-limit - 200 :])
         text = f"{head[: limit * 3 // 5]} … {tail[-(limit * 2 // 5 - 3) :]}"
     return mask(encodable(text)) if text.strip() else "(empty)"
+
+
+def sentence(clause: str) -> str:
+    """Return a clause with a capital letter and a full stop."""
+    return f"{clause[:1].upper()}{clause[1:].removesuffix('.')}."

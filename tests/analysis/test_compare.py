@@ -84,7 +84,7 @@ def test_unfair_comparisons_have_no_verdict():
     for new, reason in [
         (only_failures, "only cases that failed"),
         (partial, "partial"),
-        (lenient, "deciders differ"),
+        (lenient, "deciding scorers differ"),
     ]:
         comparison = new.compare(old)
         assert comparison.verdict == "inconclusive"

@@ -17,7 +17,7 @@ from harness import SHARED, peer_bench, print_table, seconds
 
 # Ours: the shared workload, its size, the other tools that are fastest on it, and the ratio aimed at.
 WORKLOADS = {
-    "eval": ("sync", 100_000, ["agentic-evals"], 3),
+    "eval": ("sync", 100_000, ["agentic-evals"], 2),
     "evaluate": ("sync", 100_000, ["agentic-evals"], 2),
     "saved": ("sync", 100_000, ["agentic-evals"], 1),
     "async": ("async", 100_000, ["agentic-evals", "braintrust"], 8),

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import logging
 import multiprocessing
 import os
@@ -229,7 +230,7 @@ def test_a_case_that_always_kills_its_worker_is_one_error(client):
     assert (results.status, results.pass_rate) == ("completed", 59 / 60)
 
 
-def test_workers_that_dask_gave_up_on_are_asked_for_again():
+def test_a_cluster_without_workers_is_named_and_left_for_its_owner_to_scale():
     import dask
 
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
@@ -239,4 +240,12 @@ def test_workers_that_dask_gave_up_on_are_asked_for_again():
     ):
         (first,) = alone.run(os.getpid).values()
         run = ae.start(lambda q: os._exit(1) if os.getpid() == first else q, echoes(4), executor=alone)
-        assert "had no workers" in run.wait(120).check().report()
+        with pytest.raises(TimeoutError):
+            while not any("had no workers" in note for note in run.results.experiment.notes):
+                with contextlib.suppress(TimeoutError):
+                    run.wait(0.2)
+                assert not run.done
+            run.wait(0.5)
+        assert not alone.nthreads()
+        alone.cluster.scale(1)
+        assert "cluster.scale(n)" in run.wait(120).check().report()

@@ -163,7 +163,7 @@ def test_bad_uploads_are_refused_with_nothing_stored(server, body):
         (b"[" * 100_000, "identity", 422, "nests deeper than 200"),
         (b"\xff\xfe", "identity", 422, "UTF-8"),
         (body.replace(b'"failed"', b'"great"'), "identity", 422, "trials.status"),
-        (body.replace(b'"version":1', b'"version":2'), "identity", 422, "Upgrade"),
+        (body.replace(b'"version":2', b'"version":3'), "identity", 422, "Upgrade"),
         (gzip.compress(body[:-40] + b" " * 2**22), "gzip", 422, "The upload is not a saved run"),
         (gzip.compress(body)[:-4], "gzip", 422, "not whole gzip"),
         (body, "gzip", 422, "not whole gzip"),

@@ -44,7 +44,7 @@ def eventually(holds):
 
 def newer(path):
     Database(path).create()
-    sql(path, "PRAGMA user_version = 2")
+    sql(path, "PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def newer(path):
         (lambda path: path.write_text("input,expected\n" * 999), "not a database of agenteval-nb"),
         (lambda path: sql(path, "CREATE TABLE runs (a)"), "not a database of agenteval-nb"),
         (lambda path: sql(path, "PRAGMA journal_mode = WAL; CREATE TABLE t (a)"), "not a database of"),
-        (newer, "has format 2.*Upgrade"),
+        (newer, "has format 3.*Upgrade"),
     ],
 )
 def test_a_file_that_is_not_ours_is_refused_and_untouched(db, make, message):
@@ -336,7 +336,7 @@ def test_an_interrupt_while_starting_leaves_the_run_free_to_resume(db, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("agenteval_nb.api.session.start_run", interrupted)
+        patch.setattr("agenteval_nb.api.session.start_here", interrupted)
         ae.evaluate(str, CASES, db=db)
     stopped = ae.load(db)
     assert stopped.status == "interrupted"

@@ -120,12 +120,12 @@ def test_every_field_of_a_trial_score_span_and_case_is_stored():
     def names(kind):
         return {field.name for field in dataclasses.fields(kind)}
 
-    assert names(ae.Score) == set(stored._SCORE)
+    assert names(ae.Score) == {*stored._SCORE, "scale"}
     assert names(ae.Span) == set(stored._SPAN)
     assert names(ae.Trial) == {*stored._TRIAL, *stored._OWN, *stored._PARTS, "cases"}
 
 
-def test_every_way_in_saves(tmp_path):
+def test_every_entry_point_saves(tmp_path):
     db = tmp_path / "runs.db"
     case = ae.Case(
         "q", "a", id="one", max_latency_ms=float("inf"), evaluators=[ae.EvaluatorConfig(name="valid_json")]
@@ -199,7 +199,7 @@ def parse(plain):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("version", 2, "has format 2.*Upgrade"),
+        ("version", 3, "has format 3.*Upgrade"),
         ("format", "other", "not a saved run"),
         ("experiment.id", "../x", "experiment.id must be"),
         ("experiment.planned_trials", 99, "marked completed with 8 of 99"),
@@ -213,7 +213,7 @@ def parse(plain):
         ("trials.id.1", 1, "same id"),
         ("trials.status.2", "great", "no status"),
         ("trials.latency_ms.3", "fast", r"trials.latency_ms\[3\] must be a number"),
-        ("trials.scores.value.0", 7, "must be from 0 to 1"),
+        ("trials.scores.value.0", 7, "must be between 0 and 1"),
         ("trials.score_count.0", 0, "adds up to"),
         ("trials.score_index.0", -1, "score_index"),
         ("trials.spans.surprise", [], "unknown field, 'surprise'"),

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import re
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 from ..._util.errors import InputError
@@ -15,18 +18,30 @@ from .table import Table
 
 _SEPARATORS = ",;\t|"
 _PREVIEW = 200_000
+_limit_lock = threading.Lock()
 
 
 class _BadQuotes(InputError):
     """Quotes in a file do not pair up."""
 
 
+@contextlib.contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the csv module's limit on a cell's length, which is one for the whole process, and put it back."""
+    with _limit_lock:
+        usual = csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(usual)
+
+
+@_long_cells()
 def read_delimited(path: PathLike, usual: str, landmarks: Landmarks) -> Table:
     """Read a file whose cells are most likely separated by `usual`."""
     name, text = str(path), read_text(path)
     if "\0" in text[:4]:
         raise InputError(f"{name}, line 1: this is not UTF-8 text. Save the file as UTF-8.")
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     separators = usual + _SEPARATORS.replace(usual, "")
     if stated := re.match(r'"?sep=([^\w\n"])"?[,;\t]*(?=\n)', text, re.IGNORECASE):  # Excel's hint
         separators, text = stated[1], text[stated.end() :]

@@ -70,7 +70,12 @@ def _sheets(name: str, file: Path) -> Iterator[_Sheet]:
         for sheet in book.worksheets:
             if sheet.sheet_state == "visible":
                 # Read-only sheets tell neither merged ranges nor formulas that have no saved value.
-                xml = archive.read(sheet._worksheet_path)
+                part = getattr(sheet, "_worksheet_path", None)
+                if part is None:
+                    raise InputError(
+                        f"{name}: this version of openpyxl cannot be used. Save the sheet as CSV."
+                    )
+                xml = archive.read(part)
                 yield _read_sheet(name, sheet, xml)
 
 

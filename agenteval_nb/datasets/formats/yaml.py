@@ -2,6 +2,8 @@
 
 PyYAML's own loaders turn `007` into 7, `no` into False and `1.10` into 1.1, which would change
 references. So its parser's events are assembled here, and `scalars.settle` gives the types later.
+A subclass of a loader would not do: libyaml builds its nodes by unbounded recursion, so deep nesting
+would end the process before it could be refused.
 """
 
 from __future__ import annotations

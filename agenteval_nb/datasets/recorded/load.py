@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..._util.bulk import in_bulk
 from ..._util.errors import InputError, OptionError
 from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
@@ -93,8 +92,7 @@ def load_recorded(
     ours = is_trial_table(table)
     numbered = restore_trial_table(table, named, outcomes=True)
     rows = _read(Layout(table, chosen, scored), scored, ours)
-    with in_bulk():
-        cases, trials, order = _one_each(rows) if rows.attempts is None else _grouped(rows, rows.attempts)
+    cases, trials, order = _one_each(rows) if rows.attempts is None else _grouped(rows, rows.attempts)
     cases.has_ids &= not numbered
     _record_outcomes(rows, trials, order)
     return cases, trials

@@ -6,19 +6,23 @@ import contextlib
 import dataclasses
 import linecache
 import marshal
+import math
 import operator
 import os
 import pickle
 import threading
 import time
-from typing import Any, NamedTuple
+import types
+from typing import NamedTuple
 
 import cloudpickle
 
 from ..._util.errors import error_line
 from ..._util.values import jsonable
 from ...model.caseset import CaseSet
+from ...model.fields import fields_of
 from ...model.trial import Trial
+from ..admission import RunAdmission
 from ..job import Job
 from ..run_state import RunState
 from ..watchdog import load_prices, start_here
@@ -27,10 +31,10 @@ from .side_channel import Send
 SECONDS_TO_START, OVERDUE_SECONDS = 0.5, 0.3
 _JOBS_KEPT = 4
 _SENT = [
-    name for name in Trial.__slots__ if name not in ("cases", "row", "id", "attempt", "input", "expected")
+    name for name in fields_of(Trial) if name not in ("cases", "row", "id", "attempt", "input", "expected")
 ]
 _VALUES = operator.attrgetter(*_SENT)
-_NEWS_SECONDS, _BRISK = 0.04, 100
+_NEWS_SECONDS = 0.04
 
 _jobs: dict[str, tuple[Job, list[threading.Thread]]] = {}
 _jobs_lock = threading.Lock()
@@ -72,6 +76,7 @@ class Outcome(NamedTuple):
     calls: int
     unpriced: str | None
     notes: dict[str, str]
+    unseen: frozenset[str]
     fatal: str | None
 
 
@@ -112,7 +117,7 @@ def unpack(packed: bytes, cases: CaseSet) -> list[Trial]:
     return trials
 
 
-def restore_code(marshalled: bytes, source: list[str]) -> Any:
+def restore_code(marshalled: bytes, source: list[str]) -> types.CodeType:
     """Return a code object that was sent by value, with its source where tracebacks look for it."""
     code = marshal.loads(marshalled)
     linecache.cache[code.co_filename] = (len(source), None, source, code.co_filename)
@@ -135,50 +140,53 @@ def receive(key: str, sent: bytes | Job) -> str | None:
     return None
 
 
-class _BatchState(RunState):
+class _BatchAdmission(RunAdmission):
     """Starts trials only for a moment, so that results, budgets and interrupts are never far behind."""
 
-    def __init__(self, job: Job, share: float | None) -> None:
-        self._unsent: list[Trial] = []
-        super().__init__(job, self._unsent.append)
-        self._execution, self._began = os.urandom(8).hex(), time.perf_counter()
-        self.guarded, self._share = True, share
+    def __init__(self, job: Job, state: RunState, share: float | None) -> None:
+        super().__init__(job, state)
+        self._share = share or math.inf
         self._first_at: float | None = None
 
-    def admit(self, retry: bool = False) -> bool:
+    def allows(self, retry: bool = False) -> bool:
         now = time.perf_counter()
         if self._first_at is None:
             self._first_at = now
         elif not retry and (
-            now - self._first_at > SECONDS_TO_START or self.meter.spent >= (self._share or 1e99)
+            now - self._first_at > SECONDS_TO_START or self._state.meter.spent >= self._share
         ):
             return False
-        return super().admit(retry)
+        return super().allows(retry)
 
-    def outcome(self, trials: list[Trial]) -> Outcome:
-        meter, fatal = self.meter, self.stop_reason if self.cancelled.is_set() else None
-        figures = (time.perf_counter() - self._began, meter.spent, meter.calls, meter.unpriced)
-        return Outcome(self._execution, pack(trials), *figures, self.notes.copy(), fatal)
 
-    def wait(self, send: Send) -> None:
-        """Wait for the end. If that is late, send finished trials ahead, unless they are pouring in."""
-        seen = 0
-        self.ended.wait(OVERDUE_SECONDS - _NEWS_SECONDS)
-        while not self.ended.wait(_NEWS_SECONDS):
-            trials = self._unsent[:]
-            if trials and len(trials) - seen <= _BRISK:
-                del self._unsent[: len(trials)]
-                with contextlib.suppress(Exception):
-                    send(pickle.dumps(self.outcome(trials)))
-                trials = []
-            seen = len(trials)
+def _run(job: Job, batch: Batch, abandoned: list[threading.Thread]) -> Outcome:
+    """Run a batch. If its end is late, send finished trials ahead."""
+    unsent: list[Trial] = []
+    state, execution, began = job.new_state(unsent.append), os.urandom(8).hex(), time.perf_counter()
+    state.abandoned = abandoned
+
+    def outcome(trials: list[Trial]) -> Outcome:
+        meter, fatal = state.meter, state.stop_reason if state.cancelled.is_set() else None
+        figures = (time.perf_counter() - began, meter.spent, meter.calls, meter.unpriced)
+        return Outcome(execution, pack(trials), *figures, state.notes.copy(), state.unseen, fatal)
+
+    start_here(job, state, _BatchAdmission(job, state, batch.share))
+    state.ended.wait(OVERDUE_SECONDS - _NEWS_SECONDS)
+    while not state.ended.wait(_NEWS_SECONDS):
+        if trials := unsent[:]:
+            del unsent[: len(trials)]
+            with contextlib.suppress(Exception):
+                batch.send(pickle.dumps(outcome(trials)))
+    return outcome(state.trials())
 
 
 def run_batch(batch: Batch) -> Outcome | None:
     """Run a batch to its end. Return None if this worker needs to be sent the job."""
     if batch.job is not None and batch.key not in _jobs and (problem := receive(batch.key, batch.job)):
-        return Outcome("", pack([]), 0.0, 0.0, 0, None, {}, f"a worker could not load the run: {problem}")
-    kept: Any = _jobs.get(batch.key)
+        return Outcome(
+            "", pack([]), 0.0, 0.0, 0, None, {}, frozenset(), f"a worker could not load the run: {problem}"
+        )
+    kept = _jobs.get(batch.key)
     if kept is None:
         return None
     whole, abandoned = kept
@@ -187,8 +195,4 @@ def run_batch(batch: Batch) -> Outcome | None:
         whole, only=batch.ids, answered=answered, concurrency=batch.concurrency, max_cost=batch.budget
     )
     load_prices()
-    state = _BatchState(job, batch.share)
-    state.abandoned = abandoned
-    start_here(state)
-    state.wait(batch.send)
-    return state.outcome(state.trials())
+    return _run(job, batch, abandoned)

@@ -13,6 +13,8 @@ from time import perf_counter
 from ..._util.errors import AgentFailure, error_line
 from ...model.trial import Trial, spend_of
 from .. import outcome
+from ..admission import RunAdmission
+from ..job import Job
 from ..run_state import RunState
 from .batches import OVERDUE_SECONDS, Batch, Outcome, pack, run_batch, unpack
 from .serialise import SerialisedJob
@@ -25,9 +27,11 @@ _TICK, _PATIENCE = 0.02, 5.0
 _ENDED = (-1.0, -1.0)
 
 
-def start_on_cluster(state: RunState, serialised: SerialisedJob) -> None:
-    """Start a state's job on an executor, and return at once."""
-    threading.Thread(target=_Dispatcher(state, serialised).run, name="agenteval-cluster", daemon=True).start()
+def start_on_cluster(job: Job, state: RunState, serialised: SerialisedJob) -> None:
+    """Start a job on an executor, and return at once."""
+    threading.Thread(
+        target=_Dispatcher(job, state, serialised).run, name="agenteval-cluster", daemon=True
+    ).start()
 
 
 @dataclasses.dataclass
@@ -48,59 +52,60 @@ class _Work:
 
 
 class _Dispatcher:
-    def __init__(self, state: RunState, serialised: SerialisedJob) -> None:
-        self._state, self._job, self._serialised = state, state.job, serialised
+    def __init__(self, job: Job, state: RunState, serialised: SerialisedJob) -> None:
+        self._state, self._job, self._serialised = state, job, serialised
+        self._admission = RunAdmission(job, state)
         self._answered = {trial.id: trial for trial in self._job.to_score()}
         self._waiting = deque([*self._answered, *self._job.ids_to_run().tolist()])
         self._again: deque[_Work] = deque()
-        self._flying: dict[concurrent.futures.Future[Outcome | None], _Work] = {}
-        lanes = min(serialised.slots, self._job.concurrency)
-        # The run's concurrency, split among the batches that can be in flight.
-        self._shares = [(self._job.concurrency + lane) // lanes for lane in range(lanes)]
-        self._lanes, self._per_lane = lanes, 1.0
+        self._running: dict[concurrent.futures.Future[Outcome | None], _Work] = {}
+        slots = min(serialised.slots, self._job.concurrency)
+        # The run's concurrency, split among the batches that can run at once.
+        self._shares = [(self._job.concurrency + slot) // slots for slot in range(slots)]
+        self._slots, self._per_worker = slots, 1.0
         self._channel = LocalChannel() if serialised.client is None else DaskChannel(serialised.client)
         self._counted: dict[str, tuple[float, float]] = {}  # dollars and calls, by execution
         self._sent_ahead: dict[int, str] = {}  # the execution, by trial
         self._repeated: set[tuple[int, str]] = set()  # finished trials that another execution ran again
-        self._looked_at, self._heard_at = 0.0, perf_counter()
+        self._looked_at, self._news_at = 0.0, perf_counter()
 
     def run(self) -> None:
         state = self._state
         try:
-            while not state.cancelled.is_set() and (self._fill() or self._flying):
+            while not state.cancelled.is_set() and (self._fill() or self._running):
                 self._collect(_TICK)
-                sent_at = min((work.sent_at for work in self._flying.values()), default=math.inf)
+                sent_at = min((work.sent_at for work in self._running.values()), default=math.inf)
                 if perf_counter() >= max(sent_at + OVERDUE_SECONDS, self._looked_at + _TICK):
                     self._take_news()
-            if self._flying:
+            if self._running:
                 self._collect(BATCH_SECONDS, concurrent.futures.ALL_COMPLETED)
                 self._take_news()
         except BaseException as error:
             state.cancel(f"the executor failed with {error_line(error)}")
         finally:
-            for future in self._flying:
+            for future in self._running:
                 future.cancel()
             self._channel.close()
             state.close()
 
     def _fill(self) -> bool:
-        """Send batches until the lanes are full. Return whether any was sent."""
+        """Send batches until every slot has one. Return whether any was sent."""
         sent = False
-        while self._shares and (self._again or self._waiting) and self._state.admit():
-            if any(work.alone for work in self._flying.values()) or (
-                self._flying and self._again and self._again[0].alone
+        while self._shares and (self._again or self._waiting) and self._admission.allows():
+            if any(work.alone for work in self._running.values()) or (
+                self._running and self._again and self._again[0].alone
             ):
                 break
             share = self._shares.pop()
-            fair = -(-len(self._waiting) // self._lanes)
-            size = min(max(1, int(self._per_lane)) * share, fair, MAX_BATCH)
+            fair = -(-len(self._waiting) // self._slots)
+            size = min(max(1, int(self._per_worker)) * share, fair, MAX_BATCH)
             work = (
                 self._again.popleft()
                 if self._again
                 else _Work([self._waiting.popleft() for _ in range(size)])
             )
             work.concurrency, work.sent_at, sent = share, perf_counter(), True
-            self._flying[self._serialised.executor.submit(run_batch, self._batch(work))] = work
+            self._running[self._serialised.executor.submit(run_batch, self._batch(work))] = work
         return sent
 
     def _batch(self, work: _Work) -> Batch:
@@ -114,13 +119,13 @@ class _Dispatcher:
             pack([self._answered[trial_id] for trial_id in work.ids if trial_id in self._answered]),
             work.concurrency,
             left,
-            None if left is None else left / (2 * self._lanes),
+            None if left is None else left / (2 * self._slots),
             self._channel.send,
         )
 
     def _collect(self, seconds: float, until: str = concurrent.futures.FIRST_COMPLETED) -> None:
-        for future in concurrent.futures.wait(self._flying, seconds, until).done:
-            work = self._flying.pop(future)
+        for future in concurrent.futures.wait(self._running, seconds, until).done:
+            work = self._running.pop(future)
             self._shares.append(work.concurrency)
             try:
                 result = future.result()
@@ -134,13 +139,14 @@ class _Dispatcher:
 
     def _take_news(self) -> None:
         self._looked_at, client = perf_counter(), self._serialised.client
-        if client is not None and self._looked_at - self._heard_at > _PATIENCE:
-            self._heard_at = self._looked_at
+        if client is not None and self._looked_at - self._news_at > _PATIENCE:
+            self._news_at = self._looked_at
             if not client.nthreads():
-                # Dask gives up for good on a worker that is found dead again 15 s after a death.
-                if planned := len(getattr(client.cluster, "plan", ())):
-                    client.cluster.scale(planned)
-                self._state.note("no workers", "The run has had to wait, because the cluster had no workers.")
+                self._state.note(
+                    "no workers",
+                    "The run has had to wait, because the cluster had no workers. If Dask has given up on "
+                    "them, call cluster.scale(n) for new ones.",
+                )
         for news in map(pickle.loads, self._channel.take()):
             if self._counted.get(news.execution) != _ENDED:
                 self._sent_ahead.update(dict.fromkeys(self._enter(news), news.execution))
@@ -148,7 +154,7 @@ class _Dispatcher:
     def _enter(self, result: Outcome) -> list[int]:
         """Count an execution's spend and report its trials, but not over another's. Return their ids."""
         state, meter = self._state, self._state.meter
-        self._heard_at = perf_counter()
+        self._news_at = perf_counter()
         spent, calls = self._counted.get(result.execution, (0.0, 0))
         meter.spent, meter.calls = meter.spent + result.spent - spent, meter.calls + result.calls - int(calls)
         meter.unpriced = meter.unpriced or result.unpriced
@@ -161,6 +167,7 @@ class _Dispatcher:
             elif (trial.id, result.execution) not in self._repeated:
                 self._repeated.add((trial.id, result.execution))
                 state.lost += spend_of([trial], live=True)
+        state.unseen |= result.unseen
         for topic, text in result.notes.items():
             state.note(topic, text)
         return entered
@@ -173,7 +180,7 @@ class _Dispatcher:
         self._waiting.extendleft(reversed(self._unfinished(work)))
         if not work.suspect and done:
             pace = done / work.concurrency * BATCH_SECONDS / max(result.seconds, 1e-6)
-            self._per_lane = min(pace, self._per_lane * 8 + 1)
+            self._per_worker = min(pace, self._per_worker * 8 + 1)
 
     def _unfinished(self, work: _Work) -> list[int]:
         return [trial_id for trial_id in work.ids if not self._state.has(trial_id)]
@@ -195,5 +202,5 @@ class _Dispatcher:
         row, attempt = divmod(trial_id - 1, self._job.attempts)
         trial = Trial(self._job.cases, row, trial_id, attempt + 1)
         outcome.record_failure(trial, AgentFailure("its worker died every time", failure_type="worker_lost"))
-        self._job.pipeline.score_unanswered(trial)
+        self._job.pipeline.score_now(trial, answered=False)
         self._state.report(trial)

@@ -11,7 +11,7 @@ import marshal
 import os
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
@@ -20,6 +20,9 @@ from ..._util.errors import OptionError, error_line
 from ...scorers.arguments import NamedScorer
 from ..job import Job
 from .batches import receive, restore_code
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +38,7 @@ class SerialisedJob:
     slots: int
     key: str
     job: bytes | Job
-    client: Any = None
+    client: Client | None = None
 
 
 def serialise(job: Job, executor: Any) -> SerialisedJob:
@@ -51,7 +54,7 @@ def serialise(job: Job, executor: Any) -> SerialisedJob:
         )
     if on_dask and executor.status != "running":
         raise OptionError(f"The executor cannot be used: the Dask client is {executor.status}.")
-    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0, serialised=None)
+    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0)
     key = os.urandom(8).hex()
     sent = bare if isinstance(executor, concurrent.futures.ThreadPoolExecutor) else _pickled(bare)
     try:
@@ -91,7 +94,7 @@ def _pickled(job: Job) -> bytes:
         ) from error
 
 
-def _can_pickle(value: Any) -> bool:
+def _can_pickle(value: object) -> bool:
     try:
         cloudpickle.dumps(value)
     except Exception:
@@ -99,11 +102,15 @@ def _can_pickle(value: Any) -> bool:
     return True
 
 
-def _parts(job: Job) -> Iterator[tuple[str, Any]]:
+def _parts(job: Job) -> Iterator[tuple[str, object]]:
     """Yield what a job holds of the user's, with the things that each refers to before itself."""
     scoring = job.pipeline.scoring
     scorers = [each.scorer if isinstance(each, NamedScorer) else each for each in scoring.scorers]
-    owners = [("the agent", job.agent and job.agent.function), *(("the scorer", each) for each in scorers)]
+    owners = [
+        ("the agent", job.agent and job.agent.function),
+        ("the environment", job.environment),
+        *(("the scorer", each) for each in scorers),
+    ]
     for role, owner in owners:
         label = f"{role} {getattr(owner, 'name', None) or name_of(owner)}"
         if inspect.isfunction(owner):

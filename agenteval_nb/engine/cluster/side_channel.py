@@ -12,7 +12,10 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from multiprocessing import connection
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Send = Callable[[bytes], None]
 
@@ -26,7 +29,7 @@ class LocalChannel:
         self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._open = True
         self.send: Send = partial(_send_locally, self._listener.address, key)
-        threading.Thread(target=self._listen, name="agenteval-courier", daemon=True).start()
+        threading.Thread(target=self._listen, name="agenteval-side-channel", daemon=True).start()
 
     def _listen(self) -> None:
         with self._listener:
@@ -45,7 +48,7 @@ class LocalChannel:
             connection.Client(self._listener.address).close()
 
 
-def _send_locally(address: Any, key: bytes, message: bytes) -> None:
+def _send_locally(address: str, key: bytes, message: bytes) -> None:
     with connection.Client(address, authkey=key) as client:
         client.send_bytes(message)
 
@@ -53,7 +56,7 @@ def _send_locally(address: Any, key: bytes, message: bytes) -> None:
 class DaskChannel:
     """For Dask's workers: a queue on the scheduler."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         from distributed import Queue
 
         self._queue = Queue(client=client)

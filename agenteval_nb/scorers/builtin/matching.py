@@ -67,6 +67,18 @@ def structure_of(answer: Any) -> Any:
         return answer
 
 
+def has_reference(expected: Any, strict: bool) -> bool:
+    """Whether a case has something to match. Only in a suite does an empty reference count."""
+    if strict or expected is None:
+        return expected is not None
+    return bool(expected.strip()) if isinstance(expected, str) else jsonable(expected) not in ([], {})
+
+
+def matches_reference(answer: Any, reference: Any, strict: bool) -> bool:
+    """Whether an answer is its reference: as trimmed text if `strict`, as in suites, or by `same_answer`."""
+    return as_text(answer).strip() == as_text(reference).strip() if strict else same_answer(answer, reference)
+
+
 def same_answer(answer: Any, reference: Any) -> bool:
     """Whether an answer matches a reference by the rules of `evaluate`."""
     if type(answer) is str and type(reference) is str:

@@ -13,8 +13,8 @@ from ..._util.values import detach, jsonable, quote
 from ...model.score import BUILTIN_EVALUATOR
 from ...model.trial import Trial
 from ..pass_rule import PassRule
-from ..protocol import Resolve, Scorer, Scores, builtin_score, error_score, unanswered_score
-from .matching import as_text, is_blank, same_answer, same_fields, structure_of
+from ..protocol import Scorer, Scores, TrialContext, builtin_score, error_score, unanswered_score
+from .matching import as_text, has_reference, is_blank, matches_reference, same_fields, structure_of
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 
@@ -26,10 +26,10 @@ class Extractor(Scorer):
         self.quick = not callable(extract)
         self._take = extract if callable(extract) else _last_match(extract)
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         if trial.failure_type is None:
             answer = self._take(detach(trial.output))
-            trial.answer = resolve(answer) if inspect.isawaitable(answer) else answer
+            trial.answer = context.resolve(answer) if inspect.isawaitable(answer) else answer
             if is_blank(trial.answer):
                 trial.answer, trial.failure_type = None, "no_answer"
         return ()
@@ -56,44 +56,40 @@ class ExactMatch(Scorer):
     """Scores `exact_match` on the cases that have a reference.
 
     Args:
-        deciders: Whether it decides.
+        rule: Whether it decides.
         strict: Whether to compare trimmed text, as suites do, or by the rules of `evaluate`.
         replaced: The rows of the cases in which an evaluator takes its place.
     """
 
     name = "exact_match"
 
-    def __init__(self, deciders: PassRule, strict: bool, replaced: Container[int]) -> None:
-        self._deciders = deciders
+    def __init__(self, rule: PassRule, strict: bool, replaced: Container[int]) -> None:
+        self._rule = rule
         self._strict = strict
         self._replaced = replaced
-        self._match = (
-            deciders.apply(builtin_score(self.name, 1, "matches the reference"), deciders.by_reference),
-        )
+        self._match = (rule.mark(builtin_score(self.name, 1, "matches the reference"), rule.by_reference),)
         self._required = self._match[0].required
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         expected, answer = trial.expected, trial.answer
-        if expected is None or trial.row in self._replaced:
+        if trial.row in self._replaced:
             return ()
-        if type(expected) is str is type(answer) and answer == expected and trial.failure_type is None:
-            if trial.output is answer:  # equal texts need not be kept twice
-                trial.output = trial.answer = expected
-            if expected.strip():
-                return self._match
-        if not self._strict and (
-            not expected.strip() if type(expected) is str else jsonable(expected) in ([], {})
+        if (
+            type(expected) is str is type(answer)
+            and answer == expected
+            and trial.failure_type is None
+            and expected.strip()
         ):
+            return self._match
+        if not has_reference(expected, self._strict):
             return ()
         if trial.failure_type is not None:
             return self._unanswered(trial)
-        if self._strict:
-            same = as_text(answer).strip() == as_text(expected).strip()
-        elif type(expected) is not str and isinstance(jsonable(expected), dict):
-            return self._by_field(answer, jsonable(expected))
-        else:
-            same = same_answer(answer, expected)
-        return self._match if same else self._miss(f"expected {quote(expected)}, got {quote(answer)}")
+        if type(expected) is not str and not self._strict and isinstance(fields := jsonable(expected), dict):
+            return self._by_field(answer, fields)
+        if matches_reference(answer, expected, self._strict):
+            return self._match
+        return self._miss(f"expected {quote(expected)}, got {quote(answer)}")
 
     def on_error(self, trial: Trial, error: BaseException) -> Scores:
         if trial.expected is None:
@@ -106,7 +102,7 @@ class ExactMatch(Scorer):
         fields = None if self._strict else jsonable(trial.expected)
         names = [f"{self.name}:{key}" for key in fields] if isinstance(fields, dict) else []
         zeros = [unanswered_score(name, trial, evaluator=BUILTIN_EVALUATOR) for name in (self.name, *names)]
-        return tuple(self._deciders.apply(zero, zero.name == self.name and self._required) for zero in zeros)
+        return tuple(self._rule.mark(zero, zero.name == self.name and self._required) for zero in zeros)
 
     def _miss(self, explanation: str) -> Scores:
         score = builtin_score(self.name, 0, explanation)
@@ -119,6 +115,6 @@ class ExactMatch(Scorer):
         for key, same in same_fields(fields, expected).items():
             got = quote(fields[key]) if isinstance(fields, dict) and key in fields else "nothing"
             explanation = "" if same else f"{key}: expected {quote(expected[key])}, got {got}"
-            scores.append(self._deciders.apply(builtin_score(f"{self.name}:{key}", same, explanation)))
+            scores.append(self._rule.mark(builtin_score(f"{self.name}:{key}", same, explanation)))
             problems += [explanation] * (not same)
         return (*(self._miss("; ".join(problems)) if problems else self._match), *scores)

@@ -2,43 +2,39 @@
 
 from __future__ import annotations
 
-import functools
 import unicodedata
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from ..._util.errors import InputError
 from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
 from ...model.score import BUILTIN_EVALUATOR, Score
-from ...model.span import Span
 from ...model.trial import Trial
-from ..adapt import lacks_answer
-from ..protocol import Resolve, Scorer, Scores, builtin_score, error_score, unanswered_score
+from ..protocol import (
+    Scorer,
+    Scores,
+    TrialContext,
+    builtin_score,
+    error_score,
+    lacks_answer,
+    unanswered_score,
+)
 from .matching import ABSENT, as_text, json_difference, parse_json
 from .schemas import schema_violation, validator_for
+from .tool_calls import in_order, listed
 
 # A check returns what is wrong, or None. It is given the trial, the case's field and one entry of it.
 Check = Callable[[Trial, Any, Any], str | None]
 _MONEY_TOLERANCE = 1e-9
 
 
-def is_subsequence(wanted: Iterable[str], called: Iterable[str]) -> bool:
-    """Whether `wanted` occurs in `called` in order, with anything in between."""
-    remaining = iter(called)
-    return all(name in remaining for name in wanted)
-
-
-def _names(calls: Sequence[Span]) -> list[str]:
-    return [call.name for call in calls]
-
-
-def _contains(trial: Trial, _: Any, part: str) -> str | None:
+def _contains(trial: Trial, _: object, part: str) -> str | None:
     output = as_text(trial.output)
     return None if part.casefold() in output.strip().casefold() else f"{quote(output)} lacks {quote(part)}"
 
 
-def _json_schema(trial: Trial, schema: dict[str, Any], _: Any) -> str | None:
+def _json_schema(trial: Trial, schema: dict[str, Any], _: object) -> str | None:
     try:
         value = parse_json(as_text(trial.output))
     except ValueError as error:
@@ -46,7 +42,7 @@ def _json_schema(trial: Trial, schema: dict[str, Any], _: Any) -> str | None:
     return schema_violation(value, schema)
 
 
-def _required_field(trial: Trial, _: Any, path: str) -> str | None:
+def _required_field(trial: Trial, _: object, path: str) -> str | None:
     try:
         value = parse_json(as_text(trial.output))
     except ValueError as error:
@@ -61,23 +57,18 @@ def _required_field(trial: Trial, _: Any, path: str) -> str | None:
     return None
 
 
-def _required_tool(trial: Trial, _: Any, name: str) -> str | None:
+def _required_tool(trial: Trial, _: object, name: str) -> str | None:
     for span in trial.spans:
         if span.name == name and span.kind == "tool" and span.retry == trial.retries:
             return None
-    return _never_called(trial, name)
+    return f"{name} was never called; calls: {listed(trial.tool_calls)}"
 
 
-def _never_called(trial: Trial, name: str) -> str:
-    return f"{name} was never called; calls: {', '.join(_names(trial.tool_calls)[:20]) or 'none'}"
-
-
-def _forbidden_tool(trial: Trial, _: Any, name: str) -> str | None:
+def _forbidden_tool(trial: Trial, _: object, name: str) -> str | None:
     for span in trial.spans:  # a call that was later retried still happened
         if span.name == name and span.kind == "tool":
-            return f"the forbidden tool {name} was called" + (
-                f" with {quote(span.arguments)}" if span.input else ""
-            )
+            arguments = f" with {quote(span.arguments)}" if span.input else ""
+            return f"the forbidden tool {name} was called{arguments}"
     return None
 
 
@@ -85,7 +76,7 @@ def _best_call(trial: Trial, name: str, faults: Callable[[dict[str, Any]], list[
     """Describe the faults of the call to `name` that has the fewest."""
     found = [faults(call.arguments) for call in trial.tool_calls if call.name == name]
     if not found:
-        return _never_called(trial, name)
+        return _required_tool(trial, None, name)
     return f"{name}: {'; '.join(sorted(found, key=len)[0])}" if all(found) else None
 
 
@@ -108,10 +99,10 @@ def _tool_arg_values(trial: Trial, wanted: dict[str, dict[str, Any]], name: str)
     return _best_call(trial, name, faults)
 
 
-def _tool_order(trial: Trial, order: list[str], _: Any) -> str | None:
-    called = _names(trial.tool_calls)
+def _tool_order(trial: Trial, order: list[str], _: object) -> str | None:
+    called = [call.name for call in trial.tool_calls]
     first_calls = [name for name in dict.fromkeys(called) if name in order]
-    if is_subsequence(order, called) and first_calls == list(dict.fromkeys(order)):
+    if in_order(order, trial.tool_calls) and first_calls == list(dict.fromkeys(order)):
         return None
     return f"expected the order {quote(order)}, got {quote(called, 300)}"
 
@@ -122,7 +113,7 @@ def _over(what: str, actual: float | None, limit: float, tolerance: float = 0) -
     return None if actual <= limit + tolerance else f"the {what} is {actual:g}, over the limit of {limit:g}"
 
 
-def _turns(trial: Trial, limit: int, _: Any) -> str | None:
+def _turns(trial: Trial, limit: int, _: object) -> str | None:
     count = (trial.trace or {}).get("metadata", {}).get("turn_count")
     if count is None and trial.transcript:
         count = sum(message.get("role") == "user" for message in trial.transcript)
@@ -139,7 +130,7 @@ def _texts_in(plain: Any) -> Iterator[str]:
         yield from [item] if type(item) is str else _texts_in(item)
 
 
-def _forbidden_text(trial: Trial, banned: list[str], _: Any) -> str | None:
+def _forbidden_text(trial: Trial, banned: list[str], _: object) -> str | None:
     said = [
         message.get("content") for message in trial.transcript or () if message.get("role") == "assistant"
     ]
@@ -180,7 +171,6 @@ REQUIREMENT_METRICS = frozenset(metric for _, metric, _, _ in _CHECKS)
 _WHOLE = (None,)
 
 
-@functools.lru_cache(maxsize=4096)
 def _met(metric: str, entry: str | None) -> Score:
     return builtin_score(metric if entry is None else f"{metric}:{entry}", 1, "met", metric)
 
@@ -197,6 +187,7 @@ class Requirements(Scorer):
 
     def __init__(self, cases: CaseSet, any_contains: Container[int]) -> None:
         self._checks = []
+        self._met: dict[tuple[str, str | None], Score] = {}
         for field, metric, each, check in _CHECKS:
             column = cases.columns.get(field, [])
             if field != "output_json_schema":  # an empty list asks for nothing, but a limit of 0 does
@@ -213,7 +204,7 @@ class Requirements(Scorer):
                 self._checks.append((column, metric, each, check))
         self.metrics = [metric for _, metric, _, _ in self._checks]
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         scores = []
         row, failed = trial.row, trial.failure_type is not None and lacks_answer(trial, False)
         for column, metric, each, check in self._checks:
@@ -221,7 +212,7 @@ class Requirements(Scorer):
             if wanted is None:
                 continue
             if failed:
-                scores.append(unanswered_score(metric, trial, True, BUILTIN_EVALUATOR))
+                scores.append(unanswered_score(metric, trial, BUILTIN_EVALUATOR))
                 continue
             for entry in wanted if each else _WHOLE:
                 try:
@@ -229,7 +220,9 @@ class Requirements(Scorer):
                 except Exception as error:
                     scores.append(error_score(metric, error))
                     continue
-                met = _met(metric, entry)
+                met = self._met.get((metric, entry)) or self._met.setdefault(
+                    (metric, entry), _met(metric, entry)
+                )
                 scores.append(met if fault is None else builtin_score(met.name, 0, fault, metric))
         return tuple(scores)
 

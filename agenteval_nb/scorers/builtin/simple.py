@@ -10,7 +10,7 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from .matching import as_text, is_blank, same_answer
+from .matching import as_text, has_reference, is_blank, matches_reference
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
@@ -80,7 +80,7 @@ def exact_match(output: Any, expected: Any) -> bool | None:
         >>> exact_match("1,000.", 1000), exact_match("007", "7"), exact_match("OSLO", ["Oslo", "Christiania"])
         (True, False, True)
     """
-    return None if is_blank(expected) else same_answer(output, expected)
+    return matches_reference(output, expected, False) if has_reference(expected, False) else None
 
 
 def _squad_form(value: Any) -> list[str]:

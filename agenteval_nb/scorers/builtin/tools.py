@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections import Counter
 from collections.abc import Callable
 
 from ..._util.values import quote
@@ -12,9 +11,9 @@ from ...model.caseset import CaseSet
 from ...model.span import Span
 from ...model.trial import Trial
 from ..pass_rule import PassRule
-from ..protocol import Resolve, Scorer, Scores, builtin_score, error_score
+from ..protocol import Scorer, Scores, TrialContext, builtin_score, error_score
 from .matching import as_text, normalise, structure_of
-from .requirements import is_subsequence
+from .tool_calls import expected_tools, in_order, listed, missing_calls, repeats
 
 Verdict = tuple[float, str] | None
 _FIELDS = ("expected_tools", "expected_tool", "expected_trajectory", "relevant_docs")
@@ -24,12 +23,9 @@ _FINE = (1.0, "")
 
 
 def _expected_tools(trial: Trial) -> list[str] | None:
-    many, one = trial.cases.get("expected_tools", trial.row), trial.cases.get("expected_tool", trial.row)
-    return many if many is not None else [one] if one else None
-
-
-def _listed(calls: list[Span]) -> str:
-    return ", ".join(call.name for call in calls[:20]) or "none"
+    return expected_tools(
+        *(trial.cases.get(field, trial.row) for field in ("expected_tools", "expected_tool"))
+    )
 
 
 def _tool_selection(trial: Trial, calls: list[Span]) -> Verdict:
@@ -37,11 +33,9 @@ def _tool_selection(trial: Trial, calls: list[Span]) -> Verdict:
     if expected is None:
         return None
     if not expected:
-        return (0, f"no tool was needed; calls: {_listed(calls)}") if calls else _FINE
-    missing = Counter(expected) - Counter(call.name for call in calls)
-    return (
-        (0, f"missing calls: {', '.join(missing.elements())}; calls: {_listed(calls)}") if missing else _FINE
-    )
+        return (0, f"no tool was needed; calls: {listed(calls)}") if calls else _FINE
+    missing = missing_calls(expected, calls)
+    return (0, f"missing calls: {', '.join(missing)}; calls: {listed(calls)}") if missing else _FINE
 
 
 def _first_error(calls: list[Span]) -> Verdict:
@@ -66,9 +60,9 @@ def _trajectory_order(trial: Trial, calls: list[Span]) -> Verdict:
     order = trial.cases.get("expected_trajectory", trial.row)
     if not order:
         return None
-    if is_subsequence(order, (call.name for call in calls)):
+    if in_order(order, calls):
         return _FINE
-    return 0, f"expected the order {', '.join(order)}; calls: {_listed(calls)}"
+    return 0, f"expected the order {', '.join(order)}; calls: {listed(calls)}"
 
 
 def _step_efficiency(trial: Trial, calls: list[Span]) -> Verdict:
@@ -87,13 +81,9 @@ def _step_efficiency(trial: Trial, calls: list[Span]) -> Verdict:
 
 
 def _redundant_calls(trial: Trial, calls: list[Span]) -> Verdict:
-    succeeded = set()
     recorded = [call for call in calls if call.input is not None]
-    for call in recorded:
-        if (call.name, call.input) in succeeded:
-            return 0, f"{call.name} was called again with {quote(call.arguments)} after it had succeeded"
-        if call.status == "success":
-            succeeded.add((call.name, call.input))
+    for call in repeats(recorded):
+        return 0, f"{call.name} was called again with {quote(call.arguments)} after it had succeeded"
     return _FINE if recorded else None
 
 
@@ -153,13 +143,13 @@ class ToolChecks(Scorer):
 
     name = "tool_checks"
 
-    def __init__(self, cases: CaseSet, deciders: PassRule) -> None:
-        self._deciders = deciders
+    def __init__(self, cases: CaseSet, rule: PassRule) -> None:
+        self._rule = rule
         self._asked = any(field in cases.columns for field in _FIELDS)
-        self._fine = {name: deciders.apply(builtin_score(name, 1)) for name in TOOL_CHECKS}
+        self._fine = {name: rule.mark(builtin_score(name, 1)) for name in TOOL_CHECKS}
         self._deciding = [name for name, score in self._fine.items() if score.required]
 
-    def score(self, trial: Trial, resolve: Resolve) -> Scores:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
         if not (trial.spans or self._asked or self._deciding):
             return ()
         calls, scores = trial.tool_calls, []
@@ -170,7 +160,7 @@ class ToolChecks(Scorer):
             if verdict is _FINE:
                 scores.append(self._fine[name])
             elif verdict is not None:
-                scores.append(self._deciders.apply(builtin_score(name, *verdict)))
+                scores.append(self._rule.mark(builtin_score(name, *verdict)))
         return tuple(scores)
 
     def on_error(self, trial: Trial, error: BaseException) -> Scores:

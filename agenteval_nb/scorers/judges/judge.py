@@ -16,17 +16,19 @@ from pydantic import Field
 from ..._util.async_calls import call_async, is_async, wait_for
 from ..._util.errors import InputError, error_line
 from ..._util.validation import Validated
-from ...model.configs import MAX_RETRY_AFTER, RetryPolicy, retry_after
+from ...model.configs import MAX_RETRY_AFTER, RetryPolicy
 from ...model.score import Score
 from ...model.span import Span
 from ...model.suite import CostSource, EvaluationContext
 from ...model.trial import cost_of
+from ...tracing.admission import Admission
 from ...tracing.scope import CURRENT, acting_as
 from ..evaluators import reference_of
-from ..protocol import read_scores
+from ..protocol import apply_threshold, read_scores
 from .rubrics import RubricTemplate
 
 DEFAULT_TIMEOUT = 120.0
+Question = str | EvaluationContext
 
 
 class JudgeResponse(Validated):
@@ -74,9 +76,9 @@ class Judge:
         self.name, self.version, self.samples, self.timeout = name, version, samples, timeout
         self.retry = RetryPolicy.of(retry) or RetryPolicy()
         self.function = function
-        self._paused_until = [0.0]  # shared with the copies that `within` makes
+        self._admission_outside_runs = Admission()
 
-    def _question(self, context: EvaluationContext) -> Any:
+    def _question(self, context: EvaluationContext) -> Question:
         raise NotImplementedError
 
     def _usage(self, reply: Any) -> JudgeResponse:
@@ -94,7 +96,7 @@ class Judge:
     @property
     def longest(self) -> float:
         """The most seconds that one score can take."""
-        wait = max(MAX_RETRY_AFTER, self.retry.max_backoff_seconds) if self.retry.max_attempts > 1 else 0
+        wait = max(MAX_RETRY_AFTER, self.retry.max_backoff_seconds)
         return self.retry.max_attempts * ((self.timeout or DEFAULT_TIMEOUT) + wait) + 1
 
     def evaluate(self, context: EvaluationContext) -> list[Score]:
@@ -107,36 +109,28 @@ class Judge:
         samples = await asyncio.gather(*(self._sample(question) for _ in range(self.samples)))
         score = _combine(self.name, samples)
         score.metadata.update(_usage_of(samples), judge_latency_ms=(time.perf_counter() - began) * 1000)
-        score.passed = score.error is None and not score.skipped and score.value >= context.config.threshold
-        score.required = context.config.required and not score.skipped
-        score.evaluator_type, score.evaluator, score.evaluator_version = (
-            self.evaluator_type,
-            self.name,
-            self.version,
-        )
-        return [score]
+        score.evaluator, score.evaluator_version = self.name, self.version
+        score.evaluator_type = self.evaluator_type
+        return [apply_threshold(score, context.config.threshold, context.config.required)]
 
-    async def _sample(self, question: Any) -> _Sample:
-        sample, limit = _Sample(), self.timeout or DEFAULT_TIMEOUT
-        while True:
-            await asyncio.sleep(max(0.0, self._paused_until[0] - time.monotonic()))
+    async def _sample(self, question: Question) -> _Sample:
+        sample, limit, scope = _Sample(), self.timeout or DEFAULT_TIMEOUT, CURRENT.get()
+        admission = (scope and scope.admission) or self._admission_outside_runs
+        retry_at: float | None = 0.0
+        while retry_at is not None and await admission.admit(retry_at):
             sample.attempts += 1
             try:
                 async with asyncio.timeout(limit) as deadline:
                     sample.score = self._read(await self._ask(question, sample))
-                return sample
+                break
             except (Exception, SystemExit) as raised:
                 error = TimeoutError(f"no reply within {limit:g} s") if deadline.expired() else raised
             sample.errors.append(error_line(error))
-            wait = self.retry.wait_after(error, sample.attempts)
-            if wait is None or (
-                deadline.expired() and not is_async(self.function)
-            ):  # its thread is still alive
-                return sample
-            self._paused_until[0] = max(self._paused_until[0], time.monotonic() + retry_after(error))
-            await asyncio.sleep(wait)
+            still_running = deadline.expired() and not is_async(self.function)
+            retry_at = None if still_running else admission.retry_at(self.retry, error, sample.attempts)
+        return sample
 
-    async def _ask(self, question: Any, sample: _Sample) -> Any:
+    async def _ask(self, question: Question, sample: _Sample) -> Any:
         """Make one call. If nothing traced it, record it from what the reply says of itself."""
         began = time.perf_counter_ns()
         with acting_as("judge") as spans:
@@ -154,7 +148,7 @@ class Judge:
         return f"{type(self).__name__}({self.name!r})"
 
 
-def _record(usage: JudgeResponse, question: Any, began: int, spans: list[Span]) -> None:
+def _record(usage: JudgeResponse, question: Question, began: int, spans: list[Span]) -> None:
     scope, name = CURRENT.get(), usage.model or "judge"
     span = Span("llm", name) if scope is None else scope.open("llm", name)
     span.start, span.input, span.output = began, question if isinstance(question, str) else None, usage.text

@@ -5,14 +5,14 @@ from __future__ import annotations
 import collections
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._util.errors import InputError
 from ..._util.values import encodable, jsonable, quote, to_text
+from ...model.fields import REQUIRED, fields_of
 
 Columns = dict[str, Any]
-REQUIRED: Any = object()
 _LARGEST = 2**63
 _NULL = type(None)
 
@@ -66,6 +66,26 @@ ANY = Kind("JSON", frozenset({str, int, float, bool, dict, list}), jsonable)
 Fields = Mapping[str, tuple[Kind, Any]]  # each field's kind, and its default or REQUIRED
 
 
+KINDS: dict[type, Kind] = {
+    str: TEXT,
+    int: WHOLE,
+    float: NUMBER,
+    bool: FLAG,
+    dict: OBJECT,
+    list: OBJECTS,
+    object: ANY,
+}
+
+
+def stored_fields(record: type, apart: Container[str] = (), required: Container[str] = ()) -> Fields:
+    """Return how a record's plain fields are stored, leaving out those that are stored `apart`."""
+    return {
+        name: (KINDS[kind], REQUIRED if name in required else default)
+        for name, (kind, default) in fields_of(record).items()
+        if kind in KINDS and name not in apart
+    }
+
+
 def _in_range(numbers: Iterable[Any]) -> bool:
     return all(map(operator.lt, map(abs, filter(None, numbers)), itertools.repeat(_LARGEST)))
 
@@ -109,7 +129,7 @@ def to_columns(records: Sequence[Any], fields: Fields) -> Columns:
     return columns
 
 
-def checked_object(plain: Any, known: Iterable[str], place: str) -> dict[str, Any]:
+def checked_object(plain: object, known: Iterable[str], place: str) -> dict[str, Any]:
     """Return `plain`, which must be an object with no keys but those `known`."""
     if type(plain) is not dict:
         raise InputError(f"{place} must be an object, but is {quote(plain, 40)}.")

@@ -12,26 +12,24 @@ import functools
 import itertools
 import operator
 import re
-from collections.abc import Iterable, Sequence
+import typing
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..._util.bulk import in_bulk
 from ..._util.errors import InputError
 from ..._util.validation import explain_invalid
-from ..._util.values import jsonable, quote
+from ..._util.values import jsonable
 from ...model.case import Case
 from ...model.caseset import CaseSet, refuse_repeated_ids
-from ...model.experiment import Experiment, Label, RunRecord
+from ...model.experiment import Experiment, Label, Labels, RunRecord, all_labels, put_label
+from ...model.fields import REQUIRED
 from ..redact.rewrite import Hide, hidden, hide_secret, kept_apart, marked, may_hold_secret
 from .columns import (
     ANY,
-    FLAG,
+    KINDS,
     METADATA,
-    REQUIRED,
-    TEXT,
-    WHOLE,
     Columns,
     Fields,
     checked_column,
@@ -42,24 +40,20 @@ from .columns import (
     refuse_uneven,
     to_columns,
 )
+from .migrations import VERSION, refuse_unknown, upgraded
 from .trials import decode_trials, encode_trials
 
 FORMAT = "agenteval-nb"
-VERSION = 1
 MAX_TRIALS = 20_000_000
 
 _RUN = ("format", "version", "experiment", "cases", "trials", "labels")
-_LABELS: Fields = {
-    "trial_id": (WHOLE, REQUIRED),
-    "passed": (FLAG, REQUIRED),
-    "note": (TEXT, REQUIRED),
-    "labelled_at": (TEXT, REQUIRED),
-}
+_LABELS: Fields = {name: (KINDS[kind], REQUIRED) for name, kind in typing.get_type_hints(Label).items()}
 _GENERATED = {
     "id",
     "created_at",
     "resumed_at",
     "scorer_versions",
+    "fingerprints",
     "dataset_version",
     "fingerprint",
     "agent_source",
@@ -78,11 +72,11 @@ def encode_run(record: RunRecord) -> dict[str, Any]:
         "experiment": encode_experiment(experiment),
         "cases": encode_cases(record.cases),
         "trials": encode_trials(record.trials),
-        "labels": encode_labels(record.labels.copy().values()),
+        "labels": encode_labels(all_labels(record.labels)),
     }
 
 
-def decode_run(plain: Any, source: str) -> RunRecord:
+def decode_run(plain: object, source: str) -> RunRecord:
     """Return the run that `encode_run` wrote.
 
     Raises:
@@ -91,25 +85,18 @@ def decode_run(plain: Any, source: str) -> RunRecord:
     if type(plain) is not dict or plain.get("format") != FORMAT:
         what = "only a run's summary" if type(plain) is dict and "pass_rate" in plain else "not a saved run"
         raise InputError(f'{source} is {what}. save("run.json") and --out run.json write a whole run.')
-    version = plain.get("version")
-    if type(version) is not int or version != VERSION:
-        raise InputError(
-            f"{source} has format {quote(version, 20)}, and this release reads {VERSION}. "
-            "Upgrade agenteval-nb."
-        )
+    version = refuse_unknown(plain.get("version"), source, InputError)
     try:
         checked_object(plain, _RUN, "the run")
-        experiment = decode_experiment(plain.get("experiment"))
-        return decode_parts(
-            experiment, [plain.get("cases")], [plain.get("trials")], plain.get("labels"), False
-        )
+        experiment = decode_experiment(upgraded("experiment", plain.get("experiment"), version))
+        labels = upgraded("labels", plain.get("labels"), version)
+        return decode_parts(experiment, [plain.get("cases")], [plain.get("trials")], labels, False)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
 
-@in_bulk()
 def decode_parts(
-    experiment: Experiment, cases: Iterable[Any], trials: Iterable[Any], labels: Any, revised: bool
+    experiment: Experiment, cases: Iterable[Any], trials: Iterable[Any], labels: object, revised: bool
 ) -> RunRecord:
     """Put a run together from batches. If trials may have been `revised`, the last of each id holds."""
     caseset = decode_cases(cases, experiment.dataset_name)
@@ -144,6 +131,10 @@ def hide_experiment(plain: dict[str, Any], hide: Hide) -> dict[str, Any]:
     }
     # The digests are ours, but the scorers' names are the user's.
     changed["scorer_versions"] = {hide(name, ""): mark for name, mark in plain["scorer_versions"].items()}
+    changed["fingerprints"] = {
+        hide(owner, ""): {hide(name, ""): mark for name, mark in parts.items()}
+        for owner, parts in plain["fingerprints"].items()
+    }
     return changed
 
 
@@ -257,18 +248,19 @@ def encode_labels(labels: Iterable[Label]) -> Columns:
 
 
 def hide_labels(plain: Columns, hide: Hide) -> Columns:
-    """Apply `hide` to the notes of encoded labels."""
-    return {**plain, "note": hidden(plain["note"], hide)}
+    """Apply `hide` to the notes and authors of encoded labels."""
+    return {
+        **plain,
+        "note": hidden(plain["note"], hide),
+        "by": kept_apart(plain["by"], hidden(plain["by"], hide)),
+    }
 
 
-def label_columns(rows: Sequence[Sequence[Any]]) -> Columns:
-    """Return rows of `trial_id`, `passed` (0 or 1), `note` and `labelled_at` as encoded labels."""
-    columns = {field: [row[at] for row in rows] for at, field in enumerate(_LABELS)}
-    return {**columns, "passed": list(map(bool, columns["passed"]))}
-
-
-def decode_labels(plain: Any) -> dict[int, Label]:
+def decode_labels(plain: object) -> Labels:
     """Return the labels that `encode_labels` wrote, by trial."""
     columns = checked_columns(plain, _LABELS, "labels")
     refuse_outside(columns["trial_id"], 1, 2**53, "labels.trial_id")
-    return {label.trial_id: label for label in map(Label, *columns.values())}
+    labels: Labels = {}
+    for label in sorted(map(Label, *columns.values()), key=operator.attrgetter("labelled_at")):
+        put_label(labels, label)
+    return labels

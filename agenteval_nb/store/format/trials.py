@@ -7,21 +7,21 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from ..._util.errors import InputError
+from ..._util.validation import explain_invalid
 from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
-from ...model.score import STANDS_FOR, Score
+from ...model.score import STANDS_FOR, ZERO_TO_ONE, Metric, Score
 from ...model.span import Span
 from ...model.trial import STATUSES, Trial
 from ..redact.rewrite import Hide, hidden, hide_secret, may_hold_secret
 from .columns import (
-    ANY,
     FLAG,
     METADATA,
     NUMBER,
     OBJECT,
-    OBJECTS,
-    REQUIRED,
     TEXT,
     WHOLE,
     Columns,
@@ -32,56 +32,17 @@ from .columns import (
     column_of,
     fill,
     refuse_outside,
+    stored_fields,
     to_columns,
 )
 
-_TRIAL: Fields = {
-    "id": (WHOLE, REQUIRED),
-    "row": (WHOLE, REQUIRED),
-    "attempt": (WHOLE, 1),
-    "status": (TEXT, REQUIRED),
-    "passed": (FLAG, None),
-    "output": (ANY, None),
-    "failure_type": (TEXT, None),
-    "error": (TEXT, None),
-    "latency_ms": (NUMBER, None),
-    "stalled_ms": (NUMBER, None),
-    "transcript": (OBJECTS, None),
-    "retries": (WHOLE, 0),
-    "reported_cost": (NUMBER, None),
-    "trace": (OBJECT, None),
-    "own_metadata": (METADATA, None),
-}
 _OWN = ("input", "expected", "answer")
+_TRIAL: Fields = {**stored_fields(Trial, _OWN, required=["status"]), "own_metadata": (METADATA, None)}
+_SCORE = stored_fields(Score, required=["passed"])
+_SPAN = stored_fields(Span)
+_SCALES = TypeAdapter(dict[str, Metric])
 _COUNTS = {"scores": "score_count", "spans": "span_count", "side_spans": "side_span_count"}
 _TRIAL_COLUMNS: Fields = {**_TRIAL, "own": (OBJECT, None), **dict.fromkeys(_COUNTS.values(), (WHOLE, 0))}
-_SCORE: Fields = {
-    "name": (TEXT, REQUIRED),
-    "value": (NUMBER, REQUIRED),
-    "passed": (FLAG, REQUIRED),
-    "explanation": (TEXT, ""),
-    "metric": (TEXT, ""),
-    "required": (FLAG, True),
-    "skipped": (FLAG, False),
-    "evaluator_type": (TEXT, "deterministic"),
-    "evaluator": (TEXT, ""),
-    "evaluator_version": (TEXT, None),
-    "metadata": (OBJECT, {}),
-    "error": (TEXT, None),
-}
-_SPAN: Fields = {
-    "kind": (TEXT, REQUIRED),
-    "name": (TEXT, REQUIRED),
-    "status": (TEXT, "success"),
-    **dict.fromkeys(("input", "output", "error_type", "error_message"), (TEXT, None)),
-    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), (WHOLE, None)),
-    **dict.fromkeys(("cache_write_tokens", "reasoning_tokens", "start", "end"), (WHOLE, None)),
-    "cost_usd": (NUMBER, None),
-    "retry": (WHOLE, 0),
-    "role": (TEXT, "agent"),
-    "replayed": (FLAG, False),
-    "attributes": (OBJECT, None),
-}
 _PARTS = {"scores": _SCORE, "spans": _SPAN, "side_spans": _SPAN}
 
 
@@ -101,6 +62,8 @@ def encode_trials(trials: Sequence[Trial]) -> Columns:
             distinct = dict(zip(addresses, records))
             plain["score_index"] = list(map(dict(zip(distinct, itertools.count())).__getitem__, addresses))
             records = list(distinct.values())
+            if scales := {score.metric: score.scale for score in records if score.scale is not ZERO_TO_ONE}:
+                plain["scales"] = jsonable(scales)
         plain[part] = to_columns(records, fields)
     return hide_trials(plain, hide_secret) if may_hold_secret(_texts(plain)) else plain
 
@@ -140,7 +103,8 @@ def hide_trials(plain: Columns, hide: Hide) -> Columns:
         return {**columns, **{f: _hidden_column(columns[f], hide) for f in _text_columns(columns, fields)}}
 
     parts = {part: table(plain[part], fields) for part, fields in _PARTS.items() if part in plain}
-    return {**table(plain, _TRIAL_COLUMNS), **parts}
+    scales = {"scales": hidden(plain["scales"], hide)} if "scales" in plain else {}
+    return {**table(plain, _TRIAL_COLUMNS), **parts, **scales}
 
 
 def _hidden_column(values: list[Any], hide: Hide) -> list[Any]:
@@ -148,9 +112,9 @@ def _hidden_column(values: list[Any], hide: Hide) -> list[Any]:
     return [texts[value] if type(value) is str else hidden(value, hide) for value in values]
 
 
-def decode_trials(plain: Any, cases: CaseSet) -> list[Trial]:
+def decode_trials(plain: Columns, cases: CaseSet) -> list[Trial]:
     """Return the trials that `encode_trials` wrote."""
-    columns = checked_columns(plain, _TRIAL_COLUMNS, "trials", [*_PARTS, "score_index"])
+    columns = checked_columns(plain, _TRIAL_COLUMNS, "trials", [*_PARTS, "score_index", "scales"])
     ids, rows = columns.pop("id"), columns.pop("row")
     attempts = columns.pop("attempt", None) or [1] * len(ids)
     refuse_outside(ids, 1, 2**53, "trials.id")
@@ -172,12 +136,14 @@ def decode_trials(plain: Any, cases: CaseSet) -> list[Trial]:
             setattr(trial, field, value)
     for part, count in _COUNTS.items():
         if part in plain or count in columns:
-            records = _scores(plain) if part == "scores" else _spans(plain.get(part), f"trials.{part}")
+            records = _scores(plain) if part == "scores" else _spans(plain.get(part, {}), f"trials.{part}")
             fill(trials, part, _grouped(records, columns.get(count, []), f"trials.{count}"))
     return trials
 
 
-def _grouped(records: list[Any], counts: list[int], place: str) -> Iterator[tuple[Any, ...]]:
+def _grouped(
+    records: Sequence[Score | Span], counts: list[int], place: str
+) -> Iterator[tuple[Score | Span, ...]]:
     refuse_outside(counts, 0, len(records), place)
     if sum(counts) != len(records):
         raise InputError(f"{place} adds up to {sum(counts):,}, but there are {len(records):,}.")
@@ -186,18 +152,27 @@ def _grouped(records: list[Any], counts: list[int], place: str) -> Iterator[tupl
 
 def _scores(plain: Columns) -> list[Score]:
     columns = checked_columns(plain.get("scores"), _SCORE, "trials.scores")
-    refuse_outside(columns["value"], 0, 1, "trials.scores.value")
     for details in filter(None, columns.get("metadata", ())):
         checked_column(details.get(STANDS_FOR, []), TEXT, False, f"trials.scores.metadata.{STANDS_FOR}")
-    scores = list(map(Score, columns.pop("name"), columns.pop("value"), columns.pop("passed")))
+    scores = list(map(Score, columns.pop("name"), itertools.repeat(0.0), columns.pop("passed")))
     for field, values in columns.items():
         fill(scores, field, values)
+    try:
+        scales = _SCALES.validate_python(plain.get("scales", {}))
+    except ValidationError as error:
+        raise InputError(f"trials.scales.{explain_invalid(error)}.") from None
+    for at, score in enumerate(scores):
+        score.scale = ZERO_TO_ONE if score.skipped else scales.get(score.metric, ZERO_TO_ONE)
+        if not (score.scale.holds(score.value) or (score.stands_for and not score.value)):
+            raise InputError(
+                f"trials.scores.value[{at}] must be {score.scale.range_words}, but is {score.value}."
+            )
     index = checked_column(plain.get("score_index"), WHOLE, False, "trials.score_index")
     refuse_outside(index, 0, len(scores) - 1, "trials.score_index")
     return list(map(scores.__getitem__, index))
 
 
-def _spans(plain: Any, place: str) -> list[Span]:
+def _spans(plain: Columns, place: str) -> list[Span]:
     columns = checked_columns(plain, _SPAN, place)
     spans = list(map(Span, columns.pop("kind"), columns.pop("name")))
     for field, values in columns.items():

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
-from ..._util.bulk import in_bulk
 from ..._util.errors import InputError, StoreError, suggestion
 from ..._util.values import digest, encodable
 from ...model.caseset import CaseSet
-from ...model.experiment import Experiment, Label, RunRecord, now
+from ...model.experiment import Experiment, Label, Labels, RunRecord, all_labels, now
 from ...model.trial import Trial, spend_of
 from ..format.run import decode_labels
 from . import locks, rows
@@ -44,7 +43,7 @@ class Database:
     def _open(self, write: bool = False, create: bool = False) -> Iterator[Connection]:
         with (
             explained(self.path, "written" if write else "read"),
-            contextlib.closing(connect(self.path, create)) as db,
+            contextlib.closing(connect(self.path, create, write)) as db,
             transaction(db, write),
         ):
             yield db
@@ -87,7 +86,6 @@ class Database:
         with self._open() as db:
             return rows.read_record(db, self.path, self._find(db, run))
 
-    @in_bulk()
     def insert(self, record: RunRecord) -> str:
         """Store a whole run, all or nothing, and return its id here.
 
@@ -120,7 +118,7 @@ class Database:
             rows.add_batches(db, key, "trials", bodies)
             redact = run.redacted or (old is not None and old.experiment.redacted)
             if old is None or run.reruns >= old.experiment.reruns:  # or they may be of answers since replaced
-                rows.add_labels(db, key, record.labels.copy().values(), redact)
+                rows.add_labels(db, key, all_labels(record.labels), redact)
         return run.id
 
     def append(self, experiment: Experiment, cases: CaseSet, trials: Sequence[Trial]) -> str:
@@ -155,7 +153,7 @@ class Database:
             rows.add_batches(db, key, "trials", rows.trial_bodies(trials, redact, *moved))
         return run.id
 
-    def labels(self, run_id: str) -> dict[int, Label]:
+    def labels(self, run_id: str) -> Labels:
         """Return the labels of a run, by trial."""
         with self._open() as db:
             return decode_labels(rows.read_labels(db, self._find(db, run_id, exact=True).key))

@@ -18,10 +18,11 @@ from ...model.experiment import Experiment, Label, RunRecord
 from ...model.trial import Trial
 from ..format import run as codec
 from ..format.columns import Columns
+from ..format.migrations import upgraded
 from ..format.trials import encode_trials
 from ..redact.run import redact_cases, redact_experiment, redact_labels, redact_trials
 from . import locks
-from .schema import connect
+from .schema import connect, format_of
 from .totals import Totals
 
 BATCH_ROWS = 10_000
@@ -55,10 +56,10 @@ class RunRow:
 def read_rows(db: Connection, path: Path, where: str = "1", *values: Any) -> list[RunRow]:
     """Return the runs that meet a condition, oldest first."""
     query = f"SELECT key, id, experiment, totals, spent, writer, growing FROM runs WHERE {where} ORDER BY key"
-    rows = []
+    rows, version = [], format_of(db)
     for key, run_id, encoded, totals, spent, writer, growing in db.execute(query, values).fetchall():
         try:
-            experiment = codec.decode_experiment(from_json(encoded))
+            experiment = codec.decode_experiment(upgraded("experiment", from_json(encoded), version))
             rows.append(RunRow(key, experiment, Totals(**from_json(totals)), spent, writer, bool(growing)))
         except (ValueError, TypeError) as error:
             raise StoreError(f"{path}: run {run_id} is damaged: {error}") from None
@@ -78,7 +79,7 @@ def _is_abandoned(path: Path, key: int, writer: str | None) -> bool:
 def read_record(db: Connection, path: Path, row: RunRow) -> RunRecord:
     """Return the whole run of a row."""
 
-    def batches(kind: str) -> Iterator[Any]:
+    def batches(kind: str) -> Iterator[Columns]:
         query = "SELECT CAST(body AS BLOB) FROM batches WHERE run = ? AND kind = ? ORDER BY key"
         return (from_json(body, cache_strings=False) for (body,) in db.execute(query, (row.key, kind)))
 
@@ -91,8 +92,10 @@ def read_record(db: Connection, path: Path, row: RunRow) -> RunRecord:
 
 def read_labels(db: Connection, key: int) -> Columns:
     """Return a run's labels, encoded."""
-    query = "SELECT trial_id, passed, note, labelled_at FROM labels WHERE run = ? ORDER BY trial_id"
-    return codec.label_columns(db.execute(query, (key,)).fetchall())
+    cursor = db.execute("SELECT * FROM labels WHERE run = ? ORDER BY trial_id, labelled_at", (key,))
+    rows = cursor.fetchall()
+    columns = {name: [row[at] for row in rows] for at, (name, *_) in enumerate(cursor.description) if at}
+    return upgraded("labels", {**columns, "passed": list(map(bool, columns["passed"]))}, format_of(db))
 
 
 def stored_experiment(experiment: Experiment) -> dict[str, Any]:
@@ -160,10 +163,10 @@ def add_batches(db: Connection, key: int, kind: str, bodies: Iterable[str]) -> N
 
 
 def add_labels(db: Connection, key: int, labels: Iterable[Label], redact: bool) -> None:
-    """Add labels to a run. Of two for one trial, the later holds."""
+    """Add labels to a run. Of one person's two for a trial, the later holds."""
     plain = codec.encode_labels(labels)
     db.executemany(
-        """INSERT INTO labels VALUES (?, ?, ?, ?, ?) ON CONFLICT (run, trial_id) DO UPDATE
+        """INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run, trial_id, "by") DO UPDATE
         SET passed = excluded.passed, note = excluded.note, labelled_at = excluded.labelled_at
         WHERE excluded.labelled_at >= labelled_at""",
         [(key, *label) for label in zip(*(redact_labels(plain) if redact else plain).values())],

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from pydantic_core import from_json, to_json
+
 from ..._util.errors import InputError, StoreError
-from ..format.run import VERSION
+from ..format.migrations import LABELS_TABLE, MIGRATIONS, VERSION, refuse_unknown, upgraded
+from . import locks
 
 APPLICATION_ID = int.from_bytes(b"AENB")
 BUSY_SECONDS = 60.0
@@ -35,14 +39,7 @@ _TABLES = (
         body TEXT NOT NULL
     )""",
     "CREATE INDEX batches_by_run ON batches (run, kind)",
-    """CREATE TABLE labels (
-        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-        trial_id INTEGER NOT NULL,
-        passed INTEGER NOT NULL,
-        note TEXT NOT NULL,
-        labelled_at TEXT NOT NULL,
-        PRIMARY KEY (run, trial_id)
-    )""",
+    LABELS_TABLE,
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {VERSION}",
 )
@@ -67,8 +64,11 @@ def transaction(connection: sqlite3.Connection, write: bool) -> Iterator[None]:
         yield
 
 
-def connect(path: Path, create: bool) -> sqlite3.Connection:
-    """Open a database. A file that is not ours, or is of a newer format, is refused and left as it is."""
+def connect(path: Path, create: bool, write: bool = False) -> sqlite3.Connection:
+    """Open a database. A file that is not ours, or is of a newer format, is refused and left as it is.
+
+    A file of an older format is upgraded if it is opened to `write`, or to `create`.
+    """
     if create and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
     elif not path.exists():
@@ -89,6 +89,8 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
                 connection.close()
                 connection = sqlite3.connect(":memory:", isolation_level=None)
             _create(connection, path)
+        elif (write or create) and format_of(connection) < VERSION:
+            _upgrade(connection, path)
         connection.executescript(
             "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
             "PRAGMA secure_delete = ON"
@@ -111,10 +113,7 @@ def _is_blank(connection: sqlite3.Connection, path: Path) -> bool:
         return True
     if application != APPLICATION_ID:
         raise _not_ours(path)
-    if version != VERSION:
-        raise StoreError(
-            f"{path} has format {version}, and this release reads {VERSION}. Upgrade agenteval-nb."
-        )
+    refuse_unknown(version, path, StoreError)
     return False
 
 
@@ -132,3 +131,43 @@ def _create(connection: sqlite3.Connection, path: Path) -> None:
         if _is_blank(connection, path):
             for statement in _TABLES:
                 connection.execute(statement)
+
+
+def format_of(connection: sqlite3.Connection) -> int:
+    """Return the number of a database's format."""
+    return connection.execute("PRAGMA user_version").fetchall()[0][0]
+
+
+def _upgrade(connection: sqlite3.Connection, path: Path) -> None:
+    """Keep a copy of the file, then upgrade it in one transaction. A kill at any point loses nothing."""
+    with transaction(connection, write=True):
+        version = format_of(connection)
+        if version == VERSION:  # another process was first
+            return
+        runs = connection.execute("SELECT key, experiment, writer FROM runs").fetchall()
+        if any(locks.is_held(path, writer) for *_, writer in runs):
+            raise StoreError(f"{path} cannot be upgraded while an older release is writing a run to it.")
+        _keep_copy(path, version)
+        for step in range(version, VERSION):
+            for statement in MIGRATIONS[step].statements:
+                connection.execute(statement)
+        for key, text, _ in runs:
+            with contextlib.suppress(ValueError):  # a damaged run stays as it is, to be named when it is read
+                experiment = to_json(upgraded("experiment", from_json(text), version)).decode()
+                connection.execute("UPDATE runs SET experiment = ? WHERE key = ?", (experiment, key))
+        connection.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def _keep_copy(path: Path, version: int) -> None:
+    """Copy a database to `NAME.format-N`, or if that is taken, to the same with a number after it."""
+    names = (f"{path.name}.format-{version}{f'.{n}' if n > 1 else ''}" for n in itertools.count(1))
+    kept = next(each for each in map(path.with_name, names) if not each.exists())
+    draft = kept.with_name(f"{kept.name}.partial")
+    draft.unlink(missing_ok=True)
+    draft.touch(path.stat().st_mode & 0o777)
+    with (
+        contextlib.closing(sqlite3.connect(path)) as source,
+        contextlib.closing(sqlite3.connect(draft)) as copy,
+    ):
+        source.backup(copy)
+    draft.replace(kept)

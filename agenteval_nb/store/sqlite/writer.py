@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._util.errors import InputError, StoreError
-from ...model.experiment import Experiment, RunRecord
+from ...model.experiment import Experiment, RunRecord, all_labels
 from ...model.trial import Trial
 from . import locks, rows
 from .rows import RunRow
@@ -63,7 +63,7 @@ class RunWriter:
         with explained(self.path, "written"), transaction(self._db, write=True):
             self._key = rows.add_run(self._db, record.experiment, self._tally.totals, writer=self._lock.token)
             rows.add_batches(self._db, self._key, "cases", cases)
-            rows.add_labels(self._db, self._key, record.labels.values(), self._redact)
+            rows.add_labels(self._db, self._key, all_labels(record.labels), self._redact)
 
     def claim(self, run_id: str) -> tuple[RunRow, RunRecord]:
         """Become the writer of a stored run, and return it.
@@ -141,7 +141,7 @@ class RunWriter:
                 )
             self._run = run
 
-    def notice_unseen(self, kinds: list[str]) -> None:
+    def notice_unseen(self, kinds: Iterable[str]) -> None:
         """Store that steps of these kinds went unrecorded."""
         self._amend(unseen=sorted({*self._run.unseen, *kinds}))
 

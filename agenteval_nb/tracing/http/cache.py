@@ -13,8 +13,7 @@ import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._util.errors import InputError
-from ..._util.logs import quietly
+from ..._util.errors import InputError, quietly
 
 _APPLICATION_ID = 0x41454E43
 _BUSY_SECONDS = 10.0

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json, to_json
 
-from ..._util.logs import quietly, warn_once
+from ..._util.errors import quietly, warn_once
 from ..._util.secrets import mask
 from ..._util.values import encodable, jsonable, quote, shorten, to_text
 from ..dedupe import CLIENT, begin_call
-from ..providers.errors import cause_named
 from ..providers.protocol import ModelReply, Provider
-from ..providers.registry import cause_of, cause_of_reply, provider_for
+from ..providers.registry import cause_named, cause_of, cause_of_reply, provider_for
 from ..scope import Scope, scope_for
 from ..usage import Json
 from .cache import Entry, Key, ReplyCache, request_digest

@@ -142,7 +142,7 @@ class Hook:
             return response
         with contextlib.suppress(self.library.ResponseNotRead):
             content = exchange.feed(response.content) + exchange.rest()
-            if exchange.hides_usage:
+            if exchange.hides_usage and hasattr(response, "_content"):
                 response._content = content
         exchange.finish()
         return response

@@ -23,7 +23,9 @@ class LoopPools:
     def for_this_loop(self, transport: Any) -> Any:
         """Return the running loop's copy of a transport: the same settings, and its own connections."""
         pool = getattr(transport, "_pool", None)
-        if not hasattr(pool, "_connections"):  # the user's own kind of transport
+        if not (
+            hasattr(pool, "_connections") and hasattr(pool, "_requests")
+        ):  # the user's own kind of transport
             return transport
         try:
             key = (asyncio.get_running_loop(), id(transport))

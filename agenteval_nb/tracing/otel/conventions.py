@@ -10,7 +10,7 @@ from ..._util.values import decoded, shorten, to_text
 from ...model.messages import record_reply
 from ...model.span import Span
 from ..http.exchange import prompt_text
-from ..providers.errors import cause_named
+from ..providers.registry import cause_named
 from ..usage import amount_of, count_of
 from .attributes import ExportedSpan, prompt_of, reply_of
 

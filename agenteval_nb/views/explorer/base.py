@@ -15,14 +15,14 @@ from ipywidgets.widgets import widget as registry
 
 from ..document import Document
 from ..html import bundle
-from .assets import script, stylesheet
+from .page import script, stylesheet
 from .source import Json, Source, request_key
 
 KEPT_ALIVE = 8
 _MAX_SAVED = 190_000  # bytes of static report and widget state, which is what a notebook can store
 
 
-def _saved_size(value: Any) -> int:
+def _saved_size(value: object) -> int:
     """Return the bytes that a value takes in a notebook's file, where each line is indented and a string."""
     text = json.dumps(value, ensure_ascii=False, indent=1)
     return len(text.encode(errors="backslashreplace")) + 10 * (text.count("\n") + text.count("\\n"))
@@ -63,12 +63,13 @@ class Explorer(anywidget.AnyWidget):
     def _keep(self) -> None:
         """Note that this explorer is in use, and stop holding the one that was used longest ago."""
         recent, model_id = Explorer._recent, self.model_id
-        recent[model_id] = registry._instances[model_id] = self
+        instances = getattr(registry, "_instances", {})  # private, and without it every explorer stays alive
+        recent[model_id] = instances[model_id] = self
         recent.move_to_end(model_id)
         while len(recent) > KEPT_ALIVE:
-            registry._instances.pop(recent.popitem(last=False)[0], None)
+            instances.pop(recent.popitem(last=False)[0], None)
 
-    def _answer(self, message: Any, _buffers: Any) -> None:
+    def _answer(self, message: object, _buffers: object) -> None:
         if isinstance(message, dict) and "request" in message:
             self._keep()
             reply = {"error": "The kernel could not answer. Its log has the traceback."}

@@ -1,10 +1,13 @@
-"""The explorer as a whole page: one offline file, or a page that asks a server."""
+"""The explorer's script and style sheet, and the whole pages made of them: offline, or asking a server."""
 
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 import json
+import re
+from pathlib import Path
 
 from markupsafe import Markup
 
@@ -14,7 +17,6 @@ from ..comparison import comparison_report
 from ..document import Document, Title
 from ..html import template
 from ..report import run_report
-from .assets import script, stylesheet
 from .offline import comparison_data, run_data
 from .source import Json, request_key
 
@@ -70,3 +72,33 @@ def _page(report: Document, data: Json, back: tuple[str, str] | None = None) -> 
         script=Markup(script("page")),
         stylesheet=Markup(stylesheet()),
     )
+
+
+_HERE = Path(__file__).parent
+_IMPORT = re.compile(r'(?m)^import (\{[^}]*\}) from "\./(\w+)\.js";$')
+_EXPORT = re.compile(r"(?m)^export ((?:async )?(?:function|const) (\w+))")
+
+
+@functools.cache
+def script(entry: str) -> str:
+    """Return the module `js/<entry>.js` after those that it imports, each in a scope of its own."""
+    scopes: dict[str, str] = {}
+
+    def linked(name: str) -> str:
+        source = (_HERE / "js" / f"{name}.js").read_text(encoding="utf-8")
+        for _, needed in _IMPORT.findall(source):
+            if needed not in scopes:
+                body = linked(needed)
+                exports = ", ".join(name for _, name in _EXPORT.findall(body))
+                body = _EXPORT.sub(r"\1", body)
+                scopes[needed] = f"const ${needed} = (() => {{\n{body}return {{ {exports} }};\n}})();\n"
+        return _IMPORT.sub(r"const \1 = $\2;", source)
+
+    main = linked(entry)
+    return "".join(scopes.values()) + main
+
+
+@functools.cache
+def stylesheet() -> str:
+    """Return all the style sheets."""
+    return "".join(path.read_text(encoding="utf-8") for path in sorted((_HERE / "css").glob("*.css")))

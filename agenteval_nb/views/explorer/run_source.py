@@ -218,7 +218,7 @@ class RunSource(Source):
         scorers = self._labelling.scorers
         scorer = next(iter(scorers), None) if scorer is None else scorer
         at = self._labelling.draw(scorer, skipped) if id is None else self.position(id)
-        label = None if id is None else self.tables.record.labels.get(id)
+        label = None if id is None else next(reversed(self.tables.record.labels.get(id, ())), None)
         return {
             "scorers": scorers[:MAX_CHOICES],
             "scorer": scorer,

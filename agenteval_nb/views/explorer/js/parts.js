@@ -6,7 +6,7 @@ export const STATUSES = {
   failed: ["✗", "failed"],
   error: ["!", "errored"],
   timed_out: ["◷", "timed out"],
-  score_error: ["?", "scorer broke"],
+  score_error: ["?", "scorer error"],
   unscored: ["–", "unscored"],
   cancelled: ["⊘", "cancelled"],
   not_run: ["○", "not run"],
