@@ -52,7 +52,7 @@ class Labelling:
         ids = np.fromiter(stored, np.int64, len(stored))
         ours = np.isin(ids, tables.trial_ids)  # a subset shares its labels with the whole run
         labels = np.full(len(tables.trials), np.nan)
-        passed = np.array([label.passed for label in stored.values()], float)
+        passed = np.array([given[-1].passed for given in stored.values()], float)
         labels[np.searchsorted(tables.trial_ids, ids[ours])] = passed[ours]
         if scorer is None:
             return {"labelled": int(ours.sum())}
