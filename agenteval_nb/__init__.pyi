@@ -66,6 +66,7 @@ from .results.results import EvalResult as EvalResult
 from .results.results import EvaluationReport as EvaluationReport
 from .results.results import Results as Results
 from .scorers.arguments import as_scorer as as_scorer
+from .scorers.arguments import metric as metric
 from .scorers.builtin.simple import contains as contains
 from .scorers.builtin.simple import equals as equals
 from .scorers.builtin.simple import exact_match as exact_match

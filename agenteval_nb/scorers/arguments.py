@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable
+import math
+import numbers
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from .._util.async_calls import name_of, parameters_of
 from .._util.errors import InputError
@@ -80,6 +82,52 @@ def as_scorer(
         raise InputError(f"A scorer is a function or an evaluator, but got {scorer!r}.")
     own = cast(Evaluator, scorer).name if is_evaluator(scorer) else name_of(scorer)
     return NamedScorer(scorer, name or own.strip("<>"), config or {})
+
+
+def metric(
+    function: UserScorerLike,
+    name: str | None = None,
+    range: tuple[float | None, float | None] | None = None,
+    better: Literal["higher", "lower"] = "higher",
+    unit: str | None = None,
+) -> NamedScorer:
+    """Make a scorer whose values are on a scale of their own, such as a grade from 1 to 10 or a word count.
+
+    Args:
+        function: A scorer in any form that returns a number.
+        name: The name of its column. By default, the function's own.
+        range: The lowest and the highest value. None leaves an end open, or both.
+        better: Whether `higher` or `lower` values are better.
+        unit: Shown after a value.
+
+    Example:
+        >>> metric(lambda output: len(output.split()), "words", (0, None), "lower").scale.best
+        0.0
+    """
+    named = as_scorer(function, name)
+    if better not in ("higher", "lower"):
+        raise InputError(f"The metric {named.name} needs better='higher' or 'lower', but got {better!r}.")
+    if not isinstance(unit, str | None):
+        raise InputError(f"The metric {named.name} needs text as its unit, but got {unit!r}.")
+    named.scale = Metric(named.name, _ends(range, named.name), better, unit)
+    return named
+
+
+def _ends(given: object, name: str) -> tuple[float | None, float | None]:
+    ends = (None, None) if given is None else given
+    is_pair = isinstance(ends, tuple | list) and len(ends) == 2
+    if is_pair and all(isinstance(end, numbers.Real | None) for end in cast(Sequence[object], ends)):
+        first, second = cast(Sequence[float | None], ends)
+        low, high = (
+            -math.inf if first is None else float(first),
+            math.inf if second is None else float(second),
+        )
+        if low < high:
+            return (low if math.isfinite(low) else None, high if math.isfinite(high) else None)
+    raise InputError(
+        f"The metric {name} needs range=(lowest, highest), with None for an open end, but got {given!r}. "
+        "If lower values are better, say better='lower'."
+    )
 
 
 @dataclass(frozen=True)

@@ -119,11 +119,12 @@ def read_scores(result: Any, name: str, scale: Metric = ZERO_TO_ONE) -> list[Sco
         return [Score.skip(name, "does not apply")]
     if isinstance(result, Score):
         details = detach(result.metadata) if result.metadata else {}  # the scorer may use its dict again
-        return [
-            dataclasses.replace(
-                result, value=float(result.value), passed=bool(result.passed), metadata=details
-            )
-        ]
+        value, passed = float(result.value), bool(result.passed)
+        if result.scale is not ZERO_TO_ONE or result.skipped:
+            scale = result.scale
+        elif scale is not ZERO_TO_ONE and passed == ZERO_TO_ONE.meets(value):
+            passed = scale.meets(value)
+        return [dataclasses.replace(result, value=value, passed=passed, metadata=details, scale=scale)]
     if isinstance(result, Mapping):
         if "score" not in result:
             return [
@@ -137,7 +138,7 @@ def read_scores(result: Any, name: str, scale: Metric = ZERO_TO_ONE) -> list[Sco
         return scores if passed is None else [dataclasses.replace(s, passed=bool(passed)) for s in scores]
     if isinstance(result, list | tuple):
         if all(isinstance(item, Score) for item in result):
-            return [score for item in result for score in read_scores(item, name)]
+            return [score for item in result for score in read_scores(item, name, scale)]
         if len(result) == 2 and (result[1] is None or isinstance(result[1], str)):
             reason = result[1] or ""
             return [
