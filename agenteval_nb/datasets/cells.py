@@ -7,9 +7,10 @@ import functools
 import json
 import numbers
 import re
+import string
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -27,6 +28,8 @@ _WHOLE_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
 _QUOTED = "(?:\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’)"
 _DRESSED_ITEMS = (re.compile(r"(?:[-*•]|\d+[.)])\s+(.+)"), re.compile("[\"'`“‘](.+)[\"'`”’]"))
 _TUPLE_OR_SET = re.compile(r"""\s*(?:[({]\s*["'].*["'],?\s*[)}]|\(\)|set\(\))\s*""", re.DOTALL)
+_LIST_START = re.compile(r"""\s*\[\s*(?:["'{\]]|-?\d+\s*(?:,|\]\s*$))""")
+_IDS = re.compile(r"\s*[^\s,;|]+(?:[ \t]*[,;|\n]\s*[^\s,;|]+)*\s*")
 _MAX_LITERAL = 1_000_000
 
 
@@ -112,6 +115,56 @@ def _list(field: str, value: Any) -> Any:
     return value
 
 
+def _relevant_docs(value: Any) -> Any:
+    """Read a list of ids, or a dict of id to grade."""
+    if isinstance(value, str) and re.match(r"\s*\{(?:\s*\}|.*:)", value, re.DOTALL):
+        value = decode(value)
+    if not isinstance(value, Mapping):
+        return _list("relevant_docs", value)
+    return {str(id): grade for id, grade in value.items() if grade is not None}
+
+
+def _retrieved_docs(value: Any) -> Any:
+    """Read a ranking. Text is split only if it is a list of ids, since a passage has commas of its own."""
+    if isinstance(value, str):
+        if _LIST_START.match(value):
+            value = decode(value)
+        elif _IDS.fullmatch(value):
+            value = _split("retrieved_docs", value)
+        else:
+            value = [part.strip() for part in value.split("|") if part.strip()] or None
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [value] if isinstance(value, numbers.Number) else value
+
+
+def _choices(value: Any) -> Any:
+    """Read a list of options, a dict of them by letter, or ARC's `{"text": [...], "label": [...]}`."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        value = decode(value)
+    elif isinstance(value, str):
+        mark = next((mark for mark in "\n|;" if mark in value.strip()), ",")
+        value = [part.strip() for part in value.split(mark) if part.strip()]
+    value = unpadded(value)
+    if isinstance(value, dict) and value:
+        pairs = zip(value["label"], value["text"]) if _is_labelled(value) else value.items()
+        by_label = {str(label).upper(): text for label, text in pairs}
+        for labels in (string.ascii_uppercase, "123456789"):
+            if by_label.keys() == set(labels[: len(by_label)]):
+                value = [by_label[label] for label in sorted(by_label)]
+                break
+        else:
+            raise ValueError(
+                f"choices are a list, or a dict by letter from A, but this is {quote(value, 60)}."
+            )
+    if not isinstance(value, list):
+        return value
+    return [str(item) if isinstance(item, numbers.Number) else item for item in value] or None
+
+
+def _is_labelled(choices: dict[Any, Any]) -> bool:
+    return choices.keys() == {"label", "text"} and all(type(part) is list for part in choices.values())
+
+
 def _dict(value: Any) -> Any:
     if isinstance(value, str):
         return decode(value) if value.strip() else None
@@ -137,7 +190,8 @@ def _prepared(table: Table, field: str, column: Column) -> list[Any]:
         return convert(table, column, _dict)
     if field in ("name", "category", "simulated_user", "expected_tool", "expects_tool_error"):
         return convert(table, column, _label)
-    return convert(table, column, functools.partial(_list, field))
+    own = {"choices": _choices, "relevant_docs": _relevant_docs, "retrieved_docs": _retrieved_docs}
+    return convert(table, column, own.get(field) or functools.partial(_list, field))
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from .._util.errors import InputError
 from .._util.validation import Validated
@@ -33,10 +33,13 @@ class Case(Validated):
         id: Text or a number. By default, the position from 1.
         input: What the agent receives. By default, the last of `turns`.
         expected_output: The reference. `expected` is another name for it.
+        choices: The options of a multiple-choice question, in order. The agent is shown them.
         category: One grouping label. If given, it is also one of the `tags`.
         turns: Scripted user messages of a conversation.
         simulated_user: The persona and goal that a user simulator plays.
         max_turns: Caps a simulated conversation, and is otherwise a requirement.
+        relevant_docs: The ids of the documents that are relevant, or a dict of id to grade.
+        retrieved_docs: What a retriever returned, best first, as ids, texts or dicts.
 
     `expected_tools`, `expected_trajectory`, `max_tool_calls` and `relevant_docs` feed scores that
     are reported. The fields in `REQUIREMENTS` decide whether the case passes.
@@ -52,6 +55,7 @@ class Case(Validated):
     name: str | None = None
     input: Any = None
     expected_output: Any = None
+    choices: list[str] | None = Field(default=None, min_length=1)
     category: str = "general"
     tags: list[str] = Field(default_factory=list)
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -65,7 +69,8 @@ class Case(Validated):
     expected_trajectory: list[str] | None = None
     max_tool_calls: int | None = Field(default=None, ge=0)
     expects_tool_error: bool = False
-    relevant_docs: list[int | str] | None = None
+    relevant_docs: list[int | str] | dict[str, FiniteFloat] | None = None
+    retrieved_docs: list[Any] | None = None
 
     must_not_contain: list[str] = Field(default_factory=list)
     expected_contains: list[str] = Field(default_factory=list)
@@ -94,6 +99,18 @@ class Case(Validated):
         if "expected_output" in data:
             raise InputError("Give either expected or expected_output, not both.")
         return {"expected_output" if key == "expected" else key: value for key, value in data.items()}
+
+    @field_validator("choices", mode="before")
+    @classmethod
+    def _choices_as_text(cls, choices: object) -> object:
+        if not isinstance(choices, list | tuple):
+            return choices
+        return [str(choice) if isinstance(choice, int | float) else choice for choice in choices]
+
+    @field_validator("relevant_docs", mode="before")
+    @classmethod
+    def _ids_as_text(cls, docs: object) -> object:
+        return {str(id): grade for id, grade in docs.items()} if isinstance(docs, dict) else docs
 
     @model_validator(mode="after")
     def _fill_in(self) -> Self:
