@@ -1,14 +1,16 @@
-"""A judge against people's labels, and the pass rate corrected for the judge's mistakes."""
+"""A judge against people's labels, the pass rate corrected for its mistakes, and people against each other."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from .._util.errors import InputError, suggestion
 from .._util.values import quote
+from ..model.experiment import Label, Labels, all_labels
 from ..tables.tables import Tables
 from .intervals import wilson
 
@@ -19,24 +21,62 @@ _WORDS = {
 }
 
 
-def verdicts_of(tables: Tables, scorer: str, threshold: float | None = None) -> np.ndarray:
-    """Return, for each trial, 1 if the scorer passed it, 0 if not, and NaN if it does not apply."""
+# A column's name, a verdict by trial id, or one for each trial.
+GivenLabels = str | Mapping[int, object] | Iterable[object] | None
+
+
+def _cells(tables: Tables, scorer: str) -> np.ndarray:
     scores = tables.scores
     if scorer not in scores.metrics:
         raise InputError(f"The run has no scorer {scorer!r}.{suggestion(scorer, scores.metrics)}")
-    values = scores.columns[scorer]
-    if threshold is not None:
-        return np.where(np.isnan(values), np.nan, values >= threshold)
-    failing = (scores.metric == scores.metrics.index(scorer)) & ~scores.passed & ~scores.skipped
-    return np.where(np.isnan(values), np.nan, np.bincount(scores.trial[failing], minlength=len(values)) == 0)
+    return (scores.metric == scores.metrics.index(scorer)) & ~scores.skipped
 
 
-def labels_of(tables: Tables, labels: Any = None) -> np.ndarray:
-    """Return each trial's label as 1, 0 or NaN: from those stored, a column's name, or a dict by trial id."""
-    ids, table = tables.trial_ids.tolist(), tables.trials_table
+def _having(tables: Tables, cells: np.ndarray) -> np.ndarray:
+    return np.bincount(tables.scores.trial[cells], minlength=len(tables.trials)) > 0
+
+
+def failed_by(tables: Tables, scorer: str) -> np.ndarray:
+    """Return, for each trial, whether it has a score of that scorer that did not pass, or is an error."""
+    return _having(tables, _cells(tables, scorer) & ~tables.scores.passed)
+
+
+def errors_of(tables: Tables, scorer: str) -> np.ndarray:
+    """Return, for each trial, whether the scorer raised or hung on it."""
+    return _having(tables, _cells(tables, scorer) & tables.scores.broken)
+
+
+def verdicts_of(tables: Tables, scorer: str, threshold: float | None = None) -> np.ndarray:
+    """Return, for each trial, 1 if the scorer passed it, 0 if it failed it, and NaN if it gave no verdict."""
+    cells, scores = _cells(tables, scorer), tables.scores
+    judged = _having(tables, cells) & ~errors_of(tables, scorer)
+    if threshold is None or not cells.any():
+        return np.where(judged, ~failed_by(tables, scorer), np.nan)
+    values, scale = scores.columns[scorer], scores.distinct[scores.source[cells.argmax()]].scale
+    return np.where(judged, values >= threshold if scale.better == "higher" else values <= threshold, np.nan)
+
+
+def labels_in(tables: Tables) -> Labels:
+    """Return the labels of a run's own trials. A subset shares its record of them with the whole run."""
+    stored = tables.record.labels.copy()
+    ours = np.isin(np.fromiter(stored, np.int64, len(stored)), tables.trial_ids)
+    return dict(itertools.compress(stored.items(), ours))
+
+
+def majority(given: Sequence[Label]) -> bool | None:
+    """Return the verdict that most people gave a trial, or None if as many passed it as failed it."""
+    passes = sum(label.passed for label in given)
+    return None if 2 * passes == len(given) else 2 * passes > len(given)
+
+
+def labels_of(tables: Tables, labels: GivenLabels = None) -> np.ndarray:
+    """Return each trial's label as 1, 0 or NaN: by default, the majority's of those stored."""
     if labels is None:
-        labels = {trial_id: given[-1].passed for trial_id, given in tables.record.labels.copy().items()}
-    elif isinstance(labels, Mapping) and (strangers := labels.keys() - set(ids)):
+        stored, found = labels_in(tables), np.full(len(tables.trials), np.nan)
+        found[np.searchsorted(tables.trial_ids, list(stored))] = list(map(majority, stored.values()))
+        return found
+    ids, table = tables.trial_ids.tolist(), tables.trials_table
+    if isinstance(labels, Mapping) and (strangers := labels.keys() - set(ids)):
         raise InputError(
             f"labels has a verdict on trial {quote(next(iter(strangers)))}, which the run lacks."
         )
@@ -115,5 +155,28 @@ class Agreement:
         return joint
 
 
-def _share(part: Any, whole: Any) -> float | None:
+class PeopleAgreement:
+    """How far the people who labelled the same trials agree. `LabelAgreement` describes the figures.
+
+    Attributes:
+        disputed: The labels of the trials on which people differ.
+    """
+
+    def __init__(self, labels: Labels) -> None:
+        self.people = dict(Counter(label.by for label in all_labels(labels)).most_common())
+        shared = {id: given for id, given in sorted(labels.items()) if len(given) > 1}
+        self.shared = len(shared)
+        self.disputed = {id: given for id, given in shared.items() if len({one.passed for one in given}) > 1}
+        self.unsettled = [id for id, given in self.disputed.items() if majority(given) is None]
+        sizes = np.array([len(given) for given in shared.values()], float)
+        passes = np.array([sum(label.passed for label in given) for given in shared.values()], float)
+        self.agreement = _share(
+            (1 - 2 * passes * (sizes - passes) / (sizes * (sizes - 1))).sum(), self.shared
+        )
+        rate = _share((passes / sizes).sum(), self.shared) or 0.0
+        chance = rate**2 + (1 - rate) ** 2
+        self.kappa = None if self.agreement is None else _share(self.agreement - chance, 1 - chance)
+
+
+def _share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

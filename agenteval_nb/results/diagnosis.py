@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._util.errors import InputError
 from ..analysis.alignment import diverge
-from ..analysis.calibration import Agreement, labels_of, verdicts_of
+from ..analysis.calibration import Agreement, GivenLabels, errors_of, labels_of, verdicts_of
 from ..model.trial import Trial
 from ..tables.tables import Tables
 from ..views.diagnosis import calibration_report, divergence_report
@@ -24,6 +24,7 @@ class Calibration(Reportable):
 
     Attributes:
         labelled: How many trials have both a verdict and a label.
+        errors: How many trials the scorer raised on. They have no verdict, and are in no figure here.
         agreement: The share of those on which the two agree.
         kappa: Cohen's kappa: 0 is chance, and 1 is perfect.
         true_positive_rate: The share of real passes that the scorer passes.
@@ -34,7 +35,7 @@ class Calibration(Reportable):
         interval: The corrected rate's 95% interval, for the noise of both labels and cases.
     """
 
-    def __init__(self, tables: Tables, scorer: str, labels: Any, threshold: float | None) -> None:
+    def __init__(self, tables: Tables, scorer: str, labels: GivenLabels, threshold: float | None) -> None:
         self._tables, self._scorer = tables, scorer
         found = self._found = Agreement(
             tables, verdicts_of(tables, scorer, threshold), labels_of(tables, labels)
@@ -44,6 +45,7 @@ class Calibration(Reportable):
                 f"No trial has both a label and a score from {scorer}. Add labels with label() or "
                 'explore("label"), or name a column with labels=.'
             )
+        self.errors = int(errors_of(tables, scorer).sum())
         self.labelled, self.agreement, self.kappa = found.labelled, found.agreement, found.kappa
         self.true_positive_rate, self.true_negative_rate = found.true_positive_rate, found.true_negative_rate
         self.judged_rate, self.corrected_rate, self.interval = (
@@ -68,9 +70,10 @@ class Alignment(Reportable):
 
     Attributes:
         step: The number, from 1, of the first call that differs. None if none does.
+        kind: What differs there: the `tool`, an `argument`, or the `result`, which may be an error.
         tools: The tool that each trial called there, or None for one that had stopped.
         argument: If the tool is the same, the path of the first argument that differs.
-        values: That argument's value in each trial.
+        values: That argument's value in each trial, or else each call's result or error.
     """
 
     def __init__(self, first: Trial, second: Trial) -> None:
@@ -81,6 +84,7 @@ class Alignment(Reportable):
             found.argument,
             found.values,
         )
+        self.kind = found.kind
         self._names = (
             f"trial {first.id} ({STATUS_WORDS[first.status]})",
             f"trial {second.id} ({STATUS_WORDS[second.status]})",
@@ -91,7 +95,7 @@ class Alignment(Reportable):
 
 
 def align(first: Trial, second: Trial) -> Alignment:
-    """Find the first step at which two trials' tool calls part, and the argument that differs."""
+    """Find the first step at which two trials' tool calls part: in the tool, an argument or the result."""
     if not (isinstance(first, Trial) and isinstance(second, Trial)):
         raise InputError("align takes two trials, such as results.trials[0] and results.trials[1].")
     return Alignment(first, second)

@@ -1,41 +1,140 @@
-"""People's verdicts on a run's trials."""
+"""People's verdicts on a run's trials, and how far those people agree."""
 
 from __future__ import annotations
 
+import contextlib
+import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._util.errors import InputError
+from .._util.errors import AgentEvalError, InputError
 from .._util.secrets import mask
-from .._util.values import to_text
+from .._util.values import digest, encodable, quote, to_text
+from ..analysis.calibration import PeopleAgreement, labels_in
 from ..model.experiment import Label, RunRecord, all_labels, now, put_label
 from ..tables.tables import Tables
+from ..views.diagnosis import people_report
+from ..views.document import Document
+from .reportable import Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..store.sqlite.database import Database
 
-def add_label(record: RunRecord, db: Path | None, trial_id: int, passed: bool, note: str) -> None:
-    """Keep a label with a run, and write it at once to the database that holds the run."""
-    if not isinstance(passed, bool | int | np.bool_ | np.integer) or passed not in (0, 1):
-        raise InputError(f"A label is True or False, but got {passed!r}.")
-    note = mask(to_text(note or ""))
-    if record.experiment.redacted:
+MAX_NAME = 80
+
+
+class RunLabels:
+    """Changes a run's labels: first in the database that holds the run, if one does, and then in memory.
+
+    Attributes:
+        durable: Whether a label is on disk as soon as it is given.
+    """
+
+    def __init__(self, record: RunRecord, db: Path | None) -> None:
+        self._record, self._db, self.durable = record, db, db is not None
+
+    def author(self, by: str | None) -> str:
+        """Return a person's name as it is stored. None stands for the login name."""
+        if by is None:
+            try:
+                by = getpass.getuser()
+            except (KeyError, OSError):  # a container's user may have no name
+                by = ""
+        if not isinstance(by, str) or len(by) > MAX_NAME:
+            raise InputError(f"by is a person's name, of up to {MAX_NAME} characters, but got {quote(by)}.")
+        name = " ".join(encodable(by).split())
+        hidden = self._hidden(name)
+        return name if hidden == name else f"{hidden} {digest(name)[:6]}"  # two people stay two
+
+    def put(self, trial_id: int, passed: bool, note: str, by: str | None) -> None:
+        """Keep a label, in place of that person's earlier one of the trial."""
+        if not isinstance(passed, bool | int | np.bool_ | np.integer) or passed not in (0, 1):
+            raise InputError(f"A label is True or False, but got {passed!r}.")
+        label = Label(trial_id, bool(passed), self._hidden(to_text(note or "")), now(), self.author(by))
+        if database := self._database():
+            database.label(self._record.experiment.id, [label])
+        put_label(self._record.labels, label)
+
+    def remove(self, trial_id: int, by: str | None) -> None:
+        """Remove one person's label of a trial."""
+        self.refresh()
+        labels, author = self._record.labels, self.author(by)
+        given = labels.get(trial_id, ())
+        others = tuple(label for label in given if label.by != author)
+        if others == given:
+            known = f" It has labels by {', '.join(repr(label.by) for label in given)}." * bool(given)
+            raise InputError(f"Trial {trial_id} has no label by {author!r}.{known}")
+        if database := self._database():
+            database.unlabel(self._record.experiment.id, trial_id, author)
+        labels[trial_id] = others
+        if not others:
+            del labels[trial_id]
+
+    def refresh(self) -> None:
+        """Take in what others have changed in the database. If it cannot be read, what is known stays."""
+        if database := self._database():
+            with contextlib.suppress(AgentEvalError):
+                labels, stored = self._record.labels, database.labels(self._record.experiment.id)
+                trials = self._record.trials
+                last = trials[-1].id if trials else 0
+                for trial_id in labels.keys() - stored.keys():
+                    labels.pop(trial_id, None)
+                known = {trial.id for trial in trials} if last != len(trials) else range(1, last + 1)
+                labels.update({id: given for id, given in stored.items() if id in known})
+
+    def _hidden(self, text: str) -> str:
+        if not self._record.experiment.redacted:
+            return mask(text)
         from ..store.redact.run import redact_text
 
-        note = redact_text(note)
-    put_label(record.labels, label := Label(trial_id, bool(passed), note, now()))
-    if db is not None:
-        from ..store.sqlite.database import save_label
+        return redact_text(mask(text))
 
-        save_label(db, record.experiment.id, label)
+    def _database(self) -> Database | None:
+        from ..store.sqlite.database import Database
+
+        return None if self._db is None else Database(self._db)
+
+
+def add_label(record: RunRecord, db: Path | None, trial_id: int, passed: bool, note: str) -> None:
+    """Keep a label with a run."""
+    RunLabels(record, db).put(trial_id, passed, note, None)
 
 
 def labels_frame(tables: Tables) -> pd.DataFrame:
     """Return the labels of a run's trials, in the order of their ids."""
+    return _frame(all_labels(labels_in(tables)))
+
+
+def _frame(labels: list[Label]) -> pd.DataFrame:
     import pandas as pd
 
-    frame = pd.DataFrame(sorted(all_labels(tables.record.labels)), columns=list(Label._fields))
-    return frame[frame["trial_id"].isin(tables.trial_ids)].reset_index(drop=True)
+    return pd.DataFrame(sorted(labels, key=lambda one: (one.trial_id, one.by)), columns=list(Label._fields))
+
+
+class LabelAgreement(Reportable):
+    """How far the people who labelled the same trials agree. A figure that the labels cannot give is None.
+
+    Attributes:
+        people: How many labels each person gave, by name.
+        shared: How many trials have labels by several people.
+        agreement: On those trials, the mean share of pairs of people who agree.
+        kappa: Fleiss' kappa: 0 is chance, and 1 is perfect.
+        unsettled: The ids of the trials with as many passes as fails. `calibrate` leaves them out.
+    """
+
+    def __init__(self, tables: Tables) -> None:
+        found = self._found = PeopleAgreement(labels_in(tables))
+        self.people, self.shared, self.unsettled = found.people, found.shared, found.unsettled
+        self.agreement, self.kappa = found.agreement, found.kappa
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        """Every label of the trials on which people differ."""
+        return _frame(all_labels(self._found.disputed))
+
+    def _document(self) -> Document:
+        return people_report(self._found)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ..analysis.alignment import Divergence
-from ..analysis.calibration import Agreement
+from ..analysis.alignment import Divergence, outcome_words
+from ..analysis.calibration import Agreement, PeopleAgreement, errors_of, labels_in
 from ..model.span import Span
 from ..tables.tables import Tables
 from .document import Document, Example, Examples, Facts, Headline, Paragraph, Table, Title
 from .report import notices
 from .words import count, excerpt, percent, percent_range
 
-MAX_DISAGREEMENTS, MAX_CALLS = 3, 30
+MAX_DISAGREEMENTS, MAX_PEOPLE, MAX_CALLS = 3, 20, 30
 
 
 def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Document:
@@ -37,7 +37,10 @@ def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Documen
         Title(f"{excerpt(scorer, 60)} against labels", count(found.labelled, "labelled trial")),
         Headline(percent(found.agreement), f"agreement (kappa {kappa}, where 0 is chance and 1 is perfect)"),
         Paragraph(corrected, notice=found.interval is None),
-        *(Paragraph(excerpt(text, 500), notice=True) for text in notices(tables)),
+        *(
+            Paragraph(excerpt(text, 500), notice=True)
+            for text in (*left_out(tables, scorer), *notices(tables))
+        ),
         Table("Verdicts", ["scorer", "labelled pass", "labelled fail"], "lrr", rows),
         *(
             [
@@ -50,6 +53,50 @@ def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Documen
         ),
         *_disagreements(found, scorer, tables),
     ]
+
+
+def left_out(tables: Tables, scorer: str) -> list[str]:
+    """Return what a scorer's agreement with the labels, and the rates beside it, do not count."""
+    errors, ties = int(errors_of(tables, scorer).sum()), len(PeopleAgreement(labels_in(tables)).unsettled)
+    said = {
+        f"The scorer gave no verdict on {count(errors, 'trial')}, where it raised an error.": errors,
+        f"People are evenly split on {count(ties, 'trial')}.": ties,
+    }
+    return [f"{text} {'It is' if n == 1 else 'They are'} left out here." for text, n in said.items() if n]
+
+
+def person(by: str) -> str:
+    """Return the name of a label's author."""
+    return excerpt(by, 80) if by else "(no name)"
+
+
+def people_report(found: PeopleAgreement) -> Document:
+    """Return how far people agree, and the first trials on which they do not."""
+    headline = Headline("No agreement yet:", "no trial has labels by two people")
+    if found.shared:
+        kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
+        rest = f"agreement on {count(found.shared, 'trial')} that several people labelled (kappa {kappa})"
+        headline = Headline(percent(found.agreement), rest)
+    people = [[person(by), f"{total:,}"] for by, total in list(found.people.items())[:MAX_PEOPLE]]
+    blocks: Document = [Title("Labels, person against person"), headline]
+    if found.unsettled:
+        ties = count(len(found.unsettled), "trial")
+        blocks.append(
+            Paragraph(f"People are evenly split on {ties}. A changed or a further label settles one.", True)
+        )
+    items = [
+        Example(
+            f"Trial {id}",
+            [
+                (person(one.by), excerpt(f"{'pass' if one.passed else 'fail'} {one.note}".strip(), 200))
+                for one in given[:MAX_PEOPLE]
+            ],
+        )
+        for id, given in list(found.disputed.items())[:MAX_DISAGREEMENTS]
+    ]
+    more = f"The first {len(items)} of {len(found.disputed):,}; .disagreements has them all."
+    examples = Examples("Disagreements", items, more * (len(found.disputed) > len(items)))
+    return [*blocks, Table("", ["person", "labels"], "lr", people), *[examples] * bool(items)]
 
 
 def _disagreements(found: Agreement, scorer: str, tables: Tables) -> Document:
@@ -73,7 +120,9 @@ def divergence_report(found: Divergence, names: tuple[str, str]) -> Document:
     """Return two trials' tool calls side by side, from shortly before they part."""
 
     def call(span: Span | None) -> str:
-        return "" if span is None else excerpt(f"{span.name} {span.input or ''}", 140)
+        if span is None:
+            return ""
+        return " ".join([excerpt(f"{span.name} {span.input or ''}", 140), outcome_words(span)])
 
     first = max(0, (found.step or 1) - 6)
     rows = [

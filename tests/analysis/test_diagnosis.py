@@ -1,5 +1,8 @@
 """Breakdowns, subsets, failure groups, alignment and calibration."""
 
+import contextlib
+import getpass
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -194,3 +197,83 @@ def test_labels():
     for wrong in [(9, True), (1, "no")]:
         with pytest.raises(ValueError, match=r"no trial|True or False"):
             results.label(*wrong)
+
+
+def test_everyones_labels_are_kept_and_the_majority_calibrates(tmp_path):
+    rows = [{"input": i, "judge": 1} for i in range(4)]
+    results = ae.evaluate_recorded(rows, score_columns=["judge"], db=tmp_path / "runs.db")
+    elsewhere = ae.load(tmp_path / "runs.db")
+    for trial_id, ours, theirs in [(1, True, True), (2, False, False), (3, True, False), (4, True, True)]:
+        results.label(trial_id, ours, by="first")
+        elsewhere.label(trial_id, theirs, by=" second ")
+    people = results.label_agreement()
+    assert (people.people, people.shared, people.unsettled) == ({"first": 4, "second": 4}, 4, [3])
+    assert (people.agreement, people.kappa) == pytest.approx((0.75, (0.75 - 34 / 64) / (30 / 64)))
+    assert people.disagreements[["trial_id", "by"]].values.tolist() == [[3, "first"], [3, "second"]]
+    assert results.calibrate("judge").labelled == 3 and "evenly split on 1 trial" in str(people)
+    elsewhere.label(3, False)
+    assert results.calibrate("judge").disagreements["trial_id"].tolist() == [2, 3]
+    assert getpass.getuser() in set(results.labels["by"])
+    results.unlabel(3)
+    results.unlabel(3, by="second")
+    assert elsewhere.labels.query("trial_id == 3")["by"].tolist() == ["first"]
+    with pytest.raises(ae.InputError, match="no label by 'second'. It has labels by 'first'"):
+        elsewhere.unlabel(3, by="second")
+
+
+def test_names_that_are_redacted_stay_apart(tmp_path):
+    results = ae.evaluate(str, [{"input": "q"}], attempts=1, redact=True, db=tmp_path / "runs.db")
+    for by in ("first@example.com", "second@example.com", "first@example.com"):
+        results.label(1, True, by=by)
+    names = ae.load(tmp_path / "runs.db").labels["by"].tolist()
+    assert len(names) == 2 and "example" not in str(names)
+    results.unlabel(1, by=names[0])
+    assert results.labels["by"].tolist() == names[1:]
+
+
+def test_a_label_that_cannot_be_written_is_not_kept(tmp_path):
+    results = ae.evaluate(str, [{"input": "q"}], attempts=1, db=tmp_path / "runs.db")
+    (tmp_path / "runs.db").write_text("no database")
+    with pytest.raises(ae.StoreError):
+        results.label(1, True)
+    assert results.labels.empty
+
+
+def test_a_judges_outage_is_no_verdict():
+    def judge(output):
+        if int(output) < 4:
+            raise ConnectionError("down")
+        return int(output) < 8
+
+    results = ae.evaluate_recorded([{"input": i, "output": str(i)} for i in range(10)], scorers=[judge])
+    for threshold in (None, 0.5):
+        found = results.calibrate("judge", {i + 1: i < 8 for i in range(10)}, threshold)
+        assert (found.labelled, found.agreement, found.errors) == (6, 1, 4)
+    assert "no verdict on 4 trials" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "words"),
+    [
+        (7, KeyError("gone"), "in one and fails with \"KeyError: 'gone'\" in the other"),
+        (KeyError("a"), ValueError("a"), "fails with 'ValueError: a' in the other"),
+        ({"stock": 3, "id": 1}, {"id": 1, "stock": 0}, "the result's stock is 3 in one and 0 in the other"),
+        ("found", None, "returns 'found' in one"),
+        ("x " * 200 + "yes", "x " * 200 + "no", "x yes' in one"),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, "At call 2"),
+    ],
+)
+def test_attempts_part_at_the_call_whose_result_differs(one, other, words):
+    def agent(which):
+        def look_up():
+            if isinstance(result := (one, other)[which], Exception):
+                raise result
+            return result
+
+        with contextlib.suppress(Exception):
+            ae.traced(look_up)()
+        ae.traced(str, f"later_{which}")()
+
+    found = ae.align(*ae.evaluate(agent, [{"input": 0}, {"input": 1}], attempts=1).trials)
+    assert (found.step, found.kind) == ((2, "tool") if one == other else (1, "result"))
+    assert words in " ".join(str(found).split())

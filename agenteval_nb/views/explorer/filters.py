@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pydantic
 
 from ..._util.values import encodable, to_text
-from ...analysis.calibration import verdicts_of
+from ...analysis.calibration import failed_by
 from ...analysis.failure_groups import FailureGroup, group_failures
 from ...analysis.groups import Grouping, grouping
 from ...analysis.slices import Slice, find_slices
@@ -134,7 +134,7 @@ class Finder:
             one_of("status", value, ("failures", "all", *STATUSES))
             return tables.failed if value == "failures" else tables.has_status(value) | (value == "all")
         if field == "scorer":
-            return verdicts_of(tables, value) == 0
+            return failed_by(tables, value)
         if field == "slice":
             slices = {found.name: found for found in self.slices}
             return slices[one_of("slice", value, slices)].trials(tables)
