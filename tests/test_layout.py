@@ -15,6 +15,7 @@ ROWS = [
     "_util",
     "model",
     "tracing",
+    "frameworks",
     "datasets scorers",
     "engine",
     "options",

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from .._util.values import decoded
+from .prompts import SHORTEST_SHARED, PromptPool, SharedPrompt
 
 
 @dataclass(slots=True)
@@ -64,6 +68,16 @@ class Span:
         return None if self.start is None or self.end is None else (self.end - self.start) / 1e6
 
     @property
+    def result(self) -> Any:
+        """A tool's result: the object or list that `output` holds as JSON, or else `output` as it is."""
+        return decoded(self.output)
+
+    def __getstate__(self) -> tuple[None, dict[str, object]]:
+        return None, {
+            name: kept_input(self) if name == "input" else getattr(self, name) for name in self.__slots__
+        }
+
+    @property
     def arguments(self) -> dict[str, Any]:
         """A tool call's arguments by name. Empty if none were recorded as a JSON object."""
         try:
@@ -71,3 +85,23 @@ class Span:
         except (ValueError, RecursionError):
             return {}
         return parsed if isinstance(parsed, dict) else {}
+
+
+# `input` always reads as whole text, while its slot may hold a prompt that shares its messages with others.
+_INPUT_SLOT = vars(Span)["input"]
+kept_input: Callable[[Span], str | SharedPrompt | None] = _INPUT_SLOT.__get__
+keep_input: Callable[[Span, str | SharedPrompt | None], None] = _INPUT_SLOT.__set__
+
+
+def _whole_input(span: Span) -> str | None:
+    kept = kept_input(span)
+    return kept.text() if isinstance(kept, SharedPrompt) else kept
+
+
+Span.input = property(_whole_input, keep_input, doc="The prompt, or a tool's arguments as JSON.")  # type: ignore[assignment]
+
+
+def share_prompt(span: Span, pool: PromptPool, steps: Sequence[Span]) -> None:
+    """Keep a model call's long prompt in its trial's pool. `steps` are the trial's so far."""
+    if span.kind == "llm" and type(text := kept_input(span)) is str and len(text) >= SHORTEST_SHARED:
+        keep_input(span, pool.share(text, (step.output for step in reversed(steps) if step is not span)))

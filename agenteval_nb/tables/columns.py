@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._util.secrets import PLACEHOLDER, SECRET_NAME, SECRET_PATTERN, has_hint, mask
+from .._util.secrets import SECRET_NAME, SECRET_PATTERN, has_hint, mask, mask_under
 from .._util.values import jsonable, masked_text, to_text
 from ..model.fields import fields_of
 
@@ -113,9 +113,10 @@ def metadata_columns(rows: Sequence[dict[str, Any] | None]) -> dict[str, pa.Arra
             keys.update(row)
     columns = {}
     for key in list(keys)[:MAX_METADATA_COLUMNS]:
-        values, name = [row.get(key) if row else None for row in rows], mask(to_text(key))
+        values: list[Any] = [row.get(key) if row else None for row in rows]
+        name = mask(to_text(key))
         if SECRET_NAME.fullmatch(name):
-            values = [PLACEHOLDER if isinstance(value, str) else value for value in values]
+            values = [mask_under(value, name) if type(value) in (str, int) else value for value in values]
         columns[name] = typed_column(values)
     return columns
 

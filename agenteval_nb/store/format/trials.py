@@ -31,15 +31,19 @@ from .columns import (
     checked_object,
     column_of,
     fill,
+    plain_column,
     refuse_outside,
     stored_fields,
     to_columns,
 )
+from .prompts import decode_prompts, encode_prompts, hide_prompts, share_within_trials
 
 _OWN = ("input", "expected", "answer")
 _TRIAL: Fields = {**stored_fields(Trial, _OWN, required=["status"]), "own_metadata": (METADATA, None)}
 _SCORE = stored_fields(Score, required=["passed"])
 _SPAN = stored_fields(Span)
+_SPAN_WITHOUT_INPUT = stored_fields(Span, ["input"])
+_PROMPTS = {"spans": "prompts", "side_spans": "side_prompts"}
 _SCALES = TypeAdapter(dict[str, Metric])
 _COUNTS = {"scores": "score_count", "spans": "span_count", "side_spans": "side_span_count"}
 _TRIAL_COLUMNS: Fields = {**_TRIAL, "own": (OBJECT, None), **dict.fromkeys(_COUNTS.values(), (WHOLE, 0))}
@@ -64,7 +68,15 @@ def encode_trials(trials: Sequence[Trial]) -> Columns:
             records = list(distinct.values())
             if scales := {score.metric: score.scale for score in records if score.scale is not ZERO_TO_ONE}:
                 plain["scales"] = jsonable(scales)
-        plain[part] = to_columns(records, fields)
+            plain[part] = to_columns(records, fields)
+            continue
+        share_within_trials(filter(None, groups))
+        inputs, prompts = encode_prompts(records)
+        plain[part] = to_columns(records, _SPAN_WITHOUT_INPUT)
+        if inputs.count(None) < len(inputs):
+            plain[part]["input"] = plain_column(inputs, TEXT)
+        if prompts is not None:
+            plain[_PROMPTS[part]] = prompts
     return hide_trials(plain, hide_secret) if may_hold_secret(_texts(plain)) else plain
 
 
@@ -93,7 +105,8 @@ def _text_columns(plain: Columns, fields: Fields) -> list[str]:
 
 def _texts(plain: Columns) -> list[Any]:
     tables = [(plain, _TRIAL_COLUMNS), *((plain.get(part, {}), fields) for part, fields in _PARTS.items())]
-    return [table[field] for table, fields in tables for field in _text_columns(table, fields)]
+    texts = [table[field] for table, fields in tables for field in _text_columns(table, fields)]
+    return [*texts, *(plain[key]["pieces"] for key in _PROMPTS.values() if key in plain)]
 
 
 def hide_trials(plain: Columns, hide: Hide) -> Columns:
@@ -103,6 +116,9 @@ def hide_trials(plain: Columns, hide: Hide) -> Columns:
         return {**columns, **{f: _hidden_column(columns[f], hide) for f in _text_columns(columns, fields)}}
 
     parts = {part: table(plain[part], fields) for part, fields in _PARTS.items() if part in plain}
+    for part, key in _PROMPTS.items():
+        if key in plain:
+            parts[key] = hide_prompts(plain[key], plain[part].get("output"), parts[part].get("output"), hide)
     scales = {"scales": hidden(plain["scales"], hide)} if "scales" in plain else {}
     return {**table(plain, _TRIAL_COLUMNS), **parts, **scales}
 
@@ -114,7 +130,9 @@ def _hidden_column(values: list[Any], hide: Hide) -> list[Any]:
 
 def decode_trials(plain: Columns, cases: CaseSet) -> list[Trial]:
     """Return the trials that `encode_trials` wrote."""
-    columns = checked_columns(plain, _TRIAL_COLUMNS, "trials", [*_PARTS, "score_index", "scales"])
+    columns = checked_columns(
+        plain, _TRIAL_COLUMNS, "trials", [*_PARTS, *_PROMPTS.values(), "score_index", "scales"]
+    )
     ids, rows = columns.pop("id"), columns.pop("row")
     attempts = columns.pop("attempt", None) or [1] * len(ids)
     refuse_outside(ids, 1, 2**53, "trials.id")
@@ -136,7 +154,7 @@ def decode_trials(plain: Columns, cases: CaseSet) -> list[Trial]:
             setattr(trial, field, value)
     for part, count in _COUNTS.items():
         if part in plain or count in columns:
-            records = _scores(plain) if part == "scores" else _spans(plain.get(part, {}), f"trials.{part}")
+            records = _scores(plain) if part == "scores" else _spans(plain, part)
             fill(trials, part, _grouped(records, columns.get(count, []), f"trials.{count}"))
     return trials
 
@@ -172,9 +190,11 @@ def _scores(plain: Columns) -> list[Score]:
     return list(map(scores.__getitem__, index))
 
 
-def _spans(plain: Columns, place: str) -> list[Span]:
-    columns = checked_columns(plain, _SPAN, place)
+def _spans(plain: Columns, part: str) -> list[Span]:
+    columns = checked_columns(plain.get(part), _SPAN, f"trials.{part}")
     spans = list(map(Span, columns.pop("kind"), columns.pop("name")))
     for field, values in columns.items():
         fill(spans, field, values)
+    if _PROMPTS[part] in plain:
+        decode_prompts(plain[_PROMPTS[part]], spans, f"trials.{_PROMPTS[part]}")
     return spans

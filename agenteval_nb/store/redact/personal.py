@@ -1,4 +1,4 @@
-"""Finding personal data in text: e-mail addresses, and phone, card, IBAN and IP numbers.
+"""Finding personal data in text: e-mail addresses, and phone, card, IBAN, IP and US social security numbers.
 
 A pattern finds candidates and a check confirms them, so that dates, amounts and plain numbers stay.
 Every repeat is bounded, which keeps the time linear in the length of the text.
@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from ..._util.secrets import REDACTED
 
-EMAIL, PHONE, CARD, IBAN, IP = REDACTED
+EMAIL, PHONE, CARD, IBAN, IP, SSN = REDACTED
 
 _START = r"(?<![0-9A-Za-z])(?<!\d\.)"
 _END = r"(?![0-9A-Za-z]|\.\d)"
@@ -46,6 +46,16 @@ _PHONE = re.compile(
     rf"|(?<!\d[,:/-])(?:\(0\d{{1,4}}\) ?|0\d{{1,4}}(?:{_GAP}|/))\d{{2,8}}(?:{_GAP}\d{{2,8}}){{0,4}}(?!-\w))"
     rf"{_END_OF_NUMBER}"
 )
+_SSN = re.compile(rf"{_START}(?<!\d-)(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}(?!-\w){_END}")
+_NAMED_SSN = re.compile(
+    rf"((?i:\bssn|social[ _]security)[A-Za-z_\\\"'.:=# ]{{1,16}})\d{{3}} ?\d\d ?\d{{4}}{_END}"
+)
+SSN_KEY = re.compile(r"(?i)(?:^|[-_])(?:ssn|social[ _]?security(?:[ _]?(?:number|no))?)$")
+_FILE_NAME = re.compile(
+    r"(?i)\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|css|m?js|json|txt|csv|html?|mp4|woff2?)$"
+)
+_THREE_NUMBERS = re.compile(r"[1-9]\d\d [1-9]\d\d [1-9]\d{3}")
+_CONTACT_WORDS = re.compile(r"(?i)phone|mobile|\b(?:tel|cell|fax|call|text|reach|contact|dial|ring|number)\b")
 _PHONE_WORDS = r"(?i:(?:tele)?phone|mobile|(?<![a-z])(?:tel|cell|fax|whatsapp|sms|call)(?![a-z]))"
 PHONE_KEY = re.compile(_PHONE_WORDS.replace("|call", ""))
 _NAMED_PHONE = re.compile(
@@ -99,6 +109,10 @@ def _is_phone(text: str) -> bool:
     return 8 <= count <= 15 if text[0] == "+" else 10 <= count <= (15 if text.startswith("00") else 12)
 
 
+def _is_phone_by_form(text: str) -> bool:
+    return _is_phone(text) and not _THREE_NUMBERS.fullmatch(text.removeprefix("1 "))
+
+
 def is_named_phone(text: str) -> bool:
     """Whether a text that is said to be a phone number looks like one."""
     return (
@@ -127,7 +141,7 @@ def _replace_emails(text: str) -> str:
     for domain in _DOMAIN.finditer(text):
         at = domain.start()
         mailbox = _MAILBOX_BACKWARDS.match(text[max(done, at - 128) : at][::-1])
-        if mailbox:
+        if mailbox and not _FILE_NAME.search(domain[0]):
             parts += [text[done : at - mailbox.end()], EMAIL]
             done = domain.end()
     return "".join([*parts, text[done:]])
@@ -152,7 +166,10 @@ def _replace_all(text: str) -> str:
     if ":" in text:
         text = _replace(text, _IPV6, _is_ipv6, IP)
     text = _replace(text, _IPV4, _is_ipv4, IP)
-    text = _replace(text, _PHONE, _is_phone, PHONE)
+    text = _NAMED_SSN.sub(rf"\g<1>{SSN}", _SSN.sub(SSN, text))
+    # With only spaces between them, three numbers are a phone number only where a word says so.
+    is_phone = _is_phone if _CONTACT_WORDS.search(text) else _is_phone_by_form
+    text = _replace(text, _PHONE, is_phone, PHONE)
     return _NAMED_PHONE.sub(lambda found: found[1] + PHONE if is_named_phone(found[2]) else found[0], text)
 
 

@@ -19,7 +19,7 @@ PLACEHOLDERS = re.compile("|".join(map(re.escape, (PLACEHOLDER, *REDACTED))))
 MARK = re.compile(rf"({PLACEHOLDERS.pattern})#[a-p]{{10}}")
 _WORTH_A_SCAN = 4096  # fewer bytes are masked in less time than RE2 takes to compile the pattern
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")  # digits could be taken for a phone number
-_SECRET_IN_JSON = rf'{SECRET_PATTERN}|(?:{SECRET_NAME.pattern}"[:,]")'
+_SECRET_IN_JSON = rf'{SECRET_PATTERN}|(?:{SECRET_NAME.pattern}"[:,]["\d\[])'
 
 
 def hidden(value: Any, hide: Hide, key: str = "") -> Any:
@@ -69,6 +69,6 @@ def may_hold_secret(plain: Any) -> bool:
     return len(data) < _WORTH_A_SCAN or occurs(_SECRET_IN_JSON, data)
 
 
-def hide_secret(value: Any, key: str) -> Any:
-    """Mask API keys and auth headers, going by the text and by the key that it is under."""
-    return mask_under(value, key) if type(value) is str else value
+def hide_secret(value: str | int, key: str) -> str | int:
+    """Mask credentials, going by the text and by the key that it is under."""
+    return mask_under(value, key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,14 +12,24 @@ from ...model.experiment import RunRecord
 from ..format.columns import Columns
 from ..format.run import decode_run, encode_run, hide_cases, hide_experiment, hide_labels
 from ..format.trials import hide_trials
-from .personal import CARD, PHONE, PHONE_KEY, is_card, is_named_phone, replace_personal, without_cut_words
+from .personal import (
+    CARD,
+    PHONE,
+    PHONE_KEY,
+    SSN,
+    SSN_KEY,
+    is_card,
+    is_named_phone,
+    replace_personal,
+    without_cut_words,
+)
 from .rewrite import MARK, hidden
 
 _SHORTEST_PHONE = 10**6
 
 
 def redact_text(text: str) -> str:
-    """Replace e-mail addresses, and phone, card, IBAN and IP numbers. Text that is JSON stays JSON.
+    """Replace e-mail addresses, and phone, card, IBAN, IP and social security numbers. JSON stays JSON.
 
     The marks that keep a run's ids apart are dropped, so a stored text and its original come out equal.
 
@@ -47,6 +58,8 @@ def hide_personal(value: Any, key: str) -> Any:
         return value
     if key and PHONE_KEY.search(key) and is_named_phone(str(value)):
         return PHONE
+    if key and SSN_KEY.search(key) and re.fullmatch(r"\d{3}[ -]?\d\d[ -]?\d{4}", str(value)):
+        return SSN
     if type(value) is int:
         return CARD if is_card(str(value)) else value
     return _redacted(value)
