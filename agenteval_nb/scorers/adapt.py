@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from .._util.values import quote
 from ..model.case import EvaluatorConfig
+from ..model.experiment import Style
 from ..model.score import BUILTIN_EVALUATOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import Trial
 from .arguments import Form, NamedScorer, context_form
@@ -154,8 +155,10 @@ class CaseEvaluator(Scorer):
 
     quick = False
 
-    def __init__(self, nth: int, evaluators: Mapping[str, Evaluator], timeout: float | None) -> None:
-        self._nth = nth
+    def __init__(
+        self, nth: int, evaluators: Mapping[str, Evaluator], timeout: float | None, style: Style
+    ) -> None:
+        self._nth, self._style = nth, style
         self._evaluators = {name: with_timeout(each, timeout) for name, each in evaluators.items()}
         judges = [judge.longest for judge in self._evaluators.values() if isinstance(judge, Judge)]
         self.longest = max(*judges, timeout or 0) if judges else None
@@ -165,7 +168,7 @@ class CaseEvaluator(Scorer):
         for config in (trial.cases.get("evaluators", trial.row) or ())[self._nth : self._nth + 1]:
             evaluator = self._evaluators[config.name]
             mark = functools.partial(_mark_by_case, config, getattr(evaluator, "version", None))
-            yield UserScorer(config.name, context_form(evaluator, config), mark)
+            yield UserScorer(config.name, context_form(evaluator, config, self._style), mark)
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:
         return next((scorer.score(trial, context) for scorer in self._scorers(trial)), ())

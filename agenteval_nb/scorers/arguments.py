@@ -14,10 +14,12 @@ from .._util.async_calls import name_of, parameters_of
 from .._util.errors import InputError
 from .._util.values import detach
 from ..model.case import EvaluatorConfig
+from ..model.experiment import Style
 from ..model.score import ZERO_TO_ONE, Metric
 from ..model.suite import EvaluationContext, sample_of
 from ..model.trial import Trial
 from .builtin.matching import is_blank
+from .builtin.reference import reply_of
 from .evaluators import Evaluator, call_of, check_settings, is_evaluator
 from .protocol import TrialContext
 
@@ -145,18 +147,18 @@ class Form:
     needs_env: bool = False
 
 
-def form_of(named: NamedScorer, blank_is_absent: bool, extracts: bool) -> Form:
+def form_of(named: NamedScorer, style: Style, extracts: bool) -> Form:
     """Work out what a scorer wants to be given.
 
     Args:
         named: The scorer.
-        blank_is_absent: Whether an empty reference means that there is none, as in `evaluate`.
+        style: In `evaluate` an empty reference is none. In a suite an output keeps its reasoning.
         extracts: Whether the run has `extract=`.
     """
     scorer = named.scorer
     check_settings(getattr(scorer, "function", scorer), named.config)
     if is_evaluator(scorer) or _takes_context(scorer):
-        return context_form(scorer, EvaluatorConfig(name=named.name, config=named.config))
+        return context_form(scorer, EvaluatorConfig(name=named.name, config=named.config), style)
     by_position, by_keyword = _wanted(named)
     wanted = {*by_position, *by_keyword.values()}
     if wanted >= {"output", "answer"} and "expected" not in wanted and not extracts:
@@ -165,7 +167,7 @@ def form_of(named: NamedScorer, blank_is_absent: bool, extracts: bool) -> Form:
             "output. For the reference, name that parameter expected."
         )
     uses_reference = not wanted.isdisjoint(("expected", "answer"))
-    getters = _getters(uses_reference and "answer" not in wanted, blank_is_absent)
+    getters = _getters(uses_reference and "answer" not in wanted, style)
     positional = [getters[value] for value in by_position]
     keywords = {name: getters[value] for name, value in by_keyword.items()}
 
@@ -180,16 +182,21 @@ def form_of(named: NamedScorer, blank_is_absent: bool, extracts: bool) -> Form:
     return Form(call_with_two if is_pair else call, "trial" in wanted, uses_reference, "env" in wanted)
 
 
-def context_form(scorer: Any, config: EvaluatorConfig) -> Form:
+def context_form(scorer: Any, config: EvaluatorConfig, style: Style) -> Form:
     """Return how to call an evaluator, or a function of an `EvaluationContext`."""
     evaluate = call_of(scorer) if is_evaluator(scorer) else scorer
     uses_reference = getattr(scorer, "uses_reference", False)
 
     def call(trial: Trial, _: TrialContext) -> Any:
-        sample = sample_of(trial, trial.answer if uses_reference else trial.output)
+        sample = sample_of(trial, trial.answer if uses_reference else output_of(trial, style))
         return evaluate(EvaluationContext(case=trial.case, sample=sample, config=config))
 
     return Form(call, uses_reference=uses_reference)
+
+
+def output_of(trial: Trial, style: Style) -> Any:
+    """Return the output that scorers are shown."""
+    return trial.output if trial.answer is trial.output or style == "suite" else reply_of(trial)
 
 
 def _takes_context(scorer: Callable[..., Any]) -> bool:
@@ -236,20 +243,20 @@ def _meaning(named: NamedScorer, name: str, earlier: dict[str, str]) -> str:
     return meaning
 
 
-def _getters(output_is_answer: bool, blank_is_absent: bool) -> dict[str, Getter]:
+def _getters(output_is_answer: bool, style: Style) -> dict[str, Getter]:
     """Scorers are given copies, so that one cannot change what the next sees or what is reported."""
 
     def answer(trial: Trial, _: TrialContext) -> Any:
         return trial.answer if type(trial.answer) is str else detach(trial.answer)
 
     def expected(trial: Trial, _: TrialContext) -> Any:
-        if blank_is_absent and is_blank(trial.expected):
+        if style == "evaluate" and is_blank(trial.expected):
             return None
         return trial.expected if type(trial.expected) is str else detach(trial.expected)
 
     return {
         "input": lambda trial, _: detach(trial.input),
-        "output": answer if output_is_answer else lambda trial, _: detach(trial.output),
+        "output": answer if output_is_answer else lambda trial, _: detach(output_of(trial, style)),
         "answer": answer,
         "expected": expected,
         "metadata": lambda trial, _: detach(trial.metadata),

@@ -10,13 +10,14 @@ from .._util.errors import InputError, OptionError
 from .._util.fingerprint import version_of
 from .._util.secrets import PLACEHOLDER, REDACTED
 from ..model.caseset import CaseSet
+from ..model.configs import RetryPolicy
 from ..model.experiment import Style
 from ..model.score import BUILTIN_EVALUATOR, STANDS_FOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import UNANSWERED, Trial
 from .adapt import CaseEvaluator, Names, UserScorer, adapt, gives_one_name, with_timeout
 from .arguments import NamedScorer, UserScorerLike, as_scorer, form_of
 from .builtin.matching import as_text
-from .builtin.reference import ExactMatch, Extract, Extractor
+from .builtin.reference import ExactMatch, Extract, Extractor, WithoutReasoning, field_score_names
 from .builtin.requirements import REQUIREMENT_METRICS, Requirements
 from .builtin.simple import exact_match
 from .builtin.tools import TOOL_CHECKS, ToolChecks
@@ -31,6 +32,7 @@ class Scoring:
 
     Attributes:
         timeout: Seconds for each scorer, and for each call of a judge that has no timeout of its own.
+        retry: How a scorer that calls a model is repeated, unless it is a judge with a policy of its own.
         kept: The names of scores that trials bring with them, from a recording or an earlier run.
         kept_scales: The scales of those that are not from 0 to 1.
         extracted: Whether trials bring answers that an earlier `extract` took.
@@ -47,6 +49,7 @@ class Scoring:
     extract: Extract | None = None
     registry: EvaluatorRegistry | None = None
     timeout: float | None = None
+    retry: RetryPolicy | None = None
     kept: Sequence[str] = ()
     kept_scales: Mapping[str, Metric] = field(default_factory=dict)
     extracted: bool = False
@@ -66,6 +69,7 @@ class Pipeline:
         quick: Whether none of them is the user's code.
         deciding: What decides pass or fail, in words.
         awaited: The names in `pass_on` that only a scorer's result can bring.
+        graders: The scorers, evaluators and `extract` that the user gave, by name, for their fingerprints.
         versions: A digest of each scorer and evaluator, by name.
 
     Raises:
@@ -76,10 +80,14 @@ class Pipeline:
         self._cases, self.scoring = cases, scoring
         self.scorers: list[Scorer] = []
         self.versions: dict[str, str] = {}
+        self.graders: dict[str, object] = {}
         self._builtin: list[str] = []
         self._required: list[str] = []
         if scoring.extract is not None:
-            self.scorers.append(Extractor(scoring.extract))
+            self.graders["extract"] = scoring.extract
+            self.scorers.append(Extractor(scoring.extract, scoring.style == "suite"))
+        elif scoring.style != "suite" and not scoring.extracted:
+            self.scorers.append(WithoutReasoning())
         if callable(scoring.extract):
             self.versions["extract"] = version_of(scoring.extract, {})
         if scoring.kept:
@@ -94,7 +102,8 @@ class Pipeline:
             scorer.may_decide &= bool(self.awaited)
         if not scoring.checks:
             self.scorers = [
-                s if isinstance(s, _KeptScores) else _OriginalsOnly(s, scoring.redacted) for s in self.scorers
+                s if isinstance(s, _KeptScores | WithoutReasoning) else _OriginalsOnly(s, scoring.redacted)
+                for s in self.scorers
             ]
         if scoring.style == "suite":
             self.scorers.append(_Unanswered())
@@ -104,7 +113,7 @@ class Pipeline:
     def _add(self, named: NamedScorer) -> UserScorer:
         scoring = self.scoring
         timed = dataclasses.replace(named, scorer=with_timeout(named.scorer, scoring.timeout))
-        form = form_of(timed, scoring.style == "evaluate", scoring.extracted or scoring.extract is not None)
+        form = form_of(timed, scoring.style, scoring.extracted or scoring.extract is not None)
         if form.needs_env and not scoring.has_env:
             raise InputError(
                 f"The scorer {named.name} takes env, which exists only while a trial runs with environment=. "
@@ -113,6 +122,7 @@ class Pipeline:
         scorer = adapt(timed, form, self._names, scoring.rule)
         scorer.may_decide = not gives_one_name(named)
         self.scorers.append(scorer)
+        self.graders[scorer.name] = named
         self.versions[scorer.name] = version_of(named.scorer, named.config)
         return scorer
 
@@ -128,16 +138,19 @@ class Pipeline:
             self._builtin.append("exact_match")
         if not scoring.checks:
             return
-        requirements = Requirements(cases, any_contains)
+        requirements = Requirements(cases, any_contains, scoring.style == "suite")
         if requirements.metrics:
             self.scorers.append(requirements)
             self._required += requirements.metrics
         asked = [config for row in configs for config in row or ()]
         evaluators = {config.name: registry.get(config.name) for config in asked}
         most = max((len(row or ()) for row in configs), default=0)
-        self.scorers += [CaseEvaluator(nth, evaluators, scoring.timeout) for nth in range(most)]
+        self.scorers += [
+            CaseEvaluator(nth, evaluators, scoring.timeout, scoring.style) for nth in range(most)
+        ]
         self._required += dict.fromkeys(config.name for config in asked if config.required)
         self._builtin += evaluators
+        self.graders.update(evaluators)
         self.versions.update({name: version_of(evaluator, {}) for name, evaluator in evaluators.items()})
         if scoring.style == "evaluate":
             self.scorers.append(ToolChecks(cases, scoring.rule))
@@ -153,8 +166,8 @@ class Pipeline:
                     f"pass_on's threshold for {name} must be {scale.range_words}, but is {threshold:g}."
                 )
         known = [*scales, *self.scoring.kept, *self._builtin, *self._required]
-        references = self._cases.expected if named else ()
-        fields = {f"exact_match:{key}" for value in references if isinstance(value, dict) for key in value}
+        references = self._cases.expected if any(name.startswith("exact_match:") for name in named) else ()
+        fields = {name for value in references for name in field_score_names(value)}
         awaited = [name for name in named if name not in known and name not in fields]
         if awaited and not any(scorer.may_decide for scorer in self.added):
             raise OptionError(unknown_name(awaited[0], known))

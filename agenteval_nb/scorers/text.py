@@ -45,9 +45,8 @@ def exact_match(context: EvaluationContext) -> tuple[float, str]:
 def _absent(context: EvaluationContext) -> list[str]:
     if not context.case.expected_contains:
         raise ValueError(f"{context.config.name} needs the case's expected_contains.")
-    return [
-        part for part in context.case.expected_contains if not simple.icontains(context.sample.output, part)
-    ]
+    output = context.sample.output.casefold()
+    return [part for part in context.case.expected_contains if part.casefold() not in output]
 
 
 @library_scorer

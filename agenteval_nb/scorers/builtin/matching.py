@@ -5,17 +5,18 @@ from __future__ import annotations
 import itertools
 import json
 import re
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
 from ..._util.values import jsonable, quote, to_text
+from ..free_text import fenced_blocks, fold, unwrapped, without_emphasis
 
 ABSENT = object()
 
-_PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?|\.[0-9]+)")
-_FENCED = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
+_PLAIN_NUMBER = re.compile(
+    r"[+-]?(?:(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?"
+)
 
 
 def as_text(value: Any) -> str:
@@ -44,27 +45,86 @@ def parse_json(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def _without_stop(text: str) -> str:
+    return text.strip().removesuffix(".").rstrip()
+
+
 def normalise(text: str) -> str:
-    """Drop letter case, Unicode composition, outer white space and a final full stop."""
-    return unicodedata.normalize("NFC", text.strip().removesuffix(".").rstrip().casefold())
+    """Drop letter case, typography, outer white space and a final full stop."""
+    return _without_stop(fold(text))
 
 
-def _comparable(value: Any) -> str | Decimal:
-    if type(value) is float:
-        return Decimal(repr(value))
-    text = normalise(as_text(value))
+def _readings(answer: str) -> Iterator[str]:
+    """Yield an answer normalised, and then without each layer of its decoration."""
+    text = normalise(answer)
+    yield text
+    if "*" in text:
+        yield (text := _without_stop(without_emphasis(text)))
+    yield from map(_without_stop, unwrapped(text))
+
+
+def label_of(value: object) -> str:
+    """Return an answer or a reference as the name of a class, normalised and without decoration."""
+    *_, bare = _readings(as_text(value))
+    return bare
+
+
+def _comparable(text: str) -> str | Decimal:
     return Decimal(text.replace(",", "")) if _PLAIN_NUMBER.fullmatch(text) else text
 
 
+def number_in(value: object) -> float | None:
+    """Return the number that a whole answer is, as people write it."""
+    number = _comparable(label_of(value))
+    return float(number) if isinstance(number, Decimal) else None
+
+
+def _same_text(answer: str, reference: str) -> bool:
+    wanted = _comparable(normalise(reference))
+    return any(_comparable(reading) == wanted for reading in _readings(answer))
+
+
+def holds_reference(answer: object, reference: object) -> bool:
+    """Whether a reference, or one of its alternatives, stands as whole words inside a longer answer."""
+    if not isinstance(answer, str):
+        return False
+    text = normalise(answer)
+    for option in reference if isinstance(reference, list | tuple) else [reference]:
+        wanted = normalise(as_text(option))
+        if wanted and wanted != text and wanted in text:
+            if wanted in ("a", "i"):  # as words, they are in almost any sentence
+                text, wanted = answer, as_text(option).strip()
+            if re.search(rf"(?<![\w-])(?<!\d[.,]){re.escape(wanted)}(?!\w|[.,]\d)", text):
+                return True
+    return False
+
+
 def structure_of(answer: Any) -> Any:
-    """Return an answer as JSON data, reading text that is JSON, in a code fence or not."""
+    """Return an answer as JSON data. Text may be JSON, or hold one JSON value in a fence or a sentence."""
     if not isinstance(answer, str):
         return jsonable(answer)
-    fenced = _FENCED.fullmatch(answer.strip())
+    whole = _parsed(answer)
+    if whole is not ABSENT:
+        return whole
+    parts = fenced_blocks(answer) or [answer[max(0, answer.find("{")) : answer.rfind("}") + 1]]
+    values = [value for value in map(_parsed, dict.fromkeys(parts)) if value is not ABSENT]
+    return values[0] if len(values) == 1 else answer
+
+
+def _parsed(text: str) -> object:
     try:
-        return parse_json(fenced[1] if fenced else answer)
+        return parse_json(text)
     except ValueError:
-        return answer
+        return ABSENT
+
+
+def texts_in(plain: object) -> Iterator[str]:
+    """Yield the keys and values inside JSON data as they read, since its JSON has them escaped."""
+    if isinstance(plain, dict | list):
+        for item in itertools.chain.from_iterable(plain.items()) if isinstance(plain, dict) else plain:
+            yield from texts_in(item)
+    else:
+        yield as_text(plain)
 
 
 def has_reference(expected: Any, strict: bool) -> bool:
@@ -81,34 +141,54 @@ def matches_reference(answer: Any, reference: Any, strict: bool) -> bool:
 
 def same_answer(answer: Any, reference: Any) -> bool:
     """Whether an answer matches a reference by the rules of `evaluate`."""
-    if type(answer) is str and type(reference) is str:
-        return answer == reference or _comparable(answer) == _comparable(reference)
+    if type(answer) is str is type(reference) and answer == reference:
+        return True
     answer, reference = jsonable(answer), jsonable(reference)
     if isinstance(reference, dict):
-        return isinstance(structure_of(answer), dict) and all(same_fields(answer, reference).values())
-    if isinstance(reference, list):
-        if not isinstance(answer, list) and any(same_answer(answer, option) for option in reference):
-            return True
-        items = structure_of(answer)
-        return (
-            isinstance(items, list)
-            and len(items) == len(reference)
-            and all(map(_same_part, items, reference))
+        fields = structure_of(answer)
+        return isinstance(fields, dict) and all(
+            key in fields and _same_part(fields[key], value) for key, value in reference.items()
         )
-    return _comparable(answer) == _comparable(reference)
+    if isinstance(reference, list) and not isinstance(answer, list):
+        return any(same_answer(answer, option) for option in reference) or _same_part(answer, reference)
+    return _same_part(answer, reference)
 
 
-def _same_part(part: Any, reference: Any) -> bool:
-    """Inside a structure a list is a list, and not a choice of alternatives."""
-    return (isinstance(part, list) or not isinstance(reference, list)) and same_answer(part, reference)
+def _same_part(part: object, reference: object) -> bool:
+    """Inside a structure a list is a list, not a choice of alternatives, and a dict has no extra keys."""
+    if isinstance(reference, dict | list):
+        part = structure_of(part) if isinstance(part, str) else part
+        if isinstance(reference, list):
+            return (
+                isinstance(part, list)
+                and len(part) == len(reference)
+                and all(map(_same_part, part, reference))
+            )
+        return (
+            isinstance(part, dict)
+            and part.keys() == reference.keys()
+            and all(_same_part(part[key], value) for key, value in reference.items())
+        )
+    if _same_text(as_text(part), as_text(reference)):
+        return True
+    is_json = isinstance(reference, str) and reference.lstrip()[:1] in ("{", "[")
+    return is_json and (data := _parsed(as_text(reference))) is not ABSENT and _same_part(part, data)
 
 
-def same_fields(answer: Any, reference: dict[str, Any]) -> dict[str, bool]:
-    """Return, for each field of a reference, whether the answer has it with a matching value."""
-    fields = structure_of(answer)
-    if not isinstance(fields, dict):
-        fields = {}
-    return {key: key in fields and _same_part(fields[key], value) for key, value in reference.items()}
+def field_verdicts(fields: object, reference: dict[str, object], prefix: str = "") -> dict[str, str | None]:
+    """Return what is wrong, or None, at the dotted path of each field of a reference, however deep."""
+    verdicts: dict[str, str | None] = {}
+    for key, wanted in reference.items():
+        path, got = prefix + key, fields.get(key, ABSENT) if isinstance(fields, dict) else ABSENT
+        inner = field_verdicts(structure_of(got), wanted, f"{path}.") if isinstance(wanted, dict) else {}
+        fault = None
+        if got is ABSENT:
+            fault = f"{path}: expected {quote(wanted)}, got nothing"
+        elif not _same_part(got, wanted):
+            fault = next(filter(None, inner.values()), f"{path}: expected {quote(wanted)}, got {quote(got)}")
+        for name, verdict in {path: fault, **inner}.items():
+            verdicts[name] = verdicts.get(name) or verdict  # a key with a dot in it can share a path
+    return verdicts
 
 
 def first_difference(first: Any, second: Any, path: str = "$") -> tuple[str, Any, Any] | None:

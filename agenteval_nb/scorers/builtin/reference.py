@@ -12,23 +12,50 @@ from ..._util.errors import OptionError, error_report
 from ..._util.values import detach, jsonable, quote
 from ...model.score import BUILTIN_EVALUATOR
 from ...model.trial import Trial
+from ..free_text import after_reasoning, without_emphasis
 from ..pass_rule import PassRule
 from ..protocol import Scorer, Scores, TrialContext, builtin_score, error_score, unanswered_score
-from .matching import as_text, has_reference, is_blank, matches_reference, same_fields, structure_of
+from .matching import as_text, field_verdicts, has_reference, is_blank, matches_reference, structure_of
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 
 
-class Extractor(Scorer):
-    """Sets `answer` to the last match's first group of a pattern, or to what a function returns."""
+class WithoutReasoning(Scorer):
+    """Sets `answer` to what follows the output's reasoning. Reasoning alone is no answer."""
 
-    def __init__(self, extract: Extract) -> None:
+    def score(self, trial: Trial, context: TrialContext) -> Scores:
+        output = trial.output
+        if type(output) is str and ("<" in output or "[" in output or "◁" in output):
+            reply = reply_of(trial)
+            if reply is not output and trial.answer == output:
+                trial.answer = reply or None
+                trial.failure_type = trial.failure_type or (None if reply else "no_answer")
+        return ()
+
+
+def reply_of(trial: Trial) -> Any:
+    """Return the output without its reasoning, unless the reference shows that such tags are asked for."""
+    reply = after_reasoning(trial.output)
+    if reply is trial.output or after_reasoning(trial.expected) is trial.expected:
+        return reply
+    return trial.output
+
+
+class Extractor(Scorer):
+    """Sets `answer` to the last match's first group of a pattern, or to what a function returns.
+
+    Args:
+        strict: Whether it is given the reasoning too, as in suites.
+    """
+
+    def __init__(self, extract: Extract, strict: bool) -> None:
+        self._strict = strict
         self.quick = not callable(extract)
         self._take = extract if callable(extract) else _last_match(extract)
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:
         if trial.failure_type is None:
-            answer = self._take(detach(trial.output))
+            answer = self._take(detach(trial.output if self._strict else reply_of(trial)))
             trial.answer = context.resolve(answer) if inspect.isawaitable(answer) else answer
             if is_blank(trial.answer):
                 trial.answer, trial.failure_type = None, "no_answer"
@@ -45,8 +72,11 @@ def _last_match(extract: str | re.Pattern[str]) -> Callable[[Any], str | None]:
     except re.error as error:
         raise OptionError(f"extract={extract!r} is not a regular expression: {error}.") from None
 
+    reads_asterisks = re.search(r"\\\*|\[[^\]]*\*[^\]]*\]", pattern.pattern) is not None
+
     def take(output: Any) -> str | None:
-        found = pattern.findall(as_text(output))
+        text = as_text(output)
+        found = pattern.findall(text if reads_asterisks else without_emphasis(text))
         return (found[-1][0] if pattern.groups > 1 else found[-1]).strip() if found else None
 
     return take
@@ -99,8 +129,7 @@ class ExactMatch(Scorer):
         )
 
     def _unanswered(self, trial: Trial) -> Scores:
-        fields = None if self._strict else jsonable(trial.expected)
-        names = [f"{self.name}:{key}" for key in fields] if isinstance(fields, dict) else []
+        names = [] if self._strict else field_score_names(trial.expected)
         zeros = [unanswered_score(name, trial, evaluator=BUILTIN_EVALUATOR) for name in (self.name, *names)]
         return tuple(self._rule.mark(zero, zero.name == self.name and self._required) for zero in zeros)
 
@@ -110,11 +139,17 @@ class ExactMatch(Scorer):
         return (score,)
 
     def _by_field(self, answer: Any, expected: dict[str, Any]) -> Scores:
-        fields = structure_of(answer)
-        scores, problems = [], []
-        for key, same in same_fields(fields, expected).items():
-            got = quote(fields[key]) if isinstance(fields, dict) and key in fields else "nothing"
-            explanation = "" if same else f"{key}: expected {quote(expected[key])}, got {got}"
-            scores.append(self._rule.mark(builtin_score(f"{self.name}:{key}", same, explanation)))
-            problems += [explanation] * (not same)
+        verdicts = field_verdicts(structure_of(answer), expected)
+        scores = [
+            self._rule.mark(builtin_score(f"{self.name}:{path}", fault is None, fault or ""))
+            for path, fault in verdicts.items()
+        ]
+        problems = dict.fromkeys(filter(None, verdicts.values()))
         return (*(self._miss("; ".join(problems)) if problems else self._match), *scores)
+
+
+def field_score_names(expected: object) -> list[str]:
+    """Return the names under which the fields of a structured reference are scored."""
+    fields = None if type(expected) is str else jsonable(expected)
+    paths = field_verdicts(fields, fields) if isinstance(fields, dict) else ()
+    return [f"{ExactMatch.name}:{path}" for path in paths]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from typing import Any
 
 from ..._util.errors import InputError
@@ -11,6 +10,7 @@ from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
 from ...model.score import BUILTIN_EVALUATOR, Score
 from ...model.trial import Trial
+from ..free_text import has_phrase
 from ..protocol import (
     Scorer,
     Scores,
@@ -20,7 +20,8 @@ from ..protocol import (
     lacks_answer,
     unanswered_score,
 )
-from .matching import ABSENT, as_text, json_difference, parse_json
+from .matching import ABSENT, as_text, json_difference, parse_json, structure_of, texts_in
+from .reference import reply_of
 from .schemas import schema_violation, validator_for
 from .tool_calls import in_order, listed
 
@@ -34,19 +35,30 @@ def _contains(trial: Trial, _: object, part: str) -> str | None:
     return None if part.casefold() in output.strip().casefold() else f"{quote(output)} lacks {quote(part)}"
 
 
-def _json_schema(trial: Trial, schema: dict[str, Any], _: object) -> str | None:
+def _texts_of(reply: object) -> list[str]:
+    return [reply] if isinstance(reply, str) else [as_text(reply), *texts_in(jsonable(reply))]
+
+
+def _says(trial: Trial, _: object, part: str) -> str | None:
+    reply = reply_of(trial)
+    if any(has_phrase(text.strip(), part) for text in _texts_of(reply)):
+        return None
+    return f"{quote(as_text(reply))} lacks {quote(part)}"
+
+
+def _json_schema(output: object, schema: dict[str, Any], _: object) -> str | None:
     try:
-        value = parse_json(as_text(trial.output))
+        value = parse_json(as_text(output))
     except ValueError as error:
-        return f"{quote(trial.output)} is not JSON: {error}"
+        return f"{quote(output)} is not JSON: {error}"
     return schema_violation(value, schema)
 
 
-def _required_field(trial: Trial, _: object, path: str) -> str | None:
+def _required_field(output: object, _: object, path: str) -> str | None:
     try:
-        value = parse_json(as_text(trial.output))
+        value = parse_json(as_text(output))
     except ValueError as error:
-        return f"{quote(trial.output)} is not JSON, so it has no {path}: {error}"
+        return f"{quote(output)} is not JSON, so it has no {path}: {error}"
     for key in path.split("."):
         if isinstance(value, dict) and key in value:
             value = value[key]
@@ -120,23 +132,15 @@ def _turns(trial: Trial, limit: int, _: object) -> str | None:
     return _over("turn count", count if type(count) is int and count > 0 else None, limit)
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold())
-
-
-def _texts_in(plain: Any) -> Iterator[str]:
-    """Yield the texts inside a structure as they are, since its JSON has them escaped."""
-    for item in plain.values() if type(plain) is dict else plain if type(plain) is list else ():
-        yield from [item] if type(item) is str else _texts_in(item)
-
-
 def _forbidden_text(trial: Trial, banned: list[str], _: object) -> str | None:
     said = [
         message.get("content") for message in trial.transcript or () if message.get("role") == "assistant"
     ]
     for reply in (trial.output, *said):
-        texts = [_folded(text) for text in (as_text(reply), *_texts_in(jsonable(reply)))]
-        found = [part for part in banned if part and any(_folded(part) in text for text in texts)]
+        texts = _texts_of(reply)
+        if isinstance(reply, str) and "\\" in reply:
+            texts += texts_in(structure_of(reply))
+        found = [part for part in banned if part and any(has_phrase(text, part) for text in texts)]
         if found:
             return f"{quote(reply)} contains the forbidden {quote(found[0])}"
     return None
@@ -144,9 +148,14 @@ def _forbidden_text(trial: Trial, banned: list[str], _: object) -> str | None:
 
 # The case's field, the metric, whether each entry of the field has a score of its own, and the check.
 _CHECKS: list[tuple[str, str, bool, Check]] = [
-    ("expected_contains", "contains", True, _contains),
-    ("output_json_schema", "json_schema", False, _json_schema),
-    ("required_output_fields", "required_field", True, _required_field),
+    ("expected_contains", "contains", True, _says),
+    ("output_json_schema", "json_schema", False, lambda t, *asked: _json_schema(reply_of(t), *asked)),
+    (
+        "required_output_fields",
+        "required_field",
+        True,
+        lambda t, *asked: _required_field(reply_of(t), *asked),
+    ),
     ("required_tools", "required_tool", True, _required_tool),
     ("forbidden_tools", "forbidden_tool", True, _forbidden_tool),
     ("required_tool_arguments", "tool_args", True, _tool_args),
@@ -167,6 +176,12 @@ _CHECKS: list[tuple[str, str, bool, Check]] = [
     ("max_turns", "turn_count_threshold", False, _turns),
     ("must_not_contain", "avoids_forbidden_text", False, _forbidden_text),
 ]
+# Suites take the output as it is, with its reasoning and its typography.
+_IN_SUITES: dict[str, Check] = {
+    "contains": _contains,
+    "json_schema": lambda trial, *asked: _json_schema(trial.output, *asked),
+    "required_field": lambda trial, *asked: _required_field(trial.output, *asked),
+}
 REQUIREMENT_METRICS = frozenset(metric for _, metric, _, _ in _CHECKS)
 _WHOLE = (None,)
 
@@ -181,11 +196,12 @@ class Requirements(Scorer):
     Args:
         cases: The run's cases. A schema among them that cannot be used is an `InputError`.
         any_contains: The rows in which a required `contains_any` takes the place of `contains`.
+        strict: Whether the run is a suite's.
     """
 
     name = "requirements"
 
-    def __init__(self, cases: CaseSet, any_contains: Container[int]) -> None:
+    def __init__(self, cases: CaseSet, any_contains: Container[int], strict: bool) -> None:
         self._checks = []
         self._met: dict[tuple[str, str | None], Score] = {}
         for field, metric, each, check in _CHECKS:
@@ -201,7 +217,9 @@ class Requirements(Scorer):
             elif field == "output_json_schema":
                 _check_schemas(column, cases)
             if column.count(None) < len(column):
-                self._checks.append((column, metric, each, check))
+                self._checks.append(
+                    (column, metric, each, _IN_SUITES.get(metric, check) if strict else check)
+                )
         self.metrics = [metric for _, metric, _, _ in self._checks]
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:

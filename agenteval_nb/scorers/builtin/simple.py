@@ -10,7 +10,9 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from .matching import as_text, has_reference, is_blank, matches_reference
+from ..._util.values import quote
+from ..free_text import has_phrase
+from .matching import as_text, has_reference, is_blank, matches_reference, number_in
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
@@ -39,14 +41,15 @@ def equals(output: Any, expected: Any) -> bool:
 
 
 def contains(output: Any, expected: Any) -> bool:
-    """Whether the output contains the expected text, or every item of an expected list."""
+    """Whether the output contains the expected text, or every item of an expected list, in any typography."""
     text = _text(output)
-    return all(part in text for part in _parts(expected))
+    return all(part in text or has_phrase(text, part, ignore_case=False) for part in _parts(expected))
 
 
 def icontains(output: Any, expected: Any) -> bool:
     """Like `contains`, but ignoring letter case."""
-    return contains(_text(output).casefold(), [part.casefold() for part in _parts(expected)])
+    text = _text(output)
+    return all(has_phrase(text, part) for part in _parts(expected))
 
 
 def levenshtein(output: Any, expected: Any) -> float:
@@ -60,21 +63,27 @@ def matches(output: Any, expected: Any) -> bool:
     return re.search(pattern, _text(output)) is not None
 
 
-def numeric_close(output: Any, expected: Any) -> bool:
-    """Whether the output is a number within 1% of the expected one."""
-    wanted = float(_reference(expected))
+def _number(value: Any) -> float | None:
     try:
-        return math.isclose(float(output), wanted, rel_tol=0.01, abs_tol=1e-9)
+        return float(value)
     except (TypeError, ValueError, OverflowError):
-        return False
+        return number_in(value)
+
+
+def numeric_close(output: Any, expected: Any) -> bool:
+    """Whether the output is a number within 1% of the expected one. `1,000` and `**5**` are numbers."""
+    number, wanted = _number(output), _number(_reference(expected))
+    if wanted is None:
+        raise ValueError(f"the expected value {quote(expected)} is not a number")
+    return number is not None and math.isclose(number, wanted, rel_tol=0.01, abs_tol=1e-9)
 
 
 def exact_match(output: Any, expected: Any) -> bool | None:
     """Whether the output is the reference, or None if there is no reference.
 
-    Letter case, Unicode composition and a final full stop are ignored; accents are not. Plain numbers
-    are compared by exact value. For a text answer a list holds alternatives, and a dict is matched
-    field by field.
+    Letter case, typography, a final full stop and Markdown or quotes around the answer are ignored;
+    accents are not. Plain numbers are compared by exact value. For a text answer a list holds
+    alternatives, and a dict is matched field by field.
 
     Example:
         >>> exact_match("1,000.", 1000), exact_match("007", "7"), exact_match("OSLO", ["Oslo", "Christiania"])

@@ -6,13 +6,14 @@ import bisect
 import re
 from collections.abc import Callable
 
-from ..._util.values import quote
+from ..._util.values import decoded, jsonable, quote
 from ...model.caseset import CaseSet
 from ...model.span import Span
 from ...model.trial import Trial
+from ..free_text import has_phrase, plain_typography
 from ..pass_rule import PassRule
 from ..protocol import Scorer, Scores, TrialContext, builtin_score, error_score
-from .matching import as_text, normalise, structure_of
+from .matching import as_text, label_of, structure_of, texts_in
 from .tool_calls import expected_tools, in_order, listed, missing_calls, repeats
 
 Verdict = tuple[float, str] | None
@@ -91,18 +92,29 @@ def _numbers(text: str) -> list[float]:
     return [float(number.replace(",", "")) for number in _NUMBER.findall(text)]
 
 
+def _result_texts(result: str) -> list[str]:
+    """Return a tool's result as it reads, without the escapes of JSON, and as JSON that has few."""
+    data = structure_of(result) if result[0] == '"' else decoded(result)
+    return (
+        [*texts_in(data), re.sub(r"\\(?:u[0-9a-f]{4}|.)", " ", as_text(data))]
+        if data is not result
+        else [result]
+    )
+
+
 def _tool_faithfulness(trial: Trial, calls: list[Span]) -> Verdict:
-    answer, expected = normalise(as_text(trial.answer)), _expected_tools(trial)
+    answer, expected = label_of(trial.answer), _expected_tools(trial)
     if answer in ("", "unknown") or expected == [] or not (expected or calls):
         return None
     if calls and all(call.output is None and call.status != "error" for call in calls):
         return None
-    results = "\n".join([call.output for call in calls if call.output])
-    stated = _numbers(answer)
+    texts = [text for call in calls if call.output for text in _result_texts(call.output)]
+    results = plain_typography("\n".join(texts))
+    stated = _numbers(
+        answer if isinstance(trial.answer, str) else "\n".join(texts_in(jsonable(trial.answer)))
+    )
     if not stated:
-        return (
-            _FINE if answer in normalise(results + "\n") else (0, f"no tool result contains {quote(answer)}")
-        )
+        return _FINE if has_phrase(results, answer) else (0, f"no tool result contains {quote(answer)}")
     known = sorted(_numbers(results))
     for number in stated:
         nearest = bisect.bisect_left(known, number - 0.01)
