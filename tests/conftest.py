@@ -1,3 +1,4 @@
+import contextlib
 import os
 import textwrap
 from pathlib import Path
@@ -14,6 +15,18 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def missing(reason):
     """Skip a test that lacks something from outside the project. In CI, fail it."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def own_working_directory(tmp_path_factory, monkeypatch):
+    """Runs are saved under the working directory by default, so no test may share one."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def working_directory_of_wider_fixtures(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("cwd")):
+        yield
 
 
 @pytest.fixture(scope="session")

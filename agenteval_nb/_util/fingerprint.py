@@ -1,21 +1,90 @@
-"""Telling whether a user's function is the same as in another run."""
+"""Telling whether an agent, a scorer or any other callable is the same as in another run.
+
+A fingerprint has a digest of each piece of the user's code that the callable reaches, and of each
+setting, by name. It holds no value, and is the same in every process.
+"""
 
 from __future__ import annotations
 
+import argparse
+import collections
 import contextlib
-import dis
+import datetime
+import enum
 import functools
+import hashlib
 import inspect
+import itertools
+import numbers
+import os
+import pathlib
+import re
+import sys
 import types
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from .values import digest, jsonable
+from .introspect import as_literal, attributes_of, facts_of, is_users_file, is_users_module, users_module_file
+from .secrets import mask_value
+from .values import digest
+
+Fingerprint = dict[str, str]
+STATE = ""  # in place of the digest of something that the run itself updates
+
+MAX_PARTS = 1000
+MAX_ITEMS = 5000  # of one setting; a larger collection is known by its length and an even sample
+_MAX_ITEMS_IN_ALL = 100_000
+_MAX_BYTES = 2**20
+_MAX_DEPTH = 12
+_MAX_NAMED_ITEMS = 50  # the objects in a longer list get no names of their own
+_PROMPT_FILES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".yaml", ".yml", ".toml")
+_SEQUENCES = (list, tuple, collections.deque)
+_KNOWN_BY_TEXT = (numbers.Number, datetime.timedelta, range)
+_NOT_SETTINGS = frozenset({"timeout", "timeout_seconds", "retry"})  # of our own objects
+# A library's object also holds ids, connections and counters, so only these attributes are read.
+_LIBRARY_SETTING = re.compile(
+    r"""_*(?:
+        (?:\w+_)?(?:model|llm|lm|instructions?|prompts?|templates?|tools?|toolsets?|agents?|guardrails)
+        | (?:\w+_)?(?:settings|threshold|penalty|effort|schema|functions?|fn|func)
+        | model_(?:name|id|kwargs) | (?:additional_|default_)?kwargs | config | system | system_message
+        | temperature | top_[pk] | seed | reasoning | thinking | verbosity | tool_choice | parallel_tool_calls
+        | max_(?:\w+_)?(?:tokens|steps|turns|iters?|iterations) | output_type | response_format
+        | description | role | goal | backstory | handoffs | signature | demos | predict | react | extract
+        | tool_registry | registry | tool_spec | metadata | criteria | rubric | pattern
+        | nodes | bound | afunc | coroutine | first | middle | last | steps__
+    )""",
+    re.VERBOSE,
+)
 
 
-def identity_of(function: Any, method: str = "run") -> tuple[str, str | None]:
-    """Return a function's name, and a digest of its own code that is the same in every process.
+def fingerprint_of(subject: object) -> Fingerprint:
+    """Return a digest of each thing that a callable, or an agent object, depends on. It never raises."""
+    return _Walk(subject).parts
 
-    An object stands for its `method`, or else its `__call__`.
+
+def without_state(before: Fingerprint, after: Fingerprint) -> Fingerprint:
+    """Return the fingerprint from the start of a run, with whatever has changed since marked as state."""
+    return before | dict.fromkeys(changed_parts(before, after), STATE)
+
+
+def changed_parts(old: Fingerprint, new: Fingerprint) -> list[str]:
+    """Return the names of what differs. What is state in either, or is inside such state, is left out."""
+    state = {name for parts in (old, new) for name, mark in parts.items() if mark == STATE}
+    inside = tuple(name + step for name in state for step in (".", "[#"))
+    names = [name for name in new | old if old.get(name) != new.get(name)]
+    names = [name for name in names if name not in state and not name.startswith(inside)]
+    return sorted(names, key=lambda name: name not in old or name not in new)
+
+
+def is_code(name: str) -> bool:
+    """Whether a part of a fingerprint is compiled code, which differs between releases of Python."""
+    return name == "code" or "()" in name
+
+
+def identity_of(function: Any) -> tuple[str, str | None]:
+    """Return an agent's name, and a digest of its own code alone.
+
+    An object stands for its `run`, or else its `__call__`.
     """
     if isinstance(function, str):
         return function, None
@@ -26,59 +95,285 @@ def identity_of(function: Any, method: str = "run") -> tuple[str, str | None]:
     own = inspect.unwrap(function)
     name = getattr(own, "__qualname__", None) or type(own).__qualname__
     if not hasattr(own, "__code__"):
-        own = inspect.unwrap(getattr(type(own), method, None) or type(own).__call__)
+        own = inspect.unwrap(getattr(type(own), "run", None) or type(own).__call__)
     code = getattr(own, "__code__", None)
-    keywords = sorted((getattr(own, "__kwdefaults__", None) or {}).items())
-    plain = [_literal(bound), _literal(getattr(own, "__defaults__", None)), _literal(keywords)]
-    return name, None if code is None else digest([_literal(code), *plain])
+    keywords = tuple(sorted((getattr(own, "__kwdefaults__", None) or {}).items()))
+    plain = (code, tuple(bound), getattr(own, "__defaults__", None), keywords)
+    return name, None if code is None else digest(as_literal(plain))
 
 
-def settings_in(function: Any) -> Any:
-    """Return the texts and numbers that a function was made with, and that it never assigns itself."""
-    code, cells = getattr(function, "__code__", None), getattr(function, "__closure__", None)
-    if code is None or not cells:
-        return []
-    assigned = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
-    values = []
-    for name, cell in zip(code.co_freevars, cells):
+@functools.lru_cache(maxsize=4096)
+def _code_digest(code: types.CodeType) -> str:
+    return digest([as_literal(code), code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]])
+
+
+class _Walk:
+    """Visits what a subject reaches, nearest first, so that each thing is named by its shortest path."""
+
+    def __init__(self, subject: object) -> None:
+        self.parts: Fingerprint = {}
+        self._subject, self._all_left, self._left = subject, _MAX_ITEMS_IN_ALL, 0
+        self._seen: dict[int, object] = {}  # holding them keeps their ids from being used again
+        self._variables: set[tuple[int, str]] = set()
+        self._spelled: set[str] = set()
+        self._code: collections.deque[Callable[[], None]] = collections.deque()
+        self._settings: collections.deque[Callable[[], None]] = collections.deque()
+        self._start(subject)
+        while (self._code or self._settings) and len(self.parts) < MAX_PARTS:
+            with contextlib.suppress(Exception):  # such as a collection that another thread is changing
+                (self._code or self._settings).popleft()()
+        if type(self._subject) is types.FunctionType and "code" in self.parts:
+            self.parts.pop("self", None)  # its name does not matter
+
+    def _start(self, subject: object) -> None:
+        """Name a partial's arguments and a method's object as their own code does."""
+        while isinstance(subject, functools.partial):
+            for name, value in {"arguments": subject.args, **subject.keywords}.items():
+                self._setting(name, value)
+            self._subject = subject = subject.func
+        if isinstance(subject, types.MethodType):
+            self._setting("method", subject.__func__)
+            self._subject = subject = subject.__self__
+        self._settings.appendleft(lambda: self._add_setting("self", subject))
+
+    def _free(self, name: str) -> str:
+        names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+        return next(each for each in names if each not in self.parts)
+
+    def _once(self, value: object) -> bool:
+        fresh = id(value) not in self._seen
+        self._seen[id(value)] = value
+        return fresh
+
+    def _setting(self, name: str, value: object) -> None:
+        self._settings.append(lambda: self._add_setting(self._free(name), value))
+
+    def _add_setting(self, name: str, value: object) -> None:
+        self.parts[name] = type(value).__name__
+        self._left = allowed = min(2 * MAX_ITEMS, self._all_left)
+        if issubclass(type(value), dict) and isinstance(value, dict):
+            # A key is named only if the code spells it out. Any other may be the user's data.
+            keys = [key for key in sorted(self._spelled) if dict.__contains__(value, key)]
+            for key in keys if self._once(value) else ():
+                self._setting(f"{name}[{key!r}]", value[key])
+            value = {key: item for key, item in value.items() if key not in keys} if keys else value
+        plain = self._plain(value, name, re.split(r"\W+", name.rstrip("']"))[-1], 0)
+        self._all_left -= allowed - self._left
+        self.parts[name] = digest(plain)
+
+    def _plain(self, value: object, path: str | None, key: str, depth: int) -> object:
+        """Return a value as JSON data. With a `path`, its attributes become parts of their own."""
+        self._left -= 1
+        kind = type(value)  # `isinstance` would ask a lazy proxy for its class
+        if value is None or kind is bool or kind is float:
+            return value
+        if (single := self._single(value, kind, key)) is not None:
+            return single
+        if self._left < 0 or depth > _MAX_DEPTH:
+            return kind.__name__
+        if issubclass(kind, (dict, types.MappingProxyType, *_SEQUENCES, set, frozenset)):
+            return self._collection(value, path, depth + 1)
+        if issubclass(kind, type | types.FunctionType | types.BuiltinFunctionType | types.ModuleType):
+            return self._reference(value, path, in_collection=depth > 0)
+        attributes = self._attributes(value)
+        if path is None:
+            inside = {name: self._plain(item, None, name, depth + 1) for name, item in attributes.items()}
+            return [kind.__qualname__, inside]
+        for name, item in attributes.items() if self._once(value) else ():
+            self._setting(f"{path}.{name}", item)
+        return kind.__qualname__
+
+    def _single(self, value: Any, kind: type, key: str) -> object:
+        """Return a text, a number or the like as JSON data, and None for anything else."""
+        if kind is int:
+            return hex(value)
+        if issubclass(kind, enum.Enum):
+            return [kind.__name__, value.name, as_literal(value.value)]
+        if issubclass(kind, str):
+            if len(value) > 500:
+                return [_sampled(value)]
+            self._file(value)
+            return [mask_value(str.__str__(value), key)]  # so a new API key is no change
+        if issubclass(kind, bytes | bytearray):
+            return _sampled(value)
+        if kind is re.Pattern:
+            return [repr(value.pattern), value.flags]
+        if issubclass(kind, pathlib.PurePath):
+            self._file(str(value))
+            return value.name
+        return (
+            str(value) if kind is datetime.date or issubclass(kind, _KNOWN_BY_TEXT) else _array(value, kind)
+        )
+
+    def _collection(self, value: Any, path: str | None, depth: int) -> object:
+        size = len(value)
+        if isinstance(value, set | frozenset):
+            members = value if size <= MAX_ITEMS else ()  # a sample would differ between processes
+            return [size, sorted(digest(as_literal(member)) for member in members)]
+        step = -(-size // MAX_ITEMS) or 1
+        pairs = value.items() if isinstance(value, Mapping) else zip(itertools.repeat(None), value)
+        items: list[object] = [size]
+        for at, (key, item) in enumerate(list(itertools.islice(pairs, 0, MAX_ITEMS * 200, step))):
+            if self._left < 0:
+                break
+            place = f"{path}[#{at}]" if path and size <= _MAX_NAMED_ITEMS else None
+            items.append([as_literal(key), self._plain(item, place, key if type(key) is str else "", depth)])
+        return items
+
+    def _reference(self, value: Any, path: str | None, in_collection: bool) -> object:
+        """Return the name of a function, class or module, and visit it later."""
+        if isinstance(value, types.ModuleType):
+            return value.__name__
+        if self._once(value):
+            visit = self._class if isinstance(value, type) else functools.partial(self._function, path=path)
+            self._code.append(lambda: visit(value))
+        described = in_collection and is_users_module(value.__module__)  # a tool's docstring is a prompt
+        return [value.__name__, inspect.cleandoc(value.__doc__ or "") if described else None]
+
+    def _attributes(self, value: Any) -> dict[str, object]:
+        """Return the attributes of an object that are settings."""
+        kind = type(value)
+        if kind is types.MethodType:
+            return {"method": value.__func__, "self": value.__self__}
+        if issubclass(kind, functools.partial):
+            return {"func": value.func, "args": value.args, **value.keywords}
+        held = attributes_of(value)
+        held = {
+            n: item for n, item in held.items() if not isinstance(_member(kind, n), functools.cached_property)
+        }
+        own = [base for base in kind.__mro__ if is_users_module(base.__module__)]
+        if own and self._once(kind):
+            self._class(kind)
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None):
+            return {"function": wrapped}
+        if kind.__module__.startswith("agenteval_nb."):
+            return {name: held[name] for name in held if name[0] != "_" and name not in _NOT_SETTINGS}
+        inherited = {base.__module__ for base in kind.__mro__ if base not in own}
+        if kind in (types.SimpleNamespace, argparse.Namespace) or (
+            own and inherited <= {"builtins", "abc", "typing"}
+        ):
+            return held
+        declared = {name for base in own for name in _declared(base)}
+        return {name: held[name] for name in held if name in declared or _LIBRARY_SETTING.fullmatch(name)}
+
+    def _class(self, kind: type) -> None:
+        for base in (base for base in kind.__mro__ if is_users_module(base.__module__)):
+            if not self._once(base.__mro__):
+                continue
+            if fields := vars(base).get("__pydantic_fields__"):  # with the docstring, a model is shown these
+                described = [(n, str(f.annotation), f.description, f.default) for n, f in fields.items()]
+                self._setting(base.__name__, [base.__doc__, described])
+            for name, member in list(vars(base).items()):
+                member = member.fget if isinstance(member, property) else member
+                member = member.func if isinstance(member, functools.cached_property) else member
+                member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+                if isinstance(member, types.FunctionType):
+                    if not name.startswith("__") or name in ("__init__", "__call__"):
+                        self._reference(member, None, False)
+                elif not name.startswith(("__", "_abc_")) and not inspect.isdatadescriptor(member):
+                    self._setting(f"{base.__name__}.{name}", member)
+
+    def _function(self, function: Any, path: str | None) -> None:
+        if not isinstance(function, types.FunctionType):
+            return
+        code, wrapped = function.__code__, vars(function).get("__wrapped__")
+        is_subject = function is self._subject
+        if is_users_file(code.co_filename) and "__create_fn__" not in code.co_qualname:  # not by `dataclass`
+            name = "code" if is_subject else f"{code.co_qualname.rpartition('<locals>.')[2]}()"
+            self.parts[self._free(name)] = _code_digest(code)
+            self._reached_by(function)
+        elif wrapped is not None:
+            self._subject = wrapped if is_subject else self._subject
+            self._plain(wrapped, path, "", 0)
+        else:  # a library's function is known by what it was made with
+            made_with = _enclosed(function)
+            ours = function.__module__.startswith("agenteval_nb.")
+            for name, value in made_with.items():
+                if ours or callable(value) or _LIBRARY_SETTING.fullmatch(name) or "runnable" in name:
+                    self._setting(f"{path or function.__name__}.{name}", value)
+
+    def _reached_by(self, function: types.FunctionType) -> None:
+        code, scope = function.__code__, function.__globals__
+        facts = facts_of(code)
+        self._spelled |= facts.texts
+        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+        for name, value in _enclosed(function).items():
+            self._variable(cells[name], name, value, facts.updated, facts.names)
+        for name in (name for name in facts.variables if name in scope):
+            self._variable(scope, name, scope[name], facts.updated, facts.names)
+        defaults = zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1])
+        for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
+            self._setting(name, value)
+        for text in sorted(facts.texts):
+            self._file(text)
+            if text in os.environ and not facts.names.isdisjoint(("environ", "getenv")):
+                self._variable(os.environ, f"os.environ[{text!r}]", os.environ[text], (), ())
+        for module in facts.imports:
+            if (path := users_module_file(module)) is not None:
+                self.parts[f"import {module}"] = _sampled(pathlib.Path(path).read_bytes())
+
+    def _variable(
+        self, holder: object, name: str, value: object, updated: Collection[str], names: Iterable[str]
+    ) -> None:
+        if type(value) is types.ModuleType:
+            held = vars(value) if is_users_module(value.__name__) and name.count(".") < 3 else {}
+            for attribute in sorted(held.keys() & names):
+                self._variable(held, f"{name}.{attribute}", held[attribute], (), names)
+        elif (id(holder), name.rpartition(".")[2]) not in self._variables:
+            self._variables.add((id(holder), name.rpartition(".")[2]))
+            if name in updated:
+                self.parts[self._free(name)] = STATE
+            elif issubclass(type(value), type | types.FunctionType) and value.__name__ == name:  # type: ignore[attr-defined]
+                self._reference(value, name, False)
+            elif name != "__class__":
+                self._setting(name, value)
+
+    def _file(self, path: str) -> None:
+        """Add the content of a file that may hold a prompt."""
+        if path.endswith(_PROMPT_FILES) and (name := f"the file {os.path.basename(path)}") not in self.parts:
+            with contextlib.suppress(OSError, ValueError):
+                if os.path.isfile(path) and os.path.getsize(path) <= _MAX_BYTES:
+                    self.parts[name] = _sampled(pathlib.Path(path).read_bytes())
+
+
+def _enclosed(function: types.FunctionType) -> dict[str, object]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):  # a cell that is still empty
-            if name not in assigned and type(cell.cell_contents) in (str, int, float):
-                values.append(repr(cell.cell_contents))
+            values[name] = cell.cell_contents
     return values
 
 
-def _literal(value: Any) -> Any:
-    """Compiled code stands for the source, which a function typed at a prompt does not keep."""
-    if isinstance(value, types.CodeType):
-        steps = [step for step in dis.get_instructions(value) if step.opname != "EXTENDED_ARG"]
-        return [[step.opname, _literal(_operand(step, value))] for step in steps]  # so no docstring
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, tuple | list):
-        return [_literal(item) for item in value]
-    return repr(value) if isinstance(value, str | bytes | int | float | None) else type(value).__name__
+def _member(kind: type, name: str) -> object:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
-def _operand(step: dis.Instruction, code: types.CodeType) -> Any:
-    """Python 3.11 does not look up the constant that holds a call's keywords."""
-    return code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+def _declared(kind: type) -> set[str]:
+    """Return the names that a class annotates, or that its methods use."""
+    methods = [member for member in vars(kind).values() if isinstance(member, types.FunctionType)]
+    fields = vars(kind).get("__pydantic_fields__") or vars(kind).get("__dataclass_fields__") or ()
+    inherited = {name for base in kind.__bases__ for name in getattr(base, "__pydantic_fields__", ())}
+    return (set(fields) - inherited).union(*(facts_of(method.__code__).names for method in methods))
 
 
-def version_of(scorer: Any, config: dict[str, Any]) -> str:
-    """Return a digest of a scorer's own code, rubric, stated version and settings."""
-    function = getattr(scorer, "function", scorer)
-    ours = str(getattr(function, "__module__", None)).startswith("agenteval_nb.scorers.")
-    name, code = identity_of(function, "evaluate")
-    rubric = [
-        getattr(getattr(scorer, "template", None), f, None) for f in ("prompt_template", "verdict_scores")
-    ]
-    settings = {key: identity_of(value) if callable(value) else value for key, value in config.items()}
-    return digest(
-        jsonable(
-            [
-                name if ours else [code, settings_in(function), getattr(scorer, "version", None)],
-                rubric,
-                settings,
-            ]
-        )
-    )
+def _sampled(content: str | bytes | bytearray) -> str:
+    """Return a digest of a text's length and, if it is over a megabyte, of an even sample."""
+    sample = content[:: len(content) // _MAX_BYTES + 1]
+    encoded = sample.encode("utf-8", "backslashreplace") if isinstance(sample, str) else sample
+    return hashlib.sha256(b"%d %b" % (len(content), encoded)).hexdigest()[:12]
+
+
+def _array(value: Any, kind: type) -> object:
+    """Return the shape and a sample of a NumPy array or a pandas table, and None for anything else."""
+    numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
+    if pandas and issubclass(kind, pandas.DataFrame | pandas.Series):
+        rows = value.iloc[:: value.size // MAX_ITEMS + 1]
+        return [value.shape, str(list(getattr(value, "columns", ()))), _array(rows.to_numpy(), numpy.ndarray)]  # type: ignore[union-attr]
+    if numpy and issubclass(kind, numpy.ndarray | numpy.generic):
+        return [value.shape, as_literal(tuple(value.flat[:: value.size // MAX_ITEMS + 1].tolist()))]
+    return None
+
+
+def version_of(scorer: object, config: Mapping[str, object]) -> str:
+    """Return one digest of a scorer and its settings."""
+    return digest([fingerprint_of(scorer), fingerprint_of(config)])

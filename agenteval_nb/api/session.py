@@ -292,6 +292,10 @@ def results_of(record: RunRecord, db: Path | None = None) -> Results:
 
 
 def _rescore(
-    record: RunRecord, origin: Origin, scorers: Iterable[UserScorerLike], given: RescoreOptions
+    record: RunRecord,
+    origin: Origin,
+    scorers: Iterable[UserScorerLike],
+    given: RescoreOptions,
+    cases: object = None,
 ) -> Results:
     return Session(plan_rescore(record, origin, scorers, given)).run()

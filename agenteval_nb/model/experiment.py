@@ -7,16 +7,42 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from .._util.fingerprint import STATE, Fingerprint, changed_parts, is_code
 from .._util.values import digest
 from .caseset import CaseSet
 from .trial import Trial
 
 Style = Literal["evaluate", "eval", "suite"]
+AGENT, ENVIRONMENT, SIMULATOR = "the agent", "the environment", "the simulated user"
+AGENT_SIDE = (AGENT, ENVIRONMENT, SIMULATOR)  # every other fingerprint is that of a scorer or of `extract`
 
 
 def now() -> str:
     """Return the time in UTC, as ISO 8601 text."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+
+
+class Changes(NamedTuple):
+    """What differs between two runs, apart from their options.
+
+    Attributes:
+        graders: For each scorer that both have, and for `extract`, the names of what changed in it.
+        agent: The same for the agent, the environment and the simulated user.
+        unchecked: What could not be compared, as sentences.
+    """
+
+    graders: dict[str, list[str]]
+    agent: dict[str, list[str]]
+    unchecked: list[str]
+
+
+def describe_changes(changed: dict[str, list[str]]) -> str:
+    """Return such words as `the agent (PROMPT, search())`."""
+
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+    return ", ".join(f"{owner} ({listed(names)})" for owner, names in changed.items())
 
 
 @dataclass(slots=True, kw_only=True)
@@ -32,15 +58,17 @@ class Experiment:
         fingerprint: A digest, before any redaction, of all that a resume needs to be unchanged.
         agent: The agent's name.
         agent_source: A digest of the agent's own source.
+        agent_version: What `version=` stated, in place of the agent's name, source and fingerprint.
         config: The user's settings, with secrets masked.
         deciders: What decides pass or fail, in words.
-        scorer_versions: A digest of each scorer's own code, rubric and settings, by name.
+        scorer_versions: In a run that was stored in format 1, a digest of each scorer's own code.
         pass_on: The scorers named as deciding, each with its threshold or None for its own verdict.
         threshold: In the style of `Eval`, the lowest score that passes.
         extract: The pattern, or the name of the function, that took answers out of outputs.
         prices: The dollars per million input and output tokens that `price=` gave, by model.
         notes: What the user should know about this run.
-        unseen: `llm`, `tool` or both, if such a step was made on a thread that belonged to no trial.
+        unseen: `llm` if some spend outside trials is unknown, and `tool` if tool use outside trials was
+            seen or could not be ruled out.
         reruns: How many failed trials `rerun_errors` repeated.
         earlier_spend: Dollars spent on calls that were repeated after a resume or a lost worker.
         rescored_from: The id of the run whose answers this one scored again.
@@ -49,6 +77,9 @@ class Experiment:
         clustered_by: The metadata column whose groups are the unit of intervals and tests.
         fingerprints: For the agent and each scorer, a digest of each thing that it depends on, by name.
             Empty in a run that was stored in format 1.
+        other_spend: Dollars spent outside the run's own trials: `unattributed`, and `nested` for runs
+            started inside them.
+        saved_to: The default database, if the run was saved there without being asked.
     """
 
     id: str = field(default_factory=lambda: os.urandom(6).hex())
@@ -69,6 +100,7 @@ class Experiment:
     model: str | None = None
     agent: str | None = None
     agent_source: str | None = None
+    agent_version: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
     deciders: list[str] = field(default_factory=list)
     scorer_versions: dict[str, str] = field(default_factory=dict)
@@ -86,28 +118,67 @@ class Experiment:
     subset: str | None = None
     subset_by: list[str] = field(default_factory=list)
     clustered_by: str | None = None
-    fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
+    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
+    other_spend: dict[str, float] = field(default_factory=dict)
+    saved_to: str | None = None
 
     def settings(self) -> dict[str, Any]:
-        """Return what must be equal for two runs to be of the same version."""
-        names = ("model", "config", "attempts", "deciders", "extract", "agent", "agent_source")
-        return {name: getattr(self, name) for name in names}
+        """Return what must be equal, beside the fingerprints, for two runs to be of the same version."""
+        agent = ("agent", "agent_source") if self.agent_version is None else ("agent_version",)
+        return {
+            name: getattr(self, name)
+            for name in ("model", "config", "attempts", "deciders", "extract", *agent)
+        }
+
+    def changes_since(self, old: Experiment) -> Changes:
+        """Return what has changed in the graders and the agent since an earlier run."""
+        pythons = [str(run.environment.get("python")).rpartition(".")[0] for run in (old, self)]
+        changes, same_python = Changes({}, {}, []), pythons[0] == pythons[1]
+        both = [owner for owner in self.fingerprints if owner in old.fingerprints]
+        for owner in both:
+            names = changed_parts(old.fingerprints[owner], self.fingerprints[owner])
+            if names := [name for name in names if same_python or not is_code(name)]:
+                (changes.agent if owner in AGENT_SIDE else changes.graders)[owner] = names
+        if self.extract != old.extract and "extract" not in both:
+            how = "added" if old.extract is None else "removed" if self.extract is None else "replaced"
+            changes.graders["extract"] = [how]
+        if AGENT in self.fingerprints and AGENT in old.fingerprints:
+            for owner in (ENVIRONMENT, SIMULATOR):
+                if (owner in self.fingerprints) != (owner in old.fingerprints):
+                    changes.agent[owner] = ["added" if owner in self.fingerprints else "removed"]
+        elif same_python and self.agent_source and old.agent_source not in (None, self.agent_source):
+            changes.agent[AGENT] = ["code"]
+        if both and not same_python:
+            changes.unchecked.append(
+                f"The runs used Python {pythons[0]} and {pythons[1]}, so the settings of the agent and "
+                "scorers were compared, but not their code."
+            )
+        changes.unchecked.extend(self._unchecked(old))
+        for name, version in self.scorer_versions.items() if same_python else ():
+            if old.scorer_versions.get(name, version) != version and name not in both:
+                changes.graders[name] = ["code"]
+        return changes
+
+    def _unchecked(self, old: Experiment) -> list[str]:
+        """Say what only one of two runs has a fingerprint of, because the other was stored in format 1."""
+        for earlier, later in ((old, self), (self, old)):
+            owners = [*[AGENT] * earlier.live, *earlier.scorer_versions]
+            if lacking := [n for n in owners if n in later.fingerprints and n not in earlier.fingerprints]:
+                return [
+                    f"Run {earlier.id} was saved by an earlier release, so it could not be checked for "
+                    f"changes to {', '.join(lacking)}."
+                ]
+        return []
 
     def changed_scorers(self, other: Experiment) -> list[str]:
-        """Return the scorers that both runs have, in different versions.
-
-        Each release of Python compiles the same code differently, so across two of them nothing can be told.
-        """
-        pythons = {str(run.environment.get("python")).rpartition(".")[0] for run in (self, other)}
-        theirs = other.scorer_versions if len(pythons) == 1 else {}
-        return [
-            name for name, version in self.scorer_versions.items() if theirs.get(name, version) != version
-        ]
+        """Return the scorers that both runs have, in different versions."""
+        return list(self.changes_since(other).graders)
 
     @property
     def version(self) -> str:
-        """A digest of `settings()`."""
-        return digest(self.settings())
+        """What `version=` stated, or else a digest of `settings()` and the agent's fingerprint."""
+        parts = {name: mark for name, mark in self.fingerprints.get(AGENT, {}).items() if mark != STATE}
+        return self.agent_version or digest([self.settings(), parts] if parts else self.settings())
 
 
 class Label(NamedTuple):
