@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
 from .._util.async_calls import is_async, name_of, parameters_of, run_now
 from .._util.errors import InputError
 from .._util.values import detach, quote
+from ..frameworks.adapter import Adapter, Given
+from ..frameworks.registry import adapter_for
 from ..model.caseset import CaseSet
 from ..model.messages import Transcript, as_messages
 from ..tracing.record import Tracer
 from .agent_call import AgentCall
-from .conversation import Simulator, converse, is_conversation
+from .conversation import Simulator, converse, is_conversation, question_of
 from .run_state import RunState
 
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -40,42 +42,83 @@ class Agent:
 
 
 def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None, has_env: bool = False) -> Agent:
-    """Work out how to call a function of the question, of `case` or of `messages`, or an object with `run`.
+    """Work out how to call a framework's agent, a function, or an object with `run`.
 
     Raises:
         InputError: If it cannot be called, or cannot hold a conversation that a case needs.
     """
+    adapter = adapter_for(agent)
+    if adapter is not None:
+        talking = _conversations(cases, simulator)
+        text = bool(talking) or not all(isinstance(question, dict) for question in cases.inputs)
+        return _framework_agent(adapter(agent, Given(has_env, text)), simulator)
     run = getattr(agent, "run", None)
     if callable(run) and not isinstance(agent, type) and _takes_tracer(run, callable(agent)):
         return Agent(lambda f: run(f.trial.case, f.trial.attempt, Tracer(f)), is_async(run), agent)
     if not callable(agent) or isinstance(agent, type) and agent.__module__ != "builtins":  # noqa: RUF021
         raise InputError(
-            f"An agent is a function, or an object with run(case, attempt, tracer), but got {quote(agent)}."
+            "An agent is a function, a supported framework's agent, or an object with "
+            f"run(case, attempt, tracer), but got {quote(agent)}. For any other object, pass a function that "
+            "calls it, such as lambda question: agent.run(question)."
         )
-    question, keywords = _parameters(agent, has_env)
-    on_loop = is_async(agent)
-    talking = [row for row in range(len(cases)) if is_conversation(cases, row)] if _has_talk(cases) else []
-    if talking and ("messages" in keywords or "case" not in keywords):
-        _check_conversations(agent, keywords, cases, talking, simulator)
-    if question and not keywords:
-        return Agent(_asker(agent), on_loop, agent)
+    return _function_agent(agent, cases, simulator, has_env)
+
+
+def _framework_agent(adapter: Adapter, simulator: Simulator | None) -> Agent:
+    def answer(call: AgentCall) -> Any:
+        ask, trial = adapter.start(call.env), call.trial
+        if not is_conversation(trial.cases, trial.row):
+            return ask(question_of(trial))
+        told = 0
+
+        def speak(messages: Transcript) -> Any:
+            nonlocal told
+            new, told = messages[told:], len(messages) + 1  # it knows its own reply
+            return ask(new[0]["content"] if len(new) == 1 else new)
+
+        return _hold(call, converse(call, speak, simulator, show_choices=True))
+
+    return Agent(answer, adapter.on_loop, adapter.agent)
+
+
+def _function_agent(
+    agent: Callable[..., Any], cases: CaseSet, simulator: Simulator | None, has_env: bool
+) -> Agent:
+    question, keywords = _parameters(agent, has_env, "choices" in cases.columns)
+    talking = _conversations(cases, simulator)
+    if talking and "messages" not in keywords:
+        raise InputError(
+            f"Case {cases.ids[talking[0]]} is a conversation, so the agent {name_of(agent)} "
+            "needs a parameter named messages."
+        )
+    show_choices = "choices" in cases.columns and not {"case", "choices"}.intersection(keywords)
+    if question and not keywords and not show_choices:
+        return Agent(_asker(agent), is_async(agent), agent)
 
     def speak(call: AgentCall, messages: Transcript | None) -> Any:
-        asked = call.trial.input if messages is None else messages[-1]["content"]
+        trial = call.trial
+        if messages is not None:
+            asked = detach(messages[-1]["content"])
+        else:
+            asked = question_of(trial) if show_choices else detach(trial.input)
         given = {
-            "case": lambda: call.trial.case,
+            "case": lambda: trial.case,
             "messages": lambda: messages or as_messages(asked),
+            "choices": lambda: detach(cases.get("choices", trial.row)),
             "env": lambda: call.env,
         }
-        return agent(*([detach(asked)] if question else []), **{name: given[name]() for name in keywords})
+        return agent(*([asked] if question else []), **{name: given[name]() for name in keywords})
 
     def answer(call: AgentCall) -> Any:
-        if "messages" in keywords and talking and is_conversation(cases, call.trial.row):
-            talk = converse(call, functools.partial(speak, call), simulator)
-            return talk if call.on_loop else run_now(talk)
+        if talking and is_conversation(cases, call.trial.row):
+            return _hold(call, converse(call, functools.partial(speak, call), simulator, show_choices))
         return speak(call, None)
 
-    return Agent(answer, on_loop, agent)
+    return Agent(answer, is_async(agent), agent)
+
+
+def _hold(call: AgentCall, talk: Coroutine[object, None, Any]) -> Any:
+    return talk if call.on_loop else run_now(talk)
 
 
 def _asker(agent: Callable[[Any], Any]) -> Callable[[AgentCall], Any]:
@@ -86,8 +129,17 @@ def _asker(agent: Callable[[Any], Any]) -> Callable[[AgentCall], Any]:
     return ask
 
 
-def _has_talk(cases: CaseSet) -> bool:
-    return "turns" in cases.columns or "simulated_user" in cases.columns
+def _conversations(cases: CaseSet, simulator: Simulator | None) -> list[int]:
+    """Return the rows of the cases that are conversations."""
+    if "turns" not in cases.columns and "simulated_user" not in cases.columns:
+        return []
+    rows = [row for row in range(len(cases)) if is_conversation(cases, row)]
+    simulated = next((row for row in rows if cases.get("simulated_user", row)), None)
+    if simulated is not None and simulator is None:
+        raise InputError(
+            f"Case {cases.ids[simulated]} has a simulated_user. Pass user_simulator= to play it."
+        )
+    return rows
 
 
 def _takes_tracer(run: Callable[..., Any], also_callable: bool) -> bool:
@@ -98,10 +150,10 @@ def _takes_tracer(run: Callable[..., Any], also_callable: bool) -> bool:
     return not also_callable or any(p.name in ("attempt", "tracer") for p in parameters_of(run))
 
 
-def _parameters(agent: Callable[..., Any], has_env: bool) -> tuple[bool, list[str]]:
+def _parameters(agent: Callable[..., Any], has_env: bool, has_choices: bool) -> tuple[bool, list[str]]:
     """Return whether the agent takes the question first, and which other values it names."""
     parameters = parameters_of(agent)
-    names = ("case", "messages", "env") if has_env else ("case", "messages")
+    names = ("case", "messages", *["env"] * has_env, *["choices"] * has_choices)
     keywords = [p.name for p in parameters if p.name in names and p.kind not in _VARIADIC]
     question = not keywords or (parameters[0].name not in keywords and parameters[0].kind in _BY_POSITION)
     try:
@@ -114,18 +166,3 @@ def _parameters(agent: Callable[..., Any], has_env: bool) -> tuple[bool, list[st
             "A parameter named env needs environment=."
         ) from None
     return question, keywords
-
-
-def _check_conversations(
-    agent: object, keywords: list[str], cases: CaseSet, rows: list[int], simulator: Simulator | None
-) -> None:
-    simulated = next((row for row in rows if cases.get("simulated_user", row)), None)
-    if simulated is not None and simulator is None:
-        raise InputError(
-            f"Case {cases.ids[simulated]} has a simulated_user. Pass user_simulator= to play it."
-        )
-    if "messages" not in keywords:
-        raise InputError(
-            f"Case {cases.ids[rows[0]]} is a conversation, so the agent {name_of(agent)} "
-            "needs a parameter named messages."
-        )

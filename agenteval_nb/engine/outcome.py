@@ -6,10 +6,14 @@ from typing import Any
 
 from .._util.errors import AgentFailure, error_report
 from .._util.values import detach, jsonable
+from ..frameworks.answers import answer_of
 from ..model.span import Span
 from ..model.suite import attach_trace, spans_of
-from ..model.trial import ENVIRONMENT_ERROR, Trial
+from ..model.trial import ENVIRONMENT_ERROR, UNANSWERED, Trial
+from ..scorers.builtin.matching import is_blank
 from .agent_call import AgentCall, Reply
+
+STOP_CAUSES = ("token_limit", "filtered", "refused")
 
 
 class DeadlinePassed(TimeoutError):
@@ -55,7 +59,7 @@ def record_output(call: AgentCall, output: Any) -> None:
             trial.spans += spans_of(trace, trial.retries)
         if trial.reported_cost is not None and not any(span.kind == "llm" for span in trial.spans):
             call.state.meter.add(trial.reported_cost)
-    trial.output = trial.answer = detach(output)
+    trial.output = trial.answer = detach(answer_of(output, trial.expected))
 
 
 def record_failure(trial: Trial, error: BaseException) -> None:
@@ -72,9 +76,28 @@ def record_failure(trial: Trial, error: BaseException) -> None:
     if isinstance(error, AgentFailure):
         trial.failure_type = str(error.failure_type)
     else:
-        trial.failure_type = (
+        trial.failure_type = _stop_cause(trial) or (
             f"{failed[-1].kind}_error" if failed and failed[-1].kind != "step" else "agent_error"
         )
+
+
+def _stop_cause(trial: Trial) -> str | None:
+    """Return why the agent's last model call ended early, if it did."""
+    last = next((span for span in reversed(trial.spans) if span.kind == "llm"), None)
+    cause = (last.attributes or {}).get("stop_cause") if last and last.retry == trial.retries else None
+    return cause if cause in STOP_CAUSES else None
+
+
+def record_stop_cause(trial: Trial) -> None:
+    """Say why a decided trial failed, if its reply was cut off, filtered or refused."""
+    if trial.status == "failed" and trial.error is None:
+        trial.failure_type = _stop_cause(trial) or trial.failure_type
+
+
+def clear_stop_cause(trial: Trial) -> None:
+    """Undo `record_stop_cause` before a trial is scored again, since a failure type means no answer."""
+    if trial.failure_type in STOP_CAUSES and trial.status not in UNANSWERED and _stop_cause(trial):
+        trial.failure_type = "no_answer" if trial.answer is None and not is_blank(trial.output) else None
 
 
 def clear_failure(trial: Trial) -> None:

@@ -1,0 +1,1 @@
+"""Agent frameworks: calling their agents, reading their results, and seeing what HTTP does not show."""
