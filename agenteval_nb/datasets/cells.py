@@ -22,7 +22,7 @@ from .formats.table import Table
 from .numbers import is_number, read_optional_numbers
 
 _NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", "max_cost_usd": "$"}
-_DICTS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
+DICT_FIELDS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
 _PHRASE_LISTS = ("expected_contains", "must_not_contain")
 _WHOLE_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
 _QUOTED = "(?:\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’)"
@@ -184,9 +184,9 @@ def unpadded(value: Any, depth: int = MAX_NESTING) -> Any:
 def _prepared(table: Table, field: str, column: Column) -> list[Any]:
     if field in _NUMBER_UNITS:
         return read_optional_numbers(table, column, _NUMBER_UNITS[field])
-    if table.origin == "frame" and (field in _DICTS or field == "evaluators"):
+    if table.origin == "frame" and (field in DICT_FIELDS or field == "evaluators"):
         column = Column(column.header, [unpadded(value) for value in column.values])
-    if field in _DICTS:
+    if field in DICT_FIELDS:
         return convert(table, column, _dict)
     if field in ("name", "category", "simulated_user", "expected_tool", "expects_tool_error"):
         return convert(table, column, _label)

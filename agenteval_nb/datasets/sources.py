@@ -14,7 +14,7 @@ from .._util.async_calls import wait_for
 from .._util.errors import InputError, suggestion
 from .._util.values import quote, to_text
 from ..model.case import Case
-from ..model.caseset import CaseSet
+from ..model.caseset import CaseSet, placeholders_of
 from ..model.suite import TestSuite
 from ..model.trial import Trial
 from .formats.arrow import is_frame, read_frame, read_parquet
@@ -68,6 +68,8 @@ def _open_rows(rows: list[Any]) -> Table | CaseSet:
         return _cases_of_trials(rows)
     if all(issubclass(kind, Case) for kind in kinds):
         return CaseSet.from_cases(rows)
+    cases = [row.case if isinstance(row, Trial) else row for row in rows if isinstance(row, Case | Trial)]
+    table.placeholders = placeholders_of(cases)
     return table_of_rows(table, [_as_mapping(row) for row in rows])
 
 

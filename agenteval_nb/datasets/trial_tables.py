@@ -41,9 +41,10 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
     if table.separator:
         for header, values in columns.items():
             columns[header] = [text[1:] if text and _GUARDED.match(text) else text for text in values]
+    for header in ("expected", "output" if outcomes else "input"):
+        if header in columns and header not in keep:
+            _refuse_placeholders(table, header)
     if "expected" in columns:
-        if "expected" not in keep:
-            _refuse_placeholders(table)
         given = [*columns.get("output", ()), *columns.get("answer", ())]
         answers = {text for text in given if isinstance(text, str)}
         columns["expected"] = [_reference(value, answers) for value in columns["expected"]]
@@ -60,15 +61,19 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
     return ids == set(map(str, range(1, len(ids) + 1)))
 
 
-def _refuse_placeholders(table: Table) -> None:
+def _refuse_placeholders(table: Table, header: str) -> None:
     """A wrong answer and its reference may have been saved as the same placeholder."""
-    for row, text in enumerate(table.columns["expected"]):
+    references = table.columns.get("expected") or [None] * table.length
+    for row, text in enumerate(table.columns[header]):
+        if header == "output" and references[row] is None:
+            continue
         if isinstance(text, str) and "[" in text and any(mark in text for mark in (PLACEHOLDER, *REDACTED)):
             cause = (
-                f"the reference {quote(text, 60)} was masked when the run was saved, so it can grade "
-                "nothing. Use the original cases. If it is as written, pass columns={'expected': 'expected'}."
+                f"{quote(text, 60)} was masked when the run was saved, so it cannot be run or graded. "
+                "Use the original cases and answers. "
+                f"If it is as written, pass columns={{{header!r}: {header!r}}}."
             )
-            raise table.error(cause, row, "expected")
+            raise table.error(cause, row, header)
 
 
 def _reference(value: Any, answers: set[str]) -> Any:

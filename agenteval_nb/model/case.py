@@ -128,6 +128,8 @@ class Case(Validated):
 
 TestCase = EvaluationCase = Case
 
+LABELS = ("id", "name", "category", "tags")  # they name and group cases, and change no result
+
 REQUIREMENTS = (
     "expected_contains",
     "output_json_schema",

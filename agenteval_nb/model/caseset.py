@@ -6,21 +6,23 @@ import functools
 import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from .._util.errors import InputError
-from .._util.values import detach, digest, jsonable
-from .case import Case
+from .._util.secrets import PLACEHOLDER, REDACTED
+from .._util.values import detach, digest, jsonable, to_text
+from .case import LABELS, Case
 
 C = TypeVar("C", bound=Case)
 
 _CORE = ("id", "input", "expected_output")
+_MASKED = "placeholders"
 _DEFAULTS = {name: field.get_default(call_default_factory=True) for name, field in Case.model_fields.items()}
 _CONTAINERS = [(name, type(value)) for name, value in _DEFAULTS.items() if isinstance(value, list | dict)]
 
 
 class CaseSet(Sequence[Case]):
-    """A read-only sequence of cases, as `load_cases` returns it.
+    """A read-only sequence of cases.
 
     Attributes:
         ids: One distinct id per case.
@@ -30,7 +32,10 @@ class CaseSet(Sequence[Case]):
             case does not. A case's `category` is among its `tags`.
         name: Where the cases came from.
         has_ids: Whether the user gave the ids. If not they are positions, and identify nothing.
+        placeholders: What masking may have put in place of their text, if they come from a saved run.
     """
+
+    placeholders: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -74,7 +79,51 @@ class CaseSet(Sequence[Case]):
         ids = [position if case_id is None else case_id for position, case_id in enumerate(ids, 1)]
         refuse_repeated_ids(ids, name)
         inputs, expected = [row["input"] for row in rows], [row["expected_output"] for row in rows]
-        return cls(inputs, expected, ids, columns, name, has_ids)
+        found = cls(inputs, expected, ids, columns, name, has_ids)
+        found.placeholders = placeholders_of(cases)
+        return found
+
+    @classmethod
+    def of(cls, cases: CaseSet) -> Self:
+        """Return the same cases as this class. They share their columns."""
+        if isinstance(cases, cls):
+            return cases
+        same = cls(cases.inputs, cases.expected, cases.ids, cases.columns, cases.name, cases.has_ids)
+        same.placeholders = cases.placeholders
+        return same
+
+    def mark_stored(self, redacted: bool) -> Self:
+        """Note that the cases were masked for storage, so that a placeholder in them is not their text."""
+        self.placeholders = (PLACEHOLDER, *(REDACTED if redacted else ()))
+        return self
+
+    def masked(self, row: int) -> tuple[str, str] | None:
+        """Return the first field of a case that holds a placeholder, and the placeholder."""
+        for field, value in self.fields(row).items():
+            if field not in LABELS:
+                text = to_text(value)
+                if mark := next((mark for mark in self.placeholders if mark in text), None):
+                    return field, mark
+        return None
+
+    def refuse_masked(self) -> None:
+        """Raise `InputError` if some case has a placeholder in place of its text."""
+        rows = [row for row in range(len(self)) if self.masked(row)] if self.placeholders else []
+        if rows and (first := self.masked(rows[0])):
+            more = f" So have {len(rows) - 1:,} more." if rows[1:] else ""
+            raise InputError(
+                f"Case {self.ids[rows[0]]!r} has {first[1]} in its {first[0]}, in place of text that was "
+                f"masked when its run was saved.{more} A placeholder cannot be run or graded. Use the "
+                "original cases, or put the text back with update() on what load_cases returns."
+            )
+
+    def by_field(self) -> dict[str, list[Any]]:
+        """Return every column but the ids."""
+        return {"input": self.inputs, "expected_output": self.expected, **self.columns}
+
+    def fields(self, row: int) -> dict[str, Any]:
+        """Return the fields that one case sets, apart from its id. They are not copies."""
+        return {field: column[row] for field, column in self.by_field().items() if column[row] is not None}
 
     def get(self, field: str, row: int) -> Any:
         """Return one optional field of one case, or None if it is not set."""
@@ -94,22 +143,26 @@ class CaseSet(Sequence[Case]):
         for field, value in given.items():
             values[field] = detach(value)
         case = kind.__new__(kind)
-        case.__setstate__({"__dict__": values, "__pydantic_fields_set__": set(given)})
+        state = {"__dict__": values, "__pydantic_fields_set__": set(given)}
+        if self.placeholders and self.masked(row):  # so that it is still known in a list of cases
+            state["__pydantic_private__"] = {_MASKED: self.placeholders}
+        case.__setstate__(state)
         return case
 
-    def take(self, rows: Iterable[int], name: str | None = None) -> CaseSet:
+    def take(self, rows: Iterable[int], name: str | None = None) -> Self:
         """Return the cases at `rows`, with the ids they have here."""
         rows = list(rows)
         whole: list[list[Any]] = [self.inputs, self.expected, self.ids, *self.columns.values()]
         inputs, expected, ids, *others = ([column[row] for row in rows] for column in whole)
-        return CaseSet(
-            inputs, expected, ids, dict(zip(self.columns, others)), name or self.name, self.has_ids
-        )
+        columns = dict(zip(self.columns, others))
+        part = type(self)(inputs, expected, ids, columns, name or self.name, self.has_ids)
+        part.placeholders = self.placeholders
+        return part
 
     @functools.cached_property
     def digest(self) -> str:
         """Twelve hex digits that change when any case does."""
-        columns = {"id": self.ids, "input": self.inputs, "expected_output": self.expected, **self.columns}
+        columns = {"id": self.ids, **self.by_field()}
         return digest(
             {
                 field: [value if value is None or type(value) is str else jsonable(value) for value in column]
@@ -123,8 +176,8 @@ class CaseSet(Sequence[Case]):
     @overload
     def __getitem__(self, index: int) -> Case: ...
     @overload
-    def __getitem__(self, index: slice) -> CaseSet: ...
-    def __getitem__(self, index: int | slice) -> Case | CaseSet:
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Case | Self:
         return self.take(range(len(self))[index]) if isinstance(index, slice) else self.case(index, Case)
 
     def __eq__(self, other: object) -> bool:
@@ -132,6 +185,12 @@ class CaseSet(Sequence[Case]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} cases from {self.name}>"
+
+
+def placeholders_of(cases: Iterable[Case]) -> tuple[str, ...]:
+    """Return the placeholders that cases from a saved run may have in place of their text."""
+    notes = filter(None, [case.__pydantic_private__ for case in cases])
+    return tuple({mark: None for note in notes for mark in note.get(_MASKED, ())})
 
 
 def refuse_repeated_ids(ids: Sequence[int | str], source: str) -> None:

@@ -66,7 +66,7 @@ def find_messages(value: object, role: str) -> list[Message]:
         if found := _search(data, 0):
             return found
         found = _read({"role": role, "content": data}) if type(data) is list else []
-        if any(message.content or message.tool_calls for message in found):
+        if any(message.content or message.tool_calls or message.images for message in found):
             return found
     return [Message(role, to_text(value))]
 
@@ -120,10 +120,10 @@ def _read(message: Fields) -> list[Message]:
     if role == "tool":
         return results or [_result(message)]
     text = _joined(parts) or to_text(message.get("refusal") or "")
-    said = Message(role, text, _calls(message, parts))
+    said = Message(role, text, _calls(message, parts), images=tuple(filter(_is_image, parts)))
     if role == "assistant":
         return [said, *results]
-    return [*results, said] if text or said.tool_calls or not results else results
+    return [*results, said] if text or said.tool_calls or said.images or not results else results
 
 
 def _calls(message: Fields, parts: list[Fields]) -> tuple[ToolCall, ...]:
@@ -184,6 +184,13 @@ def _result(result: Fields) -> Message:
         tool=_first(result, "name", "toolName"),
         failed=bool(result.get("error") or result.get("is_error") or result.get("status") == "error"),
     )
+
+
+def _is_image(part: Fields) -> bool:
+    if part.get("type") in ("image", "image_url", "input_image") or isinstance(part.get("image"), Mapping):
+        return True
+    inline = _first(part, "inline_data", "inlineData")
+    return isinstance(inline, Mapping) and str(_first(inline, "mime_type", "mimeType")).startswith("image/")
 
 
 def _is_text_block(block: object) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._util.values import detach, to_text
@@ -35,6 +35,7 @@ class Message(NamedTuple):
         call_id: In a tool's result, the id of the call that it answers.
         tool: In a tool's result, the tool's name, if the source gives it.
         failed: Whether a tool's result is an error.
+        images: The parts that hold an image, as the source gave them.
     """
 
     role: str
@@ -43,9 +44,10 @@ class Message(NamedTuple):
     call_id: str | None = None
     tool: str | None = None
     failed: bool = False
+    images: tuple[Mapping[str, Any], ...] = ()
 
     def plain(self) -> dict[str, Any]:
-        """Return it in OpenAI's form."""
+        """Return it in OpenAI's form, with any images under `images`."""
         plain: dict[str, Any] = {"role": self.role, "content": self.content}
         if self.role == "tool":
             plain.update(tool_call_id=self.call_id, **({"name": self.tool} if self.tool else {}))
@@ -54,6 +56,8 @@ class Message(NamedTuple):
                 {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
                 for id, name, arguments, _ in self.tool_calls
             ]
+        if self.images:
+            plain["images"] = [dict(image) for image in self.images]
         return plain
 
 

@@ -57,6 +57,19 @@ def read_workbook(path: PathLike, landmarks: Landmarks) -> Table:
     return table_of_grid(table, sheets[0].rows, sheets[0].numbers, landmarks)
 
 
+def sheet_names(file: Path) -> list[str]:
+    """Return the names of a workbook's sheets. A file that is no workbook has none."""
+    import openpyxl
+
+    with (
+        contextlib.suppress(Exception),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.closing(openpyxl.load_workbook(file, read_only=True)) as book,
+    ):
+        return list(book.sheetnames)
+    return []
+
+
 def _sheets(name: str, file: Path) -> Iterator[_Sheet]:
     from openpyxl import load_workbook
 

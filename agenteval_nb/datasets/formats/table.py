@@ -27,6 +27,7 @@ class Table:
         separator: What stood between the cells of a text file.
         rows: The mappings that the columns were made from, if there were any.
         extras: Columns that are known to hold no field, whatever they are called.
+        placeholders: What masking may have put in place of its text, if it comes from a saved run.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Table:
     separator: str = ""
     rows: Sequence[Mapping[Any, Any]] = ()
     extras: frozenset[str] = frozenset()
+    placeholders: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..._util.errors import InputError, OptionError
+from ..._util.errors import InputError
 from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
 from ...model.message_reader import read_messages
 from ...model.messages import Transcript, last_text, pair_tool_calls, texts_of
+from ...model.score import Metric
 from ...model.span import Span
 from ...model.trial import Trial
 from ..cells import convert, decode, unpadded
@@ -31,7 +32,15 @@ from ..formats.table import Table
 from ..headers import RECORDED_HEADERS, Landmarks
 from ..sources import open_source
 from ..trial_tables import is_trial_table, restore_trial_table
-from .outcomes import Failure, take_amounts, take_attempts, take_failures, take_scores
+from .outcomes import (
+    Failure,
+    ScoreColumns,
+    score_scales,
+    take_amounts,
+    take_attempts,
+    take_failures,
+    take_scores,
+)
 
 
 @dataclass(slots=True)
@@ -66,7 +75,7 @@ def read_conversation(cell: object) -> Conversation:
 
 
 def load_recorded(
-    source: Any, columns: Columns | None = None, score_columns: Iterable[str] = ()
+    source: Any, columns: Columns | None = None, score_columns: ScoreColumns = ()
 ) -> tuple[CaseSet, list[Trial]]:
     """Read recorded answers or conversations, one attempt to a row.
 
@@ -74,7 +83,7 @@ def load_recorded(
         source: Rows in any form that `load_cases` takes.
         columns: As for `load_cases`, and also for `output`, `attempt`, `messages`, `latency_ms`,
             `cost_usd` and `error`.
-        score_columns: Headers, or dotted paths, of columns that hold scores.
+        score_columns: Headers, or dotted paths, of columns that hold scores, or a dict of each to its range.
 
     Returns:
         The cases, and their trials in (case, attempt) order, with no scores but the recorded ones.
@@ -82,7 +91,7 @@ def load_recorded(
     Raises:
         InputError: If there are no rows, or one cannot be read. It names the place and the cause.
     """
-    chosen, scored = check_columns(columns, RECORDED_HEADERS), _score_names(score_columns)
+    chosen, scored = check_columns(columns, RECORDED_HEADERS), score_scales(score_columns)
     named = [*named_headers(chosen), *scored]
     table = open_source(source, Landmarks(("input", "output", "messages"), named))
     if isinstance(table, CaseSet):
@@ -98,15 +107,7 @@ def load_recorded(
     return cases, trials
 
 
-def _score_names(score_columns: Any) -> list[str]:
-    listed = isinstance(score_columns, Iterable) and not isinstance(score_columns, str)
-    names = list(score_columns) if listed else [] if score_columns is None else [score_columns]
-    if not all(isinstance(name, str) for name in names):
-        raise OptionError(f"score_columns must be a list of headers, but is {quote(score_columns)}.")
-    return list(dict.fromkeys(names))
-
-
-def _read(layout: Layout, scored: list[str], ours: bool) -> _Rows:
+def _read(layout: Layout, scored: dict[str, Metric], ours: bool) -> _Rows:
     table = layout.table
     talks = _take_conversations(layout)
     outputs = _take_outputs(layout, talks is not None, bool(scored))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
-from ..._util.errors import error_line
+from ..._util.errors import OptionError, error_line
 from ..._util.secrets import mask
 from ..._util.values import quote, to_text
-from ...model.score import Score
+from ...model.score import ZERO_TO_ONE, Metric, Score
 from ..cells import convert
 from ..columns import Column, Layout
 from ..numbers import UNKNOWN, is_number, read_numbers, read_optional_numbers
 
 Failure = tuple[str, str | None, str | None]
+ScoreColumns = Iterable[str] | Mapping[str, object]
 
 _VERDICTS = {
     **dict.fromkeys(("yes", "y", "true", "pass", "passed"), 1.0),
@@ -99,34 +103,82 @@ def _error_text(error: Any) -> str | None:
     return mask(to_text(error)) if isinstance(error, dict) and error else None
 
 
-def _score_value(value: Any) -> float | None:
-    value = value.item() if hasattr(value, "item") and not hasattr(value, "__len__") else value
-    if isinstance(value, str):
-        word = value.strip().lower()
-        if not word or word in _VERDICTS:
-            return _VERDICTS.get(word)
-    elif (isinstance(value, bool) or is_number(value)) and 0 <= value <= 1:
-        return float(value)
-    raise ValueError(
-        f"a score is yes/no, true/false, pass/fail or a number from 0 to 1, but this is {quote(value, 60)}."
+def score_scales(score_columns: ScoreColumns | None) -> dict[str, Metric]:
+    """Return the scale of each column that `score_columns=` names, or raise `OptionError`."""
+    listed = isinstance(score_columns, Iterable) and not isinstance(score_columns, str)
+    names: list[Any] = [] if score_columns is None else [*score_columns] if listed else [score_columns]
+    if not all(isinstance(name, str) for name in names):
+        raise OptionError(
+            "score_columns must be a list of headers, or a dict of each to its range, "
+            f"but is {quote(score_columns)}."
+        )
+    ranges = score_columns if isinstance(score_columns, Mapping) else dict.fromkeys(names, ZERO_TO_ONE)
+    return {name: _scale(name, given) for name, given in ranges.items()}
+
+
+def _scale(name: str, given: object) -> Metric:
+    if isinstance(given, Metric):
+        return given
+    match (None, None) if given is None else given:
+        case [low, high, *rest] if rest in ([], ["higher"], ["lower"]) and _is_range(low, high):
+            ends = [None if end is None or math.isinf(end) else float(end) for end in (low, high)]
+            better: Literal["higher", "lower"] = "lower" if rest == ["lower"] else "higher"
+            usual = (ends, better) == ([0, 1], "higher")
+            return ZERO_TO_ONE if usual else Metric(name, (ends[0], ends[1]), better)
+    raise OptionError(
+        f"score_columns[{name!r}] must be the lowest and the highest value, as in (1, 10), (0, None) "
+        f"or (0, 25, 'lower'), but is {quote(given)}."
     )
 
 
-def take_scores(layout: Layout, names: list[str]) -> list[tuple[Score, ...]] | None:
+def _is_range(low: Any, high: Any) -> bool:
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    return is_number(low) and is_number(high) and bool(low < high)
+
+
+def _score_value(name: str, scale: Metric, value: Any) -> float | None:
+    value = value.item() if hasattr(value, "item") and not hasattr(value, "__len__") else value
+    usual = scale is ZERO_TO_ONE
+    if isinstance(value, str):
+        word = value.strip().lower()
+        if word in UNKNOWN or (usual and word in _VERDICTS):
+            return _VERDICTS.get(word)
+    numeric = is_number(value) or (usual and isinstance(value, bool))
+    if numeric and abs(value) < _UNBOUNDED and scale.holds(float(value)):
+        return float(value) + 0.0  # no negative zero
+    if not usual:
+        raise ValueError(f"the score must be {scale.range_words}, but this is {quote(value, 60)}.")
+    remedy = f" For another scale, give its range, as in score_columns={{{name!r}: (1, 10)}}."
+    raise ValueError(
+        f"a score is yes/no, true/false, pass/fail or a number from 0 to 1, but this is {quote(value, 60)}."
+        + remedy * is_number(value)
+    )
+
+
+def recorded_score(name: str, value: float, scale: Metric = ZERO_TO_ONE, explanation: str = "") -> Score:
+    """Return a score that a recording brought with it."""
+    return Score(
+        name,
+        value,
+        explanation=explanation,
+        required=False,
+        evaluator=name,
+        evaluator_type="recorded",
+        scale=scale,
+    )
+
+
+def take_scores(layout: Layout, scales: Mapping[str, Metric]) -> list[tuple[Score, ...]] | None:
     """Return each row's recorded scores. Equal values share one Score, and equal rows one tuple."""
-    if not names:
+    if not scales:
         return None
     table, columns, scores = layout.table, [], []
-    for name in names:
+    for name, scale in scales.items():
         column = layout.named(name)
-        values = convert(table, Column(column.header, read_numbers(table, column, "%")), _score_value)
+        numbers = read_numbers(table, column, "%" if scale is ZERO_TO_ONE else "")
+        values = convert(table, Column(column.header, numbers), functools.partial(_score_value, name, scale))
         columns.append(values)
-        scores.append(
-            {
-                value: Score(name, value, required=False, evaluator=name, evaluator_type="recorded")
-                for value in set(values) - {None}
-            }
-        )
+        scores.append({value: recorded_score(name, value, scale) for value in set(values) - {None}})
     shared = {
         row: tuple(by_value[value] for by_value, value in zip(scores, row) if value is not None)
         for row in set(zip(*columns))
