@@ -92,9 +92,10 @@ _ABOUT_A_SECRET = re.compile(
 _HEADER = re.compile(r"(?i)(?:[\w\[\]]*-){0,9}(?:authorization|cookie|api-key|subscription-key|auth-token)")
 _SETTING = re.compile(r"(?i)(?:.*[-_])?(?:key|token|(secret))")
 _STANDS_IN = re.compile(
-    r"(?i)\W*|[<{\[$%(].*[>}\])s]|\$[a-z_]\w*|(?:[a-z]+[-_])?[x*.•…]{3,}|(?:your|my|insert|enter|replace)[-_ ].*"
+    r"(?i)\W*|\$?[<{\[(].*[>}\])]|%(?:\(\w+\))?s|\$(?-i:[A-Z_]+)|(?:[a-z]+[-_])?[x*.•…]{3,}"
+    r"|(?:your|insert|enter|replace)[-_ ].*"
     r"|str|string|text|none|null|true|false|yes|no|n/a|required|optional|redacted|hidden|empty|unknown|todo"
-    rf"|(?:\w+[-_])?(?:{_KEY_NAMES}|password|token)(?:[-_]here)?|.*\s.*password.*|.*password.*\s.*"
+    rf"|(?-i:[A-Z]+_)*(?:{_KEY_NAMES}|password|token)(?:[-_]here)?|.*\s.*password.*|.*password.*\s.*"
 )
 _UUID = re.compile(r"[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-")
 _RUN = re.compile(r"[A-Za-z0-9]{8,}")
@@ -175,7 +176,7 @@ def mask(text: str) -> str:
     """Replace the keys, tokens, passwords and private keys in `text` by `[SECRET]`."""
     if not has_hint(text):
         return text
-    parts, done, at = [], 0, 0
+    parts, done, at = list[str](), 0, 0
     while match := _SECRET.search(text, at):
         start, end = match.span(match.lastgroup or 0)
         if _is_certain(match):

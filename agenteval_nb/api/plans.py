@@ -176,6 +176,7 @@ def scoring_of(style: Style, options: Options, threshold: float | None = None, *
         extract=options["extract"],
         registry=options["registry"],
         timeout=options["timeout"],
+        retry=RetryPolicy.of(options["retry"]),
         has_env=options["environment"] is not None,
         **more,
     )

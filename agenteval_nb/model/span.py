@@ -98,7 +98,7 @@ def _whole_input(span: Span) -> str | None:
     return kept.text() if isinstance(kept, SharedPrompt) else kept
 
 
-Span.input = property(_whole_input, keep_input, doc="The prompt, or a tool's arguments as JSON.")  # type: ignore[assignment]
+Span.input = property(_whole_input, keep_input, doc="The prompt, or a tool's arguments as JSON.")  # type: ignore[assignment, misc]
 
 
 def share_prompt(span: Span, pool: PromptPool, steps: Sequence[Span]) -> None:

@@ -87,7 +87,7 @@ def test_what_stands_around_it_is_kept(text, expected):
 def test_redacting_twice_changes_nothing_more(parts):
     once = redact_text("; ".join(parts))
     assert redact_text(once) == once
-    assert not any(text in once for text, _ in SAMPLES)
+    assert once == "; ".join(dict(SAMPLES).get(part, part) for part in parts)
 
 
 @pytest.mark.parametrize("unit", ["a", "a@", "1", "1 ", "4111 ", "a:", "1.", "+1", "AB12", "@a.", "[", "\\n"])

@@ -167,7 +167,7 @@ def test_a_scorers_name_is_redacted_in_its_version_too(tmp_path):
         *('{{"password": "{}"}}', "Driver=x;Uid=sa;Pwd={};", "mysql://root:{}@db", 'login(password="{}")'),
     ],
 )
-@pytest.mark.parametrize("password", ["hunter2", "swordfish", "Tr0ub4dor!3"])
+@pytest.mark.parametrize("password", ["hunter2", "swordfish", "Tr0ub4dor!3", "my_secret_password", "$ecrets"])
 def test_a_password_is_masked_where_its_place_proves_it(frame, password):
     assert secrets.mask(frame.format(password)) == frame.format("[SECRET]")
 
