@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
+import contextlib
 import importlib
 import importlib.util
+import ipaddress
 import json
 import operator
 import re
 import sys
 import types
+import urllib.request
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,10 +26,13 @@ from .._util.errors import AgentFailure, InputError, error_line
 from .._util.secrets import PLACEHOLDER, mask
 from .._util.validation import Validated, explain_invalid
 from .._util.values import detach, digest, jsonable, quote
+from ..frameworks.answers import answer_of
+from ..model.caseset import CaseSet
 from ..model.suite import EvalTrace
 from ..scorers.builtin.matching import is_blank
 from .agent_call import AgentCall, Reply
 from .agents import Agent
+from .conversation import is_conversation, question_of
 from .run_state import RunState
 
 if TYPE_CHECKING:
@@ -53,7 +60,8 @@ def import_object(path: str) -> Any:
 
 def _import_file(path: Path) -> types.ModuleType:
     name = f"_agenteval_file_{path.stem}"
-    spec: Any = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -76,6 +84,15 @@ def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
     return Reply(payload["output"], trace)
 
 
+def _refuse_conversations(cases: CaseSet | None) -> None:
+    for row in range(len(cases)) if cases is not None else ():
+        if is_conversation(cases, row):
+            raise InputError(
+                f"Case {cases.ids[row]} is a conversation, but a target is asked one question. "
+                "Pass a function with a parameter named messages as the agent."
+            )
+
+
 class PythonTarget(Validated):
     """A function, sync or async, that is called as `function(case.input, case=case)`.
 
@@ -92,8 +109,9 @@ class PythonTarget(Validated):
     def __init__(self, callable_path: str | Callable[..., Any], **fields: Any) -> None:
         super().__init__(**{"callable_path": callable_path, **fields})
 
-    def agent(self, adapter: TraceAdapter | None) -> Agent:
+    def agent(self, adapter: TraceAdapter | None, cases: CaseSet | None = None) -> Agent:
         """Load the function, and return it as the engine calls it."""
+        _refuse_conversations(cases)
         path = self.callable_path
         function = import_object(path) if isinstance(path, str) else path
         if not callable(function):
@@ -102,8 +120,12 @@ class PythonTarget(Validated):
 
         async def answer(call: AgentCall) -> Reply:
             trial = call.trial
-            payload = function(detach(trial.input), **({"case": trial.case} if takes_case else {}))
-            return _reply(await call.wait(payload), adapter)
+            payload = (
+                function(detach(trial.input), case=trial.case) if takes_case else function(question_of(trial))
+            )
+            payload = await call.wait(payload)
+            answer = answer_of(payload, trial.expected)
+            return _reply(payload, adapter) if answer is payload else Reply(answer, None)
 
         return Agent(
             lambda call: answer(call) if call.on_loop else run_now(answer(call)), is_async(function), function
@@ -113,7 +135,8 @@ class PythonTarget(Validated):
 class HTTPTarget(Validated):
     """An endpoint that is sent `{"input": ..., "case_id": ...}` and replies `{"output": ..., "trace": ...}`.
 
-    Redirects are followed only within the same origin, and a reply may be up to 32 MiB.
+    A case's `choices` are sent too. Redirects are followed only within the same origin, and a reply may be
+    up to 32 MiB. `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` apply, except to loopback.
 
     Attributes:
         headers: Sent with each request, and never shown or stored.
@@ -158,8 +181,9 @@ class HTTPTarget(Validated):
     def __repr_args__(self) -> list[tuple[str | None, object]]:
         return [("url", self.address), *super().__repr_args__()]
 
-    def agent(self, adapter: TraceAdapter | None) -> Agent:
+    def agent(self, adapter: TraceAdapter | None, cases: CaseSet | None = None) -> Agent:
         """Return the endpoint as the engine calls it, with connections that last for one run."""
+        _refuse_conversations(cases)
         client = _Client(self, adapter)
         return Agent(client.call, True, f"{self.method.upper()} {self.address}", client.close)
 
@@ -187,7 +211,9 @@ class _Client:
         parts = urlsplit(target.url)
         sent = [*parse_qsl(parts.query), ("password", parts.password or "")]
         sent += [(name, value) for name, _, value in (pair.partition("=") for pair in parts.query.split("&"))]
-        self._in_errors = _words([*target.headers.values(), *(value for _, value in sent)])
+        self._proxy = _proxy_for(target.url)
+        proxy_password = urlsplit(self._proxy or "").password or ""
+        self._in_errors = _words([*target.headers.values(), *(value for _, value in sent), proxy_password])
         credentials = [value for name, value in target.headers.items() if _SECRET_HEADER.search(name)]
         self._in_answers = _words(credentials + [value for name, value in sent if _CREDENTIAL.search(name)])
 
@@ -198,7 +224,6 @@ class _Client:
                 connector=library.TCPConnector(limit=0),
                 timeout=library.ClientTimeout(total=None),
                 cookie_jar=library.DummyCookieJar(),
-                headers=self._headers,
             )
         return self._sessions[owner]
 
@@ -208,7 +233,11 @@ class _Client:
             await session.close()
 
     async def call(self, call: AgentCall) -> Reply:
-        body = json.dumps({"input": jsonable(call.trial.input), "case_id": call.trial.case_id}).encode()
+        trial = call.trial
+        sent = {"input": jsonable(trial.input), "case_id": trial.case_id}
+        if choices := trial.cases.get("choices", trial.row):
+            sent["choices"] = choices
+        body = json.dumps(sent).encode()
         try:
             text = await self._exchange(self._session(call.state), self._target.url, body)
         except self._aiohttp.ClientError as error:
@@ -227,7 +256,15 @@ class _Client:
     async def _exchange(
         self, session: aiohttp.ClientSession, url: str | URL, body: bytes, redirects: int = 5
     ) -> str:
-        async with session.request(self._target.method, url, data=body, allow_redirects=False) as reply:
+        # The headers are the request's and not the session's, whose own would also go to a proxy.
+        async with session.request(
+            self._target.method,
+            url,
+            data=body,
+            headers=self._headers,
+            proxy=self._proxy,
+            allow_redirects=False,
+        ) as reply:
             content = bytearray()
             async for chunk in reply.content.iter_any():
                 content += chunk
@@ -235,7 +272,14 @@ class _Client:
                     raise AgentFailure(
                         f"the reply is over {MAX_REPLY_BYTES >> 20} MiB", failure_type="bad_reply"
                     )
-        text = content.decode("utf-8-sig", "replace")
+        encoding = _encoding(content, reply.charset)
+        try:
+            text = content.decode(encoding, "strict" if reply.status < 300 else "replace").removeprefix(
+                "\ufeff"
+            )
+        except UnicodeError:
+            message = f"the reply is not {encoding} text. Its Content-Type has to name its charset"
+            raise AgentFailure(message, failure_type="bad_reply") from None
         if reply.status < 300:
             return text
         detail = f"{reply.reason}: {quote(self._scrub(text), 300)}"
@@ -248,6 +292,36 @@ class _Client:
 
     def _scrub(self, text: str) -> str:
         return _without(text, self._in_errors)
+
+
+def _proxy_for(url: str) -> str | None:
+    """Return the proxy that the environment names for a URL. aiohttp's `trust_env` also sends `.netrc`."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy, host = proxies.get(parts.scheme) or proxies.get("all"), parts.hostname or ""
+    if not proxy or _is_loopback(host) or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
+        raise InputError(
+            f"HTTPTarget cannot use a {scheme} proxy. Name an HTTP one, or add {host} to NO_PROXY."
+        )
+    return proxy
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def _encoding(content: bytearray, declared: str | None) -> str:
+    """Return the charset that a reply declares, or else the form of Unicode that its JSON is in."""
+    with contextlib.suppress(LookupError, ValueError):
+        if declared:
+            "{}".encode(declared)  # raises for a codec that is not of text
+            return codecs.lookup(declared).name
+    return json.detect_encoding(bytes(content[:4]))
 
 
 def _words(values: Iterable[str]) -> list[str]:

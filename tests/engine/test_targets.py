@@ -25,12 +25,17 @@ class Handler(http.server.BaseHTTPRequestHandler):
         for name, value in {"Content_Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
-        self.wfile.write(body.encode())
+        self.wfile.write(body if isinstance(body, bytes) else body.encode())
+
+    def do_CONNECT(self):
+        self.server.requests.append((self.path, dict(self.headers), None))
+        self.reply(403, "")
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         mode, server = request["input"], self.server
         server.seen[mode] += 1
+        server.requests.append((self.path, dict(self.headers), request))
         trace = {"spans": [{"tool_name": "search"}], "estimated_cost_usd": 0.25}
         if mode == "trickle":
             self.reply(200, "", Content_Length=999)
@@ -40,6 +45,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
                     self.wfile.write(b" ")
         elif mode == "limited" and server.seen[mode] == 1:
             self.reply(429, "slow down", Retry_After="0.3")
+        elif mode.startswith("charset "):
+            _, written, *declared = mode.split()
+            kind = "; charset=".join(["application/json", *declared])
+            self.reply(200, '{"output": "Málaga"}'.encode(written), Content_Type=kind)
         elif mode == "broken":
             self.reply(500, f"bad credentials {self.headers['X-Secret']}")
         elif mode in ("malformed", "huge", "shapeless"):
@@ -59,6 +68,7 @@ class Server(http.server.ThreadingHTTPServer):
 def serving():
     server = Server(("127.0.0.1", 0), Handler)
     server.seen, server.url = collections.Counter(), f"http://127.0.0.1:{server.server_port}"
+    server.requests = []
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     with server:
         yield server
@@ -139,3 +149,57 @@ def test_a_python_target_by_path_with_a_trace_adapter(tmp_path):
     assert "trace_adapter" in ae.run_live_suite(suite, target).cases[0].target_error
     with pytest.raises(ValueError, match="cannot be loaded"):
         ae.run_live_suite(suite, ae.PythonTarget("no_such_module:agent"))
+
+
+def test_a_reply_is_read_in_its_declared_charset():
+    right = ["latin-1 ISO-8859-1", "cp1252 windows-1252", "utf-16 utf-16", "utf-16-le", "utf-8-sig utf-8"]
+    right += ["utf-8", "utf-8 no-such-charset", "utf-8 hex"]
+    cases = [{"input": f"charset {each}", "expected": "Málaga"} for each in [*right, "latin-1"]]
+    with serving() as server:
+        *read, undeclared = ae.evaluate(ae.HTTPTarget(server.url), cases, attempts=1).trials
+    assert [trial.output for trial in read] == ["Málaga"] * len(right)
+    assert undeclared.failure_type == "bad_reply" and "charset" in undeclared.error
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with serving() as server:
+        yield server
+
+
+def test_the_proxy_variables_apply(proxy, monkeypatch):
+    address = f"someone:{TOKEN}@127.0.0.1:{proxy.server_port}"
+    monkeypatch.setenv("HTTP_PROXY", address)
+    monkeypatch.setenv("ALL_PROXY", f"http://{address}")
+    cases = [{"input": "fine", "expected": "ok"}]
+
+    def run(url):
+        target = ae.HTTPTarget(url, headers={"X-Secret": "for the target alone"})
+        return ae.evaluate(target, cases, attempts=1).trials[0]
+
+    assert run("http://agent.invalid/ask").passed
+    refused = run("https://agent.invalid/ask")
+    (path, headers, _), (tunnel, tunnel_headers, _) = proxy.requests
+    assert (path, tunnel) == ("http://agent.invalid/ask", "agent.invalid:443")
+    assert "Proxy-Authorization" in headers and "X-Secret" not in tunnel_headers
+    assert "Forbidden" in refused.error and TOKEN not in refused.error
+    with serving() as server:
+        assert run(server.url).passed
+    assert len(proxy.requests) == 2
+    monkeypatch.setenv("NO_PROXY", "other.invalid,agent.invalid")
+    assert targets._proxy_for("http://user:word@agent.invalid:81/") is None
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
+    with pytest.raises(ae.InputError, match="socks5 proxy"):
+        ae.HTTPTarget("https://third.invalid").agent(None)
+
+
+def test_choices_reach_a_target():
+    cases = [{"input": "fine", "choices": ["ok", "not ok"]}]
+    with serving() as server:
+        ae.evaluate(ae.HTTPTarget(server.url), cases, attempts=1)
+    assert server.requests[0][2] == {"input": "fine", "case_id": 1, "choices": ["ok", "not ok"]}
+    trial = ae.evaluate(ae.PythonTarget(lambda question: question), cases, attempts=1).trials[0]
+    assert trial.output == "fine\n\nA. ok\nB. not ok"
