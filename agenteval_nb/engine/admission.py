@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ..tracing.admission import Admission
 from .job import Job
 from .run_state import RunState
 
 UNTRACED_TRIALS = 10
 _LONG_PAUSE = 30
+
+
+class Load(NamedTuple):
+    """What a run is doing at one moment.
+
+    Attributes:
+        running: The trials in flight.
+        held: Those of them that are waiting for a provider.
+        limit_reason: Why the provider is the limit, if it is.
+        dollars_a_minute: The recent rate of spend.
+    """
+
+    running: int
+    held: int = 0
+    limit_reason: str | None = None
+    dollars_a_minute: float | None = None
 
 
 class RunAdmission(Admission):
@@ -18,9 +36,13 @@ class RunAdmission(Admission):
     """
 
     def __init__(self, job: Job, state: RunState) -> None:
-        super().__init__()
+        super().__init__(job.retry)
         self._job, self._state = job, state
         self.limit = job.concurrency
+
+    def load(self) -> Load:
+        """Return what the run is doing now."""
+        return Load(self.limit)
 
     def allows(self, retry: bool = False) -> bool:
         """Return whether a trial, or a retry, may start, stopping the run if its budget says no."""
@@ -38,7 +60,7 @@ class RunAdmission(Admission):
         if can_spend and not meter.calls and len(self._state.done) - len(job.finished) >= UNTRACED_TRIALS:
             return (
                 f"max_cost cannot be kept: {UNTRACED_TRIALS} trials finished without a traced model call "
-                "(use llm_call, wrap_openai or wrap_anthropic)"
+                "(record it with llm_call)"
             )
         return None
 

@@ -224,6 +224,11 @@ class Lifecycle:
     def _note_teardown(self, error: BaseException) -> None:
         self.state.note("teardown", f"An environment could not be torn down: {error_line(error)}")
 
+    def is_overdue(self, deadline: Deadline, now: float) -> bool:
+        """Return whether a stage has had its time, not counting what it spent waiting through no fault."""
+        call, began, limit = deadline
+        return now - began - call.stalled > limit
+
     # The rest runs on the watchdog's thread, with a deadline that it has taken.
 
     def expire(self, deadline: Deadline) -> AgentCall:

@@ -43,6 +43,10 @@ class Trial:
         reported_cost: A cost in dollars that a recording or a target stated.
         trace: The `trace_id`, `cost_source` and `metadata` that came with a recording or a reply.
         own_metadata: A recorded attempt's metadata, where it differs from its case's.
+        own_retrieved_docs: A recorded attempt's retrieved documents, where they differ from its case's.
+        tools_unseen: Why its tool use could not be seen, if it could not.
+        provider_limited: Whether it did not pass after a provider's limit reached the agent or a scorer:
+            a refusal that was not held, or a deadline of the agent's own that expired during a hold.
         cases: The run's cases, of which this trial's is at `row`.
     """
 
@@ -69,6 +73,9 @@ class Trial:
     reported_cost: float | None = None
     trace: dict[str, Any] | None = None
     own_metadata: dict[str, Any] | None = None
+    own_retrieved_docs: list[Any] | None = None
+    tools_unseen: str | None = None
+    provider_limited: bool = False
 
     def __post_init__(self) -> None:
         self.input, self.expected = self.cases.inputs[self.row], self.cases.expected[self.row]
@@ -81,7 +88,9 @@ class Trial:
     @property
     def case(self) -> Case:
         """A copy of the case, with this attempt's input, reference and metadata."""
-        own = {} if self.own_metadata is None else {"metadata": self.own_metadata}
+        own: dict[str, Any] = {} if self.own_metadata is None else {"metadata": self.own_metadata}
+        if self.own_retrieved_docs is not None:
+            own["retrieved_docs"] = self.own_retrieved_docs
         return self.cases.case(self.row, Case, input=self.input, expected_output=self.expected, **own)
 
     @property
@@ -95,6 +104,13 @@ class Trial:
         if self.own_metadata is not None:
             return self.own_metadata
         return self.cases.get("metadata", self.row) or {}
+
+    @property
+    def retrieved_docs(self) -> list[Any] | None:
+        """The documents that this attempt retrieved."""
+        if self.own_retrieved_docs is not None:
+            return self.own_retrieved_docs
+        return self.cases.get("retrieved_docs", self.row)
 
     @property
     def tool_calls(self) -> list[Span]:
@@ -143,4 +159,4 @@ def spend_of(trials: Sequence[Trial], live: bool) -> float:
     calls = (
         span for span in itertools.chain.from_iterable(spans) if span.kind == "llm" and not span.replayed
     )
-    return stated + sum(span.cost_usd or 0.0 for span in calls)
+    return stated + sum(span.cost_usd or (span.attributes or {}).get("estimated_cost", 0.0) for span in calls)

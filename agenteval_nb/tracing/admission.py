@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
 from time import perf_counter
 
 from ..model.configs import RetryPolicy, retry_after
+from .pacing.holds import Holds
 
 
 class Admission:
@@ -14,10 +16,40 @@ class Admission:
 
     Attributes:
         paused_until: When the last Retry-After ends, on the `perf_counter` clock. 0 if there has been none.
+        retry: The run's `retry=`, for judges that have none of their own.
+        holds: For each scope that is running and has sent a model request.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, retry: RetryPolicy | None = None) -> None:
         self.paused_until = 0.0
+        self.retry = retry
+        self.holds: dict[object, Holds] = {}
+
+    def waited(self, scope: object) -> float:
+        """Return the seconds for which a scope's requests have been held."""
+        holds = self.holds.get(scope)
+        return 0.0 if holds is None else holds.seconds(perf_counter())
+
+    @contextlib.asynccontextmanager
+    async def timeout(self, scope: object, seconds: float) -> AsyncIterator[asyncio.Timeout]:
+        """Like `asyncio.timeout`, but the time for which the scope's requests are held does not count."""
+        loop = asyncio.get_running_loop()
+        began = loop.time() - self.waited(scope)
+
+        def check() -> None:
+            nonlocal timer
+            left = began + self.waited(scope) + seconds - loop.time()
+            if left > 0:
+                timer = loop.call_later(max(left, 0.01), check)
+            else:
+                deadline.reschedule(loop.time())
+
+        async with asyncio.timeout(None) as deadline:
+            timer = loop.call_later(seconds, check)
+            try:
+                yield deadline
+            finally:
+                timer.cancel()
 
     def allows(self, retry: bool = False) -> bool:
         """Return whether a trial, or a retry, may start."""

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from ..engine.admission import Load
 from .document import Counts, Document, Paragraph
 from .html import render_html
 from .text import printable
@@ -25,6 +26,7 @@ class Progress:
         decided: The finished trials that count toward the pass rate.
         resumed: The trials that were finished before this part of the run began.
         spent: Dollars so far. None if no call was seen, or one is unpriced.
+        load: What the run is doing now, while it lasts.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Progress:
     resumed: int
     spent: float | None
     seconds: float
+    load: Load | None = None
 
     def line(self) -> str:
         """Return how many trials are done, the pass rate so far, spend, projected cost and time left."""

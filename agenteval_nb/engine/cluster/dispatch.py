@@ -27,10 +27,14 @@ _TICK, _PATIENCE = 0.02, 5.0
 _ENDED = (-1.0, -1.0)
 
 
-def start_on_cluster(job: Job, state: RunState, serialised: SerialisedJob) -> None:
+def start_on_cluster(
+    job: Job, state: RunState, serialised: SerialisedJob, admission: RunAdmission | None = None
+) -> None:
     """Start a job on an executor, and return at once."""
     threading.Thread(
-        target=_Dispatcher(job, state, serialised).run, name="agenteval-cluster", daemon=True
+        target=_Dispatcher(job, state, serialised, admission or RunAdmission(job, state)).run,
+        name="agenteval-cluster",
+        daemon=True,
     ).start()
 
 
@@ -52,9 +56,9 @@ class _Work:
 
 
 class _Dispatcher:
-    def __init__(self, job: Job, state: RunState, serialised: SerialisedJob) -> None:
+    def __init__(self, job: Job, state: RunState, serialised: SerialisedJob, admission: RunAdmission) -> None:
         self._state, self._job, self._serialised = state, job, serialised
-        self._admission = RunAdmission(job, state)
+        self._admission = admission
         self._answered = {trial.id: trial for trial in self._job.to_score()}
         self._waiting = deque([*self._answered, *self._job.ids_to_run().tolist()])
         self._again: deque[_Work] = deque()
