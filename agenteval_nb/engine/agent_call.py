@@ -6,9 +6,10 @@ import asyncio
 import concurrent.futures
 import dataclasses
 import inspect
+import io
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from typing import Any, NamedTuple
 
 from .._util.async_calls import RunLoop, submit, unwrap
@@ -17,7 +18,9 @@ from ..model.span import Span
 from ..model.suite import EvalTrace
 from ..model.trial import Trial
 from ..tracing.admission import Admission
-from ..tracing.scope import Scope
+from ..tracing.http.cache import ReplyCache
+from ..tracing.pricing import ESTIMATE, price_call
+from ..tracing.scope import OUTSIDE_TRIALS, SCORING, UNSENT, Scope
 from .environment import Environment
 from .run_state import RunState
 
@@ -50,14 +53,12 @@ class AgentCall(Scope):
         worker: The thread or task that is running it.
         awaited: What its thread is waiting for on the event loop, if anything.
         stalled: The seconds of its present stage during which others blocked the event loop.
-        given_up: Whether it timed out or was cancelled. Nothing that it returns is used then.
     """
 
     __slots__ = (
         "after",
         "awaited",
         "environment",
-        "given_up",
         "loop",
         "on_loop",
         "retry_at",
@@ -71,7 +72,7 @@ class AgentCall(Scope):
         self, trial: Trial, stage: int, state: RunState, admission: Admission | None, loop: RunLoop
     ) -> None:
         self.trial, self.meter, self.admission = trial, state.meter, admission
-        self.spans, self.role, self.transcript = [], "agent", None
+        self.spans, self.role, self.transcript, self.prompts = [], "agent", None, None
         self.retry, self.stage, self.state, self.loop = trial.retries, stage, state, loop
         self.retry_at = self.stalled = 0.0
         self.given_up = self.on_loop = False
@@ -91,6 +92,29 @@ class AgentCall(Scope):
         """What `environment=` gave the trial."""
         return None if self.environment is None else self.environment.value
 
+    @property
+    def captures(self) -> bool:
+        return self.state.capture
+
+    @property
+    def cache(self) -> ReplyCache | None:
+        return self.state.cache
+
+    def begin_scoring(self) -> None:
+        """Charge what the calling context does from now on to the judges."""
+        self.role = "judge"
+        SCORING.set(self)
+
+    def recorder(self) -> Scope | None:
+        """Return this call while its agent or its scorers run. Work that outlives them is unattributed."""
+        state = self.state
+        if state.ended.is_set():
+            return OUTSIDE_TRIALS[0].recorder() if OUTSIDE_TRIALS else None
+        if self.stage < 0 or self.given_up:
+            return self
+        is_expected = self.role != "agent" and SCORING.get() in (self, None)
+        return self if is_expected and not state.has(self.trial.id) else state.left_behind
+
     def resolve(self, awaitable: Awaitable[Any]) -> Any:
         """Block this thread until something has been awaited on the run's loop."""
         self.awaited = submit(awaitable, self.loop.get())
@@ -109,12 +133,12 @@ class AgentCall(Scope):
     async def wait(self, value: Any) -> Any:
         """Return what the user's code has returned, once it is awaited and a stream's pieces are joined."""
         while True:
-            if inspect.isgenerator(value):
+            if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
                 pieces: list[Any] = []
                 for piece in value:
                     self._add_piece(pieces, piece)
                 return _joined(pieces)
-            if inspect.isasyncgen(value):
+            if isinstance(value, AsyncIterator) and not inspect.isawaitable(value):
                 value = self._gather(value)
             if not inspect.isawaitable(value):
                 return value
@@ -142,10 +166,25 @@ class AgentCall(Scope):
             self.trial.side_spans += tuple([span for span in spans if span.role != "agent"])
 
     def _cut_off(self, span: Span) -> Span:
-        cost = 0.0 if span.kind == "llm" and self.given_up else None
-        return dataclasses.replace(
-            span, status="error", error_type="CancelledError", end=time.perf_counter_ns(), cost_usd=cost
+        """Return a running step as it stands. The budget is charged an estimate until a model call ends."""
+        notes = dict(span.attributes or {})
+        cut = dataclasses.replace(
+            span,
+            status="error",
+            error_type="CancelledError",
+            end=time.perf_counter_ns(),
+            attributes=notes or None,
         )
+        if span.kind != "llm":
+            return cut
+        if notes.pop(UNSENT, False):
+            cut.cost_usd = 0.0
+            return cut
+        cut.add_attributes(incomplete=True)
+        cut.cost_usd = price_call(cut, self.state.meter.prices)
+        self.state.meter.count(cut)
+        span.add_attributes(**{ESTIMATE: (cut.attributes or {}).get(ESTIMATE)})
+        return cut
 
     def charged(self, span: Span) -> None:
         """Count a model call that ended after its spans were handed in: late spend is still spend."""

@@ -7,14 +7,18 @@ import operator
 import threading
 from collections.abc import Callable, Collection, Iterable
 
+from ..model.span import Span
 from ..model.trial import Trial
-from ..tracing.pricing import CostMeter
+from ..tracing.http.cache import ReplyCache
+from ..tracing.pricing import CostMeter, price_call
+from ..tracing.scope import CURRENT
+from ..tracing.unattributed import Unattributed
 
-_UNSEEN = {
-    "llm": "A model was called on a thread that belongs to no trial, so the cost is unknown. ",
-    "tool": "A tool was called on a thread that belongs to no trial, so checks of tools cannot be trusted. ",
-}
-_REMEDY = "Use asyncio.to_thread, or pool.submit(contextvars.copy_context().run, function, ...)."
+_UNATTRIBUTED = (
+    "Some {} calls could not be tied to a trial: they came from a thread of the agent's own, from work that "
+    "a finished trial left behind, or from other code. {} To tie such work to its trial, submit it to a "
+    "ThreadPoolExecutor and wait for it, or run it in contextvars.copy_context()."
+)
 _log = logging.getLogger("agenteval_nb")
 
 
@@ -31,7 +35,9 @@ class RunState:
     Attributes:
         done: The finished trials. Others may be adding to them, so take `list(done)` to go through them.
         lost: Dollars that went on running finished trials again, after their worker was lost.
-        unseen: The kinds of step, `llm` or `tool`, that were made outside any trial.
+        capture, cache: Whether the hooks record its trials' calls, and where replies are kept.
+        outer: The trial in which this run was started, if it was.
+        left_behind: Takes the steps that its trials' work makes after they have ended.
         spans_lock: Held while spans move from a call to its trial.
         cancelled: Set when the trials in call are to be given up too.
         abandoned: The threads of calls that timed out and may still be running.
@@ -54,7 +60,12 @@ class RunState:
         self.cancelled, self.ended = threading.Event(), threading.Event()
         self.abandoned: list[threading.Thread] = []
         self.notes: dict[str, str] = {}
-        self.unseen: frozenset[str] = frozenset()
+        self._unseen: frozenset[str] = frozenset()
+        self.capture = True
+        self.cache: ReplyCache | None = None
+        self.outer, self.left_behind = CURRENT.get(), Unattributed([self])
+        if self.outer is not None and isinstance(self.outer.meter, CostMeter):
+            meter.outer = self.outer.meter
         self.spans_lock = threading.Lock()
         self._on_trial, self._on_end = on_trial, on_end
         self._open = True
@@ -88,12 +99,30 @@ class RunState:
         if self.notes.setdefault(topic, text) is text:
             _log.warning(text)
 
-    def note_unattributed(self, kind: str) -> None:
-        """Learn of a `llm` or `tool` step that was made outside any trial's context."""
-        if kind == "llm":
-            self.meter.unpriced = "a model, on a thread that belongs to no trial,"
-        self.unseen = self.unseen | {kind}
-        self.note(f"unseen {kind}", _UNSEEN[kind] + _REMEDY)
+    @property
+    def model(self) -> str | None:
+        """The model that `llm_call` assumes."""
+        return self.meter.model
+
+    @property
+    def unseen(self) -> frozenset[str]:
+        """`tool` if tools were, or may have been, used outside any trial; `llm` if spend there is unknown."""
+        return self._unseen | {"llm"} if self.meter.other_unknown else self._unseen
+
+    @unseen.setter
+    def unseen(self, kinds: frozenset[str]) -> None:
+        self._unseen = kinds
+
+    def note_unattributed(self, span: Span) -> None:
+        """Learn of a tool call or a finished model call that no trial can claim."""
+        notes = span.attributes or {}
+        if span.kind == "tool" or notes.get("tool_calls") or notes.get("unreadable"):
+            self._unseen |= {"tool"}
+            self.note("unseen tool", _UNATTRIBUTED.format("tool", "Checks of tools cannot pass."))
+        if span.kind == "llm" and not span.replayed:
+            cost = price_call(span, self.meter.prices) if span.cost_usd is None else span.cost_usd
+            self.meter.add_other("unattributed", cost or 0.0, cost or 0.0, cost is None)
+            self.note("unseen llm", _UNATTRIBUTED.format("model", "Their cost is part of the run's."))
 
     def trials(self) -> list[Trial]:
         """Return the trials so far, in the order of their ids."""
@@ -109,6 +138,10 @@ class RunState:
     def close(self) -> None:
         """End the run. Whatever is reported later is ignored."""
         self._open = False
+        self.meter.other_unknown |= any(
+            span.kind == "llm" and span.status == "running" for span in self.left_behind.spans
+        )
+        self.left_behind.runs = ()
         self.done, self._by_id = list(self.done), {}
         try:
             self._on_end()

@@ -10,8 +10,10 @@ from time import perf_counter
 
 from .._util.async_calls import submit
 from .._util.errors import error_line
+from ..tracing import libraries
+from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import is_priced
-from ..tracing.scope import ON_UNATTRIBUTED
+from ..tracing.unattributed import listening
 from .admission import RunAdmission
 from .agent_call import AGENT, SET_UP, AgentCall
 from .job import Job
@@ -35,6 +37,7 @@ def start_here(
     """
     if job.agent is not None:
         load_prices()
+    state.capture, state.cache = job.capture, None if job.cache is None else ReplyCache(job.cache)
     watchdog = _Watchdog(Lifecycle(job, state, admission, loop))
     threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
 
@@ -57,11 +60,16 @@ class _Watchdog:
 
     def run(self) -> None:
         state, workers = self._state, self._workers
+        job, hooks = self._lifecycle.job, contextlib.ExitStack()
         try:
-            if self._agent is not None:
-                ON_UNATTRIBUTED.add(state.note_unattributed)
+            if job.capture and (job.agent is not None or not job.pipeline.quick):
+                hooks.enter_context(libraries.installed())
+            if job.agent is not None and state.outer is None:
+                hooks.enter_context(listening(state, id(job.pipeline), self._loop.loop))
             workers.fill()
             while not workers.finished.wait(TICK) and not state.cancelled.is_set():
+                if state.outer is not None and state.outer.given_up:
+                    state.cancel("the trial that started it has ended")
                 self._check_loop()
                 self._keep_deadlines()
                 workers.fill()
@@ -73,7 +81,7 @@ class _Watchdog:
             workers.close()
             self._close_agent()
         finally:
-            ON_UNATTRIBUTED.discard(state.note_unattributed)
+            hooks.close()
             state.close()
 
     def _keep_deadlines(self) -> None:

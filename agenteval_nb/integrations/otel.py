@@ -13,7 +13,7 @@ from .._util.errors import InputError, quietly, require
 from ..tracing.dedupe import begin_call, end_call, saw_call_since
 from ..tracing.otel.attributes import ExportedSpan
 from ..tracing.otel.conventions import describe, has_tokens, kind_of, name_of_step
-from ..tracing.scope import CURRENT, ON_UNATTRIBUTED, Scope, scope_for
+from ..tracing.scope import Scope, scope_for
 
 if TYPE_CHECKING:
     from opentelemetry.sdk import trace as sdk
@@ -45,7 +45,7 @@ class StepProcessor(sdk.SpanProcessor):
 
     @_guarded
     def on_start(self, span: Any, parent_context: Any = None) -> None:
-        scope = CURRENT.get()
+        scope = scope_for("step")
         if scope is not None:
             if len(self._open) >= _MAX_OPEN:
                 self._open.pop(next(iter(self._open)), None)
@@ -57,8 +57,6 @@ class StepProcessor(sdk.SpanProcessor):
     def on_end(self, span: Any) -> None:
         started = self._open.pop(span.context.span_id, None)
         if started is None:
-            if ON_UNATTRIBUTED and (stray := kind_of(ExportedSpan(span.name, dict(span.attributes or {})))):
-                scope_for("tool" if stray == "tool" else "llm")
             return
         failed = span.status.status_code.name == "ERROR"
         seen = ExportedSpan(span.name, dict(span.attributes or {}))

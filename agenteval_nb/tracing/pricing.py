@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 ANY_MODEL = "*"
+ESTIMATE = "estimated_cost"  # the attribute of a cut-off call that says what the budget was charged
+_CHARACTERS_PER_TOKEN = 4
+_USUAL_REPLY_TOKENS = 1000  # assumed of a cut-off call until one to the same model has finished
 Prices = Mapping[str, Sequence[float]]
 
 
@@ -167,17 +170,25 @@ class CostMeter:
 
     Attributes:
         model: The model that `llm_call` assumes.
-        spent: Dollars so far. Calls replayed from a cache add nothing.
+        spent: Dollars so far, as the budget counts them. Calls replayed from a cache add nothing.
+        estimated: The part of `spent` that is an estimate, for calls that were cut off.
+        other: The parts of `spent` that no trial has: `unattributed`, and `nested` for runs inside trials.
+        other_unknown: Whether some of that spend could not be worked out.
         calls: How many model calls and stated costs it has seen.
-        unpriced: The name of a call whose cost could not be worked out, if there was one.
+        unpriced: The name of a trial's call whose cost could not even be estimated, if there was one.
+        outer: The meter of the run in one of whose trials this run was started.
     """
 
     def __init__(self, model: str | None = None, prices: Prices | None = None) -> None:
         self.model = model
         self.prices = prices or {}
-        self.spent = 0.0
+        self.spent = self.estimated = 0.0
+        self.other: dict[str, float] = {}
+        self.other_unknown = False
         self.calls = 0
         self.unpriced: str | None = None
+        self.outer: CostMeter | None = None
+        self._by_model: dict[str, tuple[float, int]] = {}  # the dollars and number of whole calls
         self._lock = threading.Lock()
 
     def charge(self, scope: Scope, span: Span) -> None:
@@ -188,13 +199,47 @@ class CostMeter:
         scope.charged(span)
 
     def count(self, span: Span) -> None:
-        """Count a model call that has been priced, or could not be."""
-        if span.cost_usd is None and not span.replayed:
+        """Count a model call that has been priced, or could not be, in place of any estimate of it."""
+        notes = span.attributes or {}
+        earlier, cost, estimate = notes.pop(ESTIMATE, 0.0), span.cost_usd, None
+        if span.replayed:
+            cost = 0.0
+        elif cost is None and notes.get("incomplete") and (estimate := self._estimate(span)) is not None:
+            notes[ESTIMATE] = estimate
+        elif cost is None:
             self.unpriced = span.name
-        self.add(0.0 if span.replayed else span.cost_usd or 0.0)
+        with self._lock:
+            self.estimated += (estimate or 0.0) - earlier
+            if cost:
+                dollars, calls = self._by_model.get(span.name, (0.0, 0))
+                self._by_model[span.name] = (dollars + cost, calls + 1)
+        self._add((cost or estimate or 0.0) - earlier, cost or 0.0, cost is None)
+
+    def _estimate(self, span: Span) -> float | None:
+        """Return the mean cost of the model's whole calls, or what this one's text suggests if more."""
+        dollars, calls = self._by_model.get(span.name, (0.0, 0))
+        prompt = span.input_tokens or len(span.input or "") // _CHARACTERS_PER_TOKEN
+        reply = max(len(span.output or "") // _CHARACTERS_PER_TOKEN, 0 if calls else _USUAL_REPLY_TOKENS)
+        notes = {key: value for key, value in (span.attributes or {}).items() if key != "incomplete"}
+        guess = Span("llm", span.name, input_tokens=prompt, output_tokens=reply, attributes=notes)
+        by_size = price_call(guess, self.prices)
+        return max(dollars / calls, by_size or 0.0) if calls else by_size
 
     def add(self, dollars: float) -> None:
         """Count money spent."""
+        self._add(dollars, dollars, False)
+
+    def add_other(self, part: str, charged: float, known: float, unknown: bool) -> None:
+        """Count spend that no trial has: what the budget is `charged`, and how much of that is `known`."""
         with self._lock:
-            self.spent += dollars
+            if known:
+                self.other[part] = self.other.get(part, 0.0) + known
+            self.other_unknown |= unknown
+        self._add(charged, known, unknown)
+
+    def _add(self, charged: float, known: float, unknown: bool) -> None:
+        with self._lock:
+            self.spent += charged
             self.calls += 1
+        if self.outer is not None:
+            self.outer.add_other("nested", charged, known, unknown)

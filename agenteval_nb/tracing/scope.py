@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 from .._util.errors import error_line
-from ..model.span import Span
+from ..model.prompts import PromptPool
+from ..model.span import Span, share_prompt
 from ..model.trial import Trial
 from .admission import Admission
+from .http.cache import ReplyCache
+
+UNSENT = "unsent"  # the attribute of a running model call whose request the provider does not have
+
+
+class TrialEnded(BaseException):
+    """Raised in place of a model call by a trial that has timed out or been cancelled.
+
+    Like a cancellation it is no `Exception`, so that neither an SDK nor the agent tries again.
+    """
 
 
 class CostCounter(Protocol):
     """What prices a run's model calls and adds up its spend."""
 
-    model: str | None
+    @property
+    def model(self) -> str | None:
+        """The model that `llm_call` assumes."""
 
     def charge(self, scope: Scope, span: Span) -> None:
         """Price a finished model call, and count it."""
@@ -33,9 +45,11 @@ class Scope:
         role: Whom calls are charged to, unless `acting_as` says otherwise.
         retry: The number of calls of the agent that came before this one.
         transcript: The conversation so far, if the call is one.
+        prompts: Holds each message of its prompts once.
+        given_up: Whether it timed out or was cancelled. Nothing that it returns is used then.
     """
 
-    __slots__ = ("admission", "meter", "retry", "role", "spans", "transcript", "trial")
+    __slots__ = ("admission", "given_up", "meter", "prompts", "retry", "role", "spans", "transcript", "trial")
 
     def __init__(self, trial: Trial, meter: CostCounter, admission: Admission | None = None) -> None:
         self.trial = trial
@@ -44,12 +58,33 @@ class Scope:
         self.spans: list[Span] = []
         self.role = "agent"
         self.retry = 0
+        self.given_up = False
+        self.prompts: PromptPool | None = None
         self.transcript: list[dict[str, Any]] | None = None
+
+    @property
+    def captures(self) -> bool:
+        """Whether the hooks on other libraries record its calls."""
+        return True
+
+    @property
+    def cache(self) -> ReplyCache | None:
+        """Where its model calls' replies are kept and replayed from."""
+        return None
+
+    @property
+    def attributed(self) -> bool:
+        """Whether its calls are known to be a trial's or a sample's. Others are sent just as they are."""
+        return True
+
+    def recorder(self) -> Scope | None:
+        """Return where to record a step that begins now, in this scope's context."""
+        return self
 
     def open(self, kind: str, name: str) -> Span:
         """Begin a step."""
         span = Span(kind, name, "running", start=time.perf_counter_ns(), retry=self.retry, role=self.role)
-        acting = _ACTING.get()
+        acting = ACTING.get()
         if acting is not None and acting[0] is self:
             span.role = acting[1]
             acting[2].append(span)
@@ -66,36 +101,59 @@ class Scope:
         span.status = "error" if span.error_type else "success"
         if span.kind == "llm":
             self.meter.charge(self, span)
+            self.prompts = self.prompts or PromptPool()
+            share_prompt(span, self.prompts, self.spans)
 
     def charged(self, span: Span) -> None:
         """Note that a model call has just been charged, in case the trial has already ended."""
 
 
 CURRENT: ContextVar[Scope | None] = ContextVar("agenteval_nb.scope", default=None)
-_ACTING: ContextVar[tuple[Scope | None, str, list[Span]] | None] = ContextVar(
+ACTING: ContextVar[tuple[Scope | None, str, list[Span]] | None] = ContextVar(
     "agenteval_nb.role", default=None
 )
 
 
-# What the live runs of this process want to be told of a step that no trial can claim: its kind.
-ON_UNATTRIBUTED: set[Callable[[str], None]] = set()
+# The scope whose scorers the running code belongs to, as opposed to work that its agent left behind.
+SCORING: ContextVar[Scope | None] = ContextVar("agenteval_nb.scoring", default=None)
+# Takes the steps that are made outside any trial while a run is going. It has one scope, or none.
+OUTSIDE_TRIALS: list[Scope] = []
+
+
+def is_observed() -> bool:
+    """Whether a step of the running code might be recorded."""
+    return CURRENT.get() is not None or bool(OUTSIDE_TRIALS)
 
 
 def scope_for(kind: str) -> Scope | None:
-    """Return where to record a step. An agent's own thread has lost its scope, so runs are told."""
+    """Return where to record a step that is beginning, if anywhere.
+
+    Raises:
+        TrialEnded: For a model call in a trial that has timed out or been cancelled.
+    """
+    scope = CURRENT.get() or next(iter(OUTSIDE_TRIALS), None)
+    if scope is None:
+        return None
+    if scope.given_up and kind == "llm":
+        raise TrialEnded("The trial has timed out or been cancelled, so it makes no more model calls.")
+    return scope.recorder()
+
+
+def capturing(kind: str) -> Scope | None:
+    """Like `scope_for`, for a hook on another library, which does nothing with `capture=False`."""
     scope = CURRENT.get()
-    if scope is None and ON_UNATTRIBUTED and threading.current_thread() is not threading.main_thread():
-        for tell in ON_UNATTRIBUTED.copy():
-            tell(kind)
-    return scope
+    if scope is not None and not scope.captures:
+        return None
+    scope = scope_for(kind)
+    return scope if scope is not None and scope.captures else None
 
 
 @contextmanager
 def acting_as(role: str) -> Iterator[list[Span]]:
     """Charge the steps made inside the block to `role`, and yield the list that collects them."""
     spans: list[Span] = []
-    token = _ACTING.set((CURRENT.get(), role, spans))
+    token = ACTING.set((CURRENT.get(), role, spans))
     try:
         yield spans
     finally:
-        _ACTING.reset(token)
+        ACTING.reset(token)

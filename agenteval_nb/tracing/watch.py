@@ -10,12 +10,9 @@ from typing import Any
 
 from .._util.async_calls import is_async, name_of, parameters_of
 from .._util.values import jsonable
-from ..model.caseset import CaseSet
 from ..model.span import Span
-from ..model.trial import Trial
 from .scope import CURRENT, Scope
-
-_NO_TRIAL = Trial(CaseSet([None]), 0, 0, attempt=0)
+from .unattributed import NO_TRIAL
 
 
 class Observed(Scope):
@@ -30,7 +27,7 @@ class Observed(Scope):
     __slots__ = ("at", "began", "error", "function", "output", "question", "seconds", "stream")
 
     def __init__(self, watch: Watch, question: Any) -> None:
-        super().__init__(_NO_TRIAL, watch)
+        super().__init__(NO_TRIAL, watch)
         self.function, self.question = watch.name, jsonable(question)
         self.output: Any = None
         self.error: BaseException | None = None

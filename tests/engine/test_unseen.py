@@ -1,7 +1,6 @@
 """What a run cannot see, or could overlook, never counts in the agent's favour."""
 
 import asyncio
-import contextvars
 import itertools
 import subprocess
 import sys
@@ -21,22 +20,17 @@ def pay():
         call.tokens(10**6, 0)
 
 
-def test_steps_on_an_agents_own_thread_are_noticed(tmp_path):
-    def agent(step, through=lambda step: step()):
-        def answer(question):
-            pay()
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(through or contextvars.copy_context().run, step).result()
-            return question
+def test_a_thread_pool_carries_the_trial():
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(int).result()
 
-        return answer
+        def agent(question):
+            pool.submit(pay).result()
+            return pool.submit(ae.traced(str, "rm"), question).result()
 
-    blind = ae.evaluate(agent(pay), CASES, max_cost=99, db=tmp_path / "runs.db", **PAID)
-    assert (blind.cost, blind.status, len(blind)) == (None, "interrupted", 1)
-    assert ae.history(tmp_path / "runs.db").cost_usd.isna().all() and "copy_context" in blind.report()
-    with pytest.raises(AssertionError, match="belongs to no trial"):
-        ae.evaluate(agent(ae.traced(str, "rm")), CASES, **PAID).check()
-    assert ae.evaluate(agent(pay, None), CASES, **PAID).check().cost == 6
+        results = ae.evaluate(agent, CASES, **PAID)
+    assert [[span.kind for span in trial.spans] for trial in results.trials] == [["llm", "tool"]] * 3
+    assert (results.cost, results.pass_rate) == (3, 0)
 
 
 @pytest.mark.parametrize(

@@ -20,24 +20,22 @@ def test_a_subclass_keeps_its_constructor_and_attributes(provider):
 
     original = Ours("search")
     original.chat.completions.create(**CHAT)
-    client = ae.wrap_openai(original).with_options(timeout=9)
-    assert (type(client), client.team, client.timeout) == (Ours, "search", 9)
+    client = ae.wrap_openai(original)
+    assert (type(client), client.team) == (Ours, "search")
     assert len(run_once(lambda question: client.chat.completions.create(**CHAT)).spans) == 1
 
 
-def test_another_librarys_patch_works_after_wrapping_and_is_refused_before(provider):
+def test_another_librarys_patch_works_before_or_after_wrapping(provider, tmp_path):
     def patch(client):
         create = client.chat.completions.create
         client.chat.completions.create = lambda **request: create(**request).choices[0].message.content
         return client
 
-    with pytest.raises(
-        ae.InputError, match=r"chat\.completions\.create has been replaced.*wrap_openai first"
-    ):
-        ae.wrap_openai(patch(provider.openai()))
-    client = ae.wrap_openai(patch(ae.wrap_openai(provider.openai())))
-    trial = run_once(lambda question: client.chat.completions.create(**CHAT))
-    assert (trial.output, len(trial.spans)) == ("4", 1)
+    for client in (ae.wrap_openai(patch(provider.openai())), patch(ae.wrap_openai(provider.openai()))):
+        trial = run_once(lambda question, client=client: client.chat.completions.create(**CHAT))
+        assert (trial.output, len(trial.spans)) == ("4", 1)
+    with pytest.raises(ae.InputError, match="Give cache= to the run"):
+        ae.wrap_openai(patch(provider.openai()), cache=tmp_path / "cache.db")
 
 
 def test_a_status_that_the_users_hook_raises_has_its_cause(provider):

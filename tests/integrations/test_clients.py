@@ -123,7 +123,7 @@ def test_every_way_of_calling_is_recorded_and_replayed(provider, tmp_path, sdk, 
     provider.script = [Say(REPLY), Say(REPLY, gzip=True)]
     cache = tmp_path / "cache.db"
     for kept, replayed in ((None, False), (cache, False), (cache, True)):
-        trial = trial_of(call, wrapped(provider, sdk, asynchronous, kept))
+        trial = trial_of(call, getattr(provider, sdk)(asynchronous), cache=kept)
         assert trial.status == "passed", trial.error
         (span,) = trial.spans
         assert (span.kind, span.status, span.output, span.replayed) == ("llm", "success", REPLY, replayed)
@@ -295,8 +295,9 @@ def test_wrapping_twice_records_once_and_leaves_the_original_alone(provider, tmp
     original, call = provider.openai(), SYNC["openai"]["chat"]
     twice = ae.wrap_openai(ae.wrap_openai(ae.wrap_openai(original), cache=tmp_path / "cache.db"))
     assert isinstance(twice, openai.OpenAI)
-    assert [len(trial_of(call, client).spans) for client in (twice, twice, original)] == [1, 1, 0]
-    assert len(provider.requests) == 2
+    for capture, recorded in ((True, [1, 1, 1]), (False, [1, 1, 0])):
+        assert [len(trial_of(call, c, capture=capture).spans) for c in (twice, twice, original)] == recorded
+    assert len(provider.requests) == 3
 
 
 def test_dropping_a_wrapped_copy_does_not_close_the_original_but_closing_it_does(provider):
@@ -328,10 +329,6 @@ def test_what_cannot_be_traced_is_refused(provider):
         ae.wrap_openai(openai.OpenAI)
     with pytest.raises(ae.InputError, match="but got module"):
         ae.wrap_openai(openai)
-    changed = provider.openai()
-    del changed._client
-    with pytest.raises(ae.AgentEvalError, match=f"openai {openai.__version__} cannot be traced"):
-        ae.wrap_openai(changed)
 
 
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
 import os
 import sqlite3
 import threading
 import time
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._util.errors import InputError, quietly
 
 _APPLICATION_ID = 0x41454E43
 _BUSY_SECONDS = 10.0
 _MAX_OPEN = 32
-_HEADERS_THAT_MATTER = ("anthropic-beta", "anthropic-version", "openai-beta")
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS replies (
     request TEXT NOT NULL,
@@ -49,14 +46,6 @@ class Entry(NamedTuple):
     waited_ms: float
 
 
-def request_digest(request: Any, body: Any) -> str:
-    """Return a digest of a request's endpoint and content, whatever the order of its keys."""
-    headers = [request.headers.get(name) for name in _HEADERS_THAT_MATTER]
-    url = request.url
-    plain = [url.scheme, url.host, url.port, url.raw_path.decode("ascii"), headers, body]
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
-
-
 _lock = threading.RLock()
 _connections: dict[Path, tuple[sqlite3.Connection, int]] = {}
 
@@ -83,7 +72,7 @@ class ReplyCache:
         InputError: If the file cannot be written, or is something other than a cache.
     """
 
-    def __init__(self, path: Any) -> None:
+    def __init__(self, path: object) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise InputError(f"cache must be the path of a file, but is {path!r}.")
         self.path = Path(path).expanduser().resolve()

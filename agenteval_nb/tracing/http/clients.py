@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import sys
-from collections.abc import Iterator
 from typing import Any
 
 from ..._util.async_calls import is_async
-from ..._util.errors import AgentEvalError, InputError
+from ..._util.errors import InputError
 from ...model.messages import Transcript
 from .cache import ReplyCache
-from .hooks import Hook, hooked
+from .httpx_hook import WrappedClient, view_of
 
 DEFAULT_MAX_TOKENS = 1024  # Anthropic requires a limit
 
@@ -23,12 +21,14 @@ def sdk_of(client: Any) -> str | None:
     return next((name for name in packages if name in ("openai", "anthropic") and is_client), None)
 
 
-def recorded(client: Any, cache: Any = None, sdk: str | None = None) -> Any:
-    """Return a copy of a client whose model calls are recorded. It keeps its cache unless given another.
+def recorded(client: Any, cache: object = None, sdk: str | None = None) -> Any:
+    """Return a client whose model calls are recorded, even with `capture=False`, and cached in `cache`.
+
+    It is the SDK's own copy, sending through a view of the same HTTP client. A client that a copy would
+    not be true to, being of a subclass or patched, is returned as it is, for the hooks to record.
 
     Raises:
-        InputError: If `client` is not one of `sdk`, or of either if that is None, or its methods are patched.
-        AgentEvalError: If this version of the SDK cannot be traced.
+        InputError: If `client` is not one of `sdk`, or of either if that is None, or cannot have a cache.
     """
     found = sdk_of(client)
     if found is None or sdk not in (None, found):
@@ -39,69 +39,49 @@ def recorded(client: Any, cache: Any = None, sdk: str | None = None) -> Any:
             f"Expected {wanted.get(sdk or '', ' or '.join(wanted.values()))}, but got {given}.{hint}"
         )
     http = getattr(client, "_client", None)
-    if isinstance(http, Hook) and cache is None:
+    if isinstance(http, WrappedClient) and cache is None:
         return client
-    kept = None if cache is None else ReplyCache(cache)
-    _view_of(client, kept)
-    if patched := next(_patched_methods(client, "client"), None):
+    view = view_of(http, None if cache is None else ReplyCache(cache))
+    if view is not None and type(client).__module__.partition(".")[0] == found and not _is_patched(client):
+        return client.with_options(http_client=view)
+    if cache is not None:
         raise InputError(
-            f"{patched} has been replaced by another library, and a traced copy would lose that. "
-            f"Call wrap_{found} first, and give the other library the client that it returns."
+            f"This {type(client).__name__} is of a subclass, or patched by another library, so it cannot be "
+            "copied to have a cache of its own. Give cache= to the run instead."
         )
-    return _copy(client, kept)
+    return client
 
 
-def _is_resource(owner: Any, name: str) -> bool:
-    """Whether an attribute is one that the SDK makes on first use, such as `chat`, bound to its owner."""
-    return isinstance(getattr(type(owner), name, None), functools.cached_property)
-
-
-def _patched_methods(owner: Any, path: str) -> Iterator[str]:
-    for name, value in vars(owner).items():
-        if _is_resource(owner, name) and hasattr(value, "_client"):
-            yield from _patched_methods(value, f"{path}.{name}")
-        elif name in ("create", "parse", "stream") and hasattr(type(owner), name):
-            yield f"{path}.{name}"
-
-
-def _view_of(client: Any, cache: ReplyCache | None) -> Hook:
-    view = hooked(getattr(client, "_client", None), cache)
-    if view is None:
-        sdk = sdk_of(client) or ""
-        raise AgentEvalError(
-            f"This client of {sdk} {getattr(sys.modules[sdk], '__version__', '')} cannot be traced: it does "
-            "not send through a plain httpx client in `_client`. Record its calls with llm_call instead."
-        )
-    return view
-
-
-def _copy(client: Any, cache: ReplyCache | None, /, **options: Any) -> Any:
-    # `copy` calls the constructor of the object's class, and a user's subclass may take other arguments.
-    kind = next(base for base in type(client).__mro__ if base.__module__.partition(".")[0] == sdk_of(client))
-    plain: Any = object.__new__(kind)
-    plain.__dict__ = vars(client)
-    copied = kind.copy(plain, **options)  # type: ignore[attr-defined]
-    copied.__class__ = type(client)
-    for name, value in vars(client).items():
-        if not _is_resource(client, name) and getattr(value, "_client", None) is not client:
-            vars(copied).setdefault(name, value)
-    copied._client = _view_of(copied, cache)
-    # The SDK's own copies share the view, but would lose it when given another `http_client`.
-    copied.copy = copied.with_options = functools.partial(_copy, copied, cache)
-    return copied
+def _is_patched(owner: object) -> bool:
+    """Whether a method of a client, or of a part of it such as `chat.completions`, has been replaced."""
+    kind = type(owner)
+    return any(
+        _is_patched(value)
+        if isinstance(getattr(kind, name, None), functools.cached_property) and hasattr(value, "_client")
+        else name in ("create", "parse", "stream") and hasattr(kind, name)
+        for name, value in vars(owner).items()
+    )
 
 
 def is_async_client(client: Any) -> bool:
-    """Whether a recorded client's calls must be awaited."""
-    return is_async(client._client.send)
+    """Whether a client's calls must be awaited."""
+    return is_async(client.close)
 
 
 def request_text(client: Any, model: str, messages: Transcript, options: dict[str, Any]) -> Any:
     """Send chat messages with either SDK. Return its reply, or what an async client gives to await."""
+    options = dict(options)
+    if prompt := options.pop("system", None):
+        messages = [{"role": "system", "content": prompt}, *messages]
     if sdk_of(client) == "openai":
         return client.chat.completions.create(model=model, messages=messages, **options)
     system = [message["content"] for message in messages if message["role"] == "system"]
-    defaults = {"max_tokens": DEFAULT_MAX_TOKENS, **({"system": "\n\n".join(system)} if system else {})}
+    defaults: dict[str, object] = {"max_tokens": DEFAULT_MAX_TOKENS}
+    if all(isinstance(part, str) for part in system):
+        defaults.update({"system": "\n\n".join(system)} if system else {})
+    else:  # blocks, which can be marked for caching
+        blocks = ([{"type": "text", "text": part}] if isinstance(part, str) else part for part in system)
+        defaults["system"] = [block for part in blocks for block in part]
     talk = [message for message in messages if message["role"] != "system"]
     return client.messages.create(model=model, messages=talk, **{**defaults, **options})
 

@@ -6,27 +6,27 @@ import json
 import re
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ..._util.errors import quietly, warn_once
+from ..._util.errors import error_line, quietly, warn_once
 from ..._util.secrets import mask
 from ..._util.values import encodable, jsonable, quote, shorten, to_text
 from ..dedupe import CLIENT, begin_call
 from ..providers.protocol import ModelReply, Provider
-from ..providers.registry import cause_named, cause_of, cause_of_reply, provider_for
-from ..scope import Scope, scope_for
+from ..providers.registry import cause_named, cause_of, cause_of_reply, status_of
+from ..scope import UNSENT, Scope
 from ..usage import Json
-from .cache import Entry, Key, ReplyCache, request_digest
+from .cache import Entry, Key, ReplyCache
 from .events import EventCutter, data_of
-
-if TYPE_CHECKING:
-    import httpx2 as httpx
+from .request import Request
 
 _MEDIA = re.compile(r'"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{4000,}+=*"')
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-_SHORTEST_KEY = 12  # local servers take placeholders, such as "ollama", that a reply may well contain
+# Errors that come before any of the request has left, in httpx and in aiohttp.
+_NOT_SENT = re.compile(
+    r"Connect(?:or\w*)?(?:Error|Timeout)|ConnectionTimeout|PoolTimeout|Proxy|Unsupported|LocalProto"
+)
 _UNREADABLE = "A model's reply could not be read for its trace"
 _numbering = threading.Lock()
 
@@ -52,22 +52,12 @@ def _is_only_text(message: Any) -> bool:
     return type(message) is dict and type(message.get("content")) is str
 
 
-def _parse(content: bytes) -> Any:
+def parse(content: bytes) -> Any:
+    """Return JSON as data."""
     try:
         return from_json(content)
     except ValueError:  # the faster parser refuses lone surrogates, which a model's tokens can be
         return json.loads(content)
-
-
-@quietly("A request to a model could not be traced")
-def begin_exchange(request: httpx.Request, cache: ReplyCache | None) -> Exchange | None:
-    """Begin recording a request, if it calls a model and there is a trial or a cache to record it for."""
-    provider = provider_for(request.url.path) if request.method == "POST" else None
-    if provider is None or ((scope := scope_for("llm")) is None and cache is None):
-        return None
-    is_json = provider.reads_replies or "json" in request.headers.get("content-type", "")
-    body = _parse(request.content) if is_json else {}
-    return Exchange(scope, cache if provider.reads_replies else None, request, body, provider)
 
 
 class Exchange:
@@ -75,7 +65,7 @@ class Exchange:
 
     Attributes:
         kept: The cache's reply to this request, if it has one.
-        lacks_usage: Whether this is a chat stream, which reports no tokens unless it is asked to.
+        may_add_usage: Whether this is a chat stream that reports no tokens, and may be asked to.
         hides_usage: Whether tokens were asked for on the caller's behalf, who must not get that event.
         held: Whole events that the caller has yet to get.
     """
@@ -84,23 +74,25 @@ class Exchange:
         self,
         scope: Scope | None,
         cache: ReplyCache | None,
-        request: httpx.Request,
+        request: Request,
         body: Json,
         provider: Provider,
     ) -> None:
-        self.request, self.body, self._provider = request, body, provider
-        self.lacks_usage = provider.lacks_usage(body)
+        self.request, self.body, self.provider = request, body, provider
+        self.model = provider.model(request.path, body)
+        is_ours = cache is not None or (scope is not None and scope.attributed)
+        self.may_add_usage = is_ours and provider.lacks_usage(body)
         self.hides_usage, self.held = False, b""
         self.kept: Entry | None = None
-        self._scope, self._cache = scope, None if body.get("conversation") else cache
+        self.scope, self._cache = scope, None if body.get("conversation") else cache
         self._reply, self._chunks = ModelReply(), list[bytes]()
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
         self._done = self._unreadable = False
         prompt = _plain_text(provider.prompt(body))
-        digest = None if self._cache is None else request_digest(request, body)
-        self._span, self._notes = begin_call(scope, "llm", provider.model(request.url.path, body), CLIENT)
-        self._span.input, self._notes["endpoint"] = prompt, f"{request.url.scheme}://{request.url.host}"
+        digest = None if self._cache is None else request.digest(body)
+        self._span, self._notes = begin_call(scope, "llm", self.model, CLIENT)
+        self._span.input, self._notes["endpoint"] = prompt, f"{request.scheme}://{request.host}"
         if self._cache is not None and digest is not None:
             self._key = self._take_key(digest)
             self.kept = self._cache.get(self._key)
@@ -108,7 +100,7 @@ class Exchange:
 
     def _take_key(self, digest: str) -> Key:
         """Identical requests in one trial are separate samples, so each gets a reply of its own."""
-        scope = self._scope
+        scope = self.scope
         if scope is None:
             return Key(digest, 0, 0)
         with _numbering:
@@ -121,9 +113,24 @@ class Exchange:
             self._notes.update(cache_repeat=repeat, cache_key=digest)
         return Key(digest, scope.trial.attempt, repeat)
 
+    def sent(self) -> None:
+        """Note that the request is leaving. The time for which it was held back is not the model's."""
+        if self._notes.pop(UNSENT, False):
+            self._span.start = time.perf_counter_ns()
+
+    def held_back(self) -> None:
+        """Note that the provider does not have the request, so that it costs nothing if it ends now."""
+        self._notes[UNSENT] = True
+
+    def replay(self, kept: Entry) -> bytes:
+        """Record the cache's reply, and return the body that the caller is to get."""
+        self.hides_usage = self.may_add_usage
+        self.answered(200, kept.content_type)
+        return self.feed(kept.body) + self.rest()
+
     def answered(self, status: int, content_type: str) -> None:
         """Take the reply's status and type."""
-        self._status, self._content_type = status, content_type if self._provider.reads_replies else ""
+        self._status, self._content_type = status, content_type if self.provider.reads_replies else ""
         if status < 300 and "event-stream" in self._content_type:
             self._cutter = EventCutter()
 
@@ -166,10 +173,10 @@ class Exchange:
 
     def _read(self, data: bytes) -> Json | None:
         try:
-            parsed = _parse(data)
+            parsed = parse(data)
             if parsed.get("type") == "error" or parsed.get("error"):
                 self._reply.error = parsed.get("error") or parsed
-            self._provider.read(self._reply, parsed)
+            self.provider.read(self._reply, parsed)
         except Exception as error:
             self._unreadable = True
             warn_once(_UNREADABLE, error)
@@ -185,8 +192,14 @@ class Exchange:
         span.end = time.perf_counter_ns()
         self._conclude(error, whole)
         self._chunks = []
-        if self._scope is not None:
-            self._scope.close(span, error)
+        if error is not None:
+            span.error_type, span.error_message = span.error_type or type(error).__name__, error_line(error)
+        if span.error_message:
+            span.error_message = shorten(
+                self.request.without_credentials(span.error_message, self.body), 1000
+            )
+        if self.scope is not None:
+            self.scope.close(span)
 
     @quietly(_UNREADABLE)
     def _conclude(self, error: BaseException | None, whole: bool) -> None:
@@ -194,14 +207,14 @@ class Exchange:
         if self._status >= 300:
             text = body.decode(errors="replace")
             span.error_type = cause_of_reply(self._status, text)
-            span.error_message = f"HTTP {self._status}: {shorten(mask(text[:2000]), 1000)}"
+            span.error_message = f"HTTP {self._status}: {text[:20_000]}"
             return
         if self._cutter is None and whole and "json" in self._content_type:
             reply.ended = self._read(body) is not None
         reply.write(span)
         complete = not reply.pending and (reply.ended or (whole and reply.stop is not None))
         if reply.error:
-            span.error_message = mask(quote(reply.error, 1000))
+            span.error_message = quote(reply.error, 20_000)
             named = [reply.error.get(key) for key in ("code", "type")] if type(reply.error) is dict else []
             span.error_type = cause_named(str(named)) or "server_error"
         elif error is not None:
@@ -209,12 +222,19 @@ class Exchange:
             span.error_type = "broken_stream" if cause == "connection" and self._cutter else cause
         elif whole and not complete and self._cutter is not None:
             span.error_type, span.error_message = "broken_stream", "The stream ended before the reply did."
-        if not complete and (span.output or not span.error_type) and isinstance(error, Exception | None):
+        if not complete and (span.output or not (reply.error or self._cost_nothing(error))):
             self._notes["incomplete"] = True
         if self.kept is not None:
             self._restore_time(self.kept)
         elif self._cache is not None and complete and not (span.error_type or self._unreadable):
             self._keep(self._cache, body)
+
+    def _cost_nothing(self, error: BaseException | None) -> bool:
+        """Whether the request never reached the provider, or was refused by it."""
+        if self._notes.pop(UNSENT, False):
+            return True
+        names = " ".join(kind.__name__ for kind in type(error).__mro__)
+        return error is not None and (status_of(error) is not None or bool(_NOT_SENT.search(names)))
 
     def _restore_time(self, kept: Entry) -> None:
         span = self._span
@@ -224,8 +244,7 @@ class Exchange:
 
     def _keep(self, cache: ReplyCache, body: bytes) -> None:
         text = f"{body.decode(errors='replace')} {self._span.output}"
-        keys = [self.request.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS]
-        if mask(text) == text and not any(len(key) >= _SHORTEST_KEY and key in text for key in keys):
+        if mask(text) == text and not any(key in text for key in self.request.credentials(self.body)):
             entry = Entry(self._content_type, body, self._span.duration_ms or 0.0, self._waited_ms())
             cache.put(self._key, entry)
 
@@ -234,7 +253,7 @@ class Exchange:
         start, end = self._span.start or 0, self._span.end or 0
         others = sorted(
             (span.start or 0, span.end)
-            for span in (self._scope.spans if self._scope else ())
+            for span in (self.scope.spans if self.scope else ())
             if span.end is not None and start < span.end < end and not span.replayed
             if span.attributes and "cache_key" in span.attributes and not span.error_type
         )

@@ -10,42 +10,56 @@ import asyncio
 import contextlib
 import copy
 import threading
-from typing import Any
+import weakref
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import httpx2 as httpx
+
+_Copies = dict[tuple[asyncio.AbstractEventLoop, int], Any]  # of a client's transports, by loop and original
+_by_client: weakref.WeakKeyDictionary[httpx.AsyncClient, _Copies] = weakref.WeakKeyDictionary()
+_own: weakref.WeakSet[object] = weakref.WeakSet()
+_lock = threading.RLock()
 
 
-class LoopPools:
-    """The copies of one HTTP client's transports, by loop."""
-
-    def __init__(self) -> None:
-        self._copies: dict[tuple[asyncio.AbstractEventLoop, int], Any] = {}
-        self._lock = threading.Lock()
-
-    def for_this_loop(self, transport: Any) -> Any:
-        """Return the running loop's copy of a transport: the same settings, and its own connections."""
-        pool = getattr(transport, "_pool", None)
-        if not (
-            hasattr(pool, "_connections") and hasattr(pool, "_requests")
-        ):  # the user's own kind of transport
-            return transport
-        try:
-            key = (asyncio.get_running_loop(), id(transport))
-        except RuntimeError:  # another async library
-            return transport
-        if key not in self._copies:
-            own = copy.copy(transport)
+def for_this_loop(client: httpx.AsyncClient, transport: Any) -> object:
+    """Return the running loop's copy of a client's transport: the same settings, and its own connections."""
+    pool = getattr(transport, "_pool", None)
+    if not (hasattr(pool, "_connections") and hasattr(pool, "_requests")) or transport in _own:
+        return transport  # the user's own kind of transport, or a copy
+    try:
+        key = (asyncio.get_running_loop(), id(transport))
+    except RuntimeError:  # another async library
+        return transport
+    with _lock:
+        copies = _by_client.get(client)
+        if copies is None:
+            release_closed()
+            copies = _by_client[client] = {}
+            weakref.finalize(client, _release, copies).atexit = False
+        if key not in copies:
+            for held in [held for held in copies if held[0].is_closed()]:
+                del copies[held]
+            own = copies[key] = copy.copy(transport)
             own._pool = copy.copy(pool)
             own._pool._connections, own._pool._requests = [], []
-            with self._lock:
-                alive = {held: each for held, each in self._copies.items() if not held[0].is_closed()}
-                self._copies = {**alive, key: own}
-        return self._copies[key]
+            _own.add(own)
+        return copies[key]
 
-    def release(self) -> None:
-        """Have each loop close its connections, without waiting for it."""
-        copies, self._copies = self._copies, {}
-        for (loop, _), transport in copies.items():
-            with contextlib.suppress(RuntimeError):  # the loop is closed
-                loop.call_soon_threadsafe(_close_soon, transport)
+
+def release_closed() -> None:
+    """Close the connections of the clients that have been closed."""
+    with _lock:
+        for client in [client for client in _by_client if client.is_closed]:
+            _release(_by_client.pop(client))
+
+
+def _release(copies: _Copies) -> None:
+    """Have each loop close its connections, without waiting for it."""
+    while copies:
+        (loop, _), transport = copies.popitem()
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            loop.call_soon_threadsafe(_close_soon, transport)
 
 
 _closing: set[asyncio.Task[None]] = set()

@@ -22,6 +22,9 @@ class OpenAIChat(Provider):
     paths = re.compile(r"/(?:completions|embeddings)$")
     error_words = _ERROR_WORDS
 
+    def accepts(self, path: str, body: Json) -> bool:
+        return path.endswith("/chat/completions") or "/deployments/" in path or super().accepts(path, body)
+
     def lacks_usage(self, body: Json) -> bool:
         return bool(body.get("stream")) and "include_usage" not in (body.get("stream_options") or ())
 
@@ -55,6 +58,11 @@ class OpenAIResponses(Provider):
     paths = re.compile(r"/responses(?:/compact)?$")
     error_words = _ERROR_WORDS
 
+    def accepts(self, path: str, body: Json) -> bool:
+        return type(body.get("prompt")) is dict or super().accepts(
+            path, body
+        )  # a stored prompt has its model
+
     def read(self, reply: ModelReply, data: Json) -> None:
         kind = data.get("type")
         if kind is None:
@@ -83,6 +91,9 @@ class OpenAIMedia(OpenAIChat):
 
     paths = re.compile(r"/(?P<model>images/(?:generations|edits|variations)|audio/(?:speech|trans[a-z]+))$")
     reads_replies = False
+
+    def accepts(self, path: str, body: Json) -> bool:
+        return True
 
     def lacks_usage(self, body: Json) -> bool:
         return False

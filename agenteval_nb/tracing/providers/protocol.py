@@ -12,6 +12,8 @@ from ...model.messages import Message, record_reply
 from ...model.span import Span
 from ..usage import Json, amount_of, billed_apart, read_usage
 
+_PROMPT_KEYS = frozenset(("messages", "input", "prompt", "contents", "previous_response_id", "conversation"))
+
 
 class ModelReply:
     """A reply, as a provider puts it together from a whole body or from the events of a stream.
@@ -89,6 +91,20 @@ class Provider(abc.ABC):
     paths: ClassVar[re.Pattern[str]]
     error_words: ClassVar[Mapping[str, str]] = {}
     reads_replies = True
+
+    def accepts(self, path: str, body: Json) -> bool:
+        """Whether a request to one of `paths` calls a model. Other services have `/messages` too."""
+        found = self.paths.search(path)
+        names_model = "model" in body or bool(found and found.groupdict().get("model"))
+        return names_model and not _PROMPT_KEYS.isdisjoint(body)
+
+    def has_hosted_tools(self, body: Json) -> bool:
+        """Whether a request lets the provider run tools itself: its own, or an MCP server's."""
+        tools = body.get("tools")
+        kinds = (
+            {str(tool.get("type")) for tool in tools if type(tool) is dict} if type(tools) is list else set()
+        )
+        return bool(body.get("mcp_servers") or kinds - {"None", "function", "custom"})
 
     def model(self, path: str, body: Json) -> str:
         """Return the name of the model that a request asks for."""

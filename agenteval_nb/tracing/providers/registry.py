@@ -22,10 +22,16 @@ def cause_of_reply(status: int, text: str) -> str:
     return next(filter(None, (each.classify(text) for each in PROVIDERS)), None) or cause_of_status(status)
 
 
+def status_of(error: BaseException) -> int | None:
+    """Return the HTTP error status that an SDK's or HTTP library's exception reports, if any."""
+    holders = ((getattr(error, "response", None), "status_code"), (error, "status_code"), (error, "status"))
+    statuses = (getattr(holder, name, None) for holder, name in holders)
+    return next((status for status in statuses if isinstance(status, int) and status >= 400), None)
+
+
 def cause_of(error: BaseException) -> str | None:
     """Return the cause of an SDK's or HTTP library's exception, if it is a known one."""
-    status = getattr(getattr(error, "response", None), "status_code", getattr(error, "status_code", None))
-    if isinstance(status, int) and status >= 400:
+    if status := status_of(error):
         return cause_of_reply(status, str(error))
     return next(filter(None, (cause_named(kind.__name__) for kind in type(error).__mro__)), None)
 
