@@ -6,7 +6,7 @@ The engine and its libraries load on the first call.
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from .._util.errors import OptionError
@@ -115,13 +115,14 @@ def start(agent: Any, cases: Any, **options: Unpack[Options]) -> Run:
 
 @_RECORDED
 def evaluate_recorded(
-    data: Any, *, score_columns: Sequence[str] = (), **options: Unpack[RecordedOptions]
+    data: Any, *, score_columns: Sequence[str] | Mapping[str, Any] = (), **options: Unpack[RecordedOptions]
 ) -> Results:
     """Score answers that are already in a frame or a file, by the rules of `evaluate`.
 
     Args:
         data: Rows with an `output` or with chat `messages`, in any form that `load_cases` takes.
-        score_columns: The columns that are scores. They decide if `pass_on` names them.
+        score_columns: The columns that are scores, or a dict of each to its range, such as `(1, 10)`
+            or `(0, 25, "lower")`. They decide if `pass_on` names them.
         **options: As for `evaluate`, apart from those about calling an agent.
 
     Example:
@@ -131,8 +132,7 @@ def evaluate_recorded(
     from .plans import plan_recorded
     from .session import Session
 
-    names = [score_columns] if isinstance(score_columns, str) else list(score_columns)
-    return Session(plan_recorded(data, names, _RECORDED.read(options))).run()
+    return Session(plan_recorded(data, score_columns, _RECORDED.read(options))).run()
 
 
 def last_results() -> Results | None:

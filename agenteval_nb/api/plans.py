@@ -6,7 +6,7 @@ import os
 import platform
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from .._util.secrets import mask_config
 from .._util.values import jsonable
 from .._util.version import __version__
 from ..datasets.formats.files import PathLike
-from ..datasets.load import load_cases, sample_rows
+from ..datasets.load import cases_to_run, load_cases, sample_rows
 from ..engine.agents import agent_of
 from ..engine.job import Job
 from ..engine.targets import HTTPTarget, LiveTarget
@@ -61,7 +61,7 @@ def plan_live(
     own_timeout: bool = True,
 ) -> Plan:
     """Plan a run that calls an agent. A target's timeout holds unless the run has one of its own."""
-    cases = load_cases(source, options["columns"])
+    cases = cases_to_run(source, options["columns"])
     if options["sample"] is not None and options["sample"] < len(cases):
         cases = cases.take(sample_rows(cases, options["sample"]), f"{cases.name}#sample={options['sample']}")
     if len(cases) * options["attempts"] > MAX_TRIALS:
@@ -70,7 +70,7 @@ def plan_live(
         )
     job = new_job(cases, scoring_of(style, options, threshold), options)
     if isinstance(agent, LiveTarget):
-        job.agent = agent.agent(options["trace_adapter"])
+        job.agent = agent.agent(options["trace_adapter"], cases)
         job.timeout = options["timeout"] if own_timeout else agent.timeout_seconds
     elif options["trace_adapter"] is not None:
         raise OptionError("trace_adapter= is for the replies of a PythonTarget or an HTTPTarget.")
@@ -94,14 +94,19 @@ def plan_live(
     return Plan(experiment, job, options)
 
 
-def plan_recorded(data: Any, score_columns: Sequence[str], options: Options) -> Plan:
+def plan_recorded(data: Any, score_columns: object, options: Options) -> Plan:
     """Plan the scoring of answers in a frame or a file."""
     from ..datasets.recorded.load import load_recorded
+    from ..datasets.recorded.outcomes import score_scales
 
-    cases, trials = load_recorded(data, options["columns"], score_columns)
-    answered = not score_columns or any(trial.output is not None for trial in trials)
+    scales, prices = score_scales(score_columns), prices_of(options["price"], options["model"])
+    cases, trials = load_recorded(data, options["columns"], scales, options["model"], prices)
+    answered = not scales or any(trial.output is not None for trial in trials)
     return plan_answered(
-        cases, trials, scoring_of("evaluate", options, kept=score_columns, match=answered), options
+        cases,
+        trials,
+        scoring_of("evaluate", options, kept=list(scales), kept_scales=scales, match=answered),
+        options,
     )
 
 

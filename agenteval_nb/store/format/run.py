@@ -99,7 +99,7 @@ def decode_parts(
     experiment: Experiment, cases: Iterable[Any], trials: Iterable[Any], labels: object, revised: bool
 ) -> RunRecord:
     """Put a run together from batches. If trials may have been `revised`, the last of each id holds."""
-    caseset = decode_cases(cases, experiment.dataset_name)
+    caseset = decode_cases(cases, experiment.dataset_name).mark_stored(experiment.redacted)
     found = [trial for batch in trials for trial in decode_trials(batch, caseset)]
     by_id = dict(zip(map(operator.attrgetter("id"), found), found))
     if len(by_id) < len(found) and not revised:
