@@ -1,0 +1,211 @@
+"""When each request to one model may be sent. It reads no clock and does no I/O."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+import operator
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .rates import LearntRate, Send, StatedLimit
+from .replies import Quota, Refusal
+
+MAX_TRIES = 8  # of a request that is refused while later ones succeed
+_REFUSED, _BEGUN, _NEW = range(3)
+_SPACING = 0.005  # between requests that have queued, so that a refusal is back before many follow it
+_SENDS_KEPT = 4_000
+_OUTAGE = 3  # refusals in a row
+_EXACT_PLACES = 32
+_PLACE = operator.attrgetter("place")
+
+
+@dataclass(slots=True)
+class RateCap:
+    """A user's own limit: the seconds between requests, and when the last was sent."""
+
+    interval: float
+    sent_at: float = -math.inf
+
+
+@dataclass(slots=True, eq=False)
+class Ticket:
+    """One request, through all its tries.
+
+    Attributes:
+        begun: Whether its trial has had a reply, and so goes before those that have not.
+        refused_at: When it was first refused.
+        overtaken: How many of its tries were refused although later requests succeeded.
+        not_before: The end of a wait that is its own, and holds up no other request.
+        place: Its rank and number in the queue, while it is there.
+    """
+
+    size: int
+    begun: bool = False
+    cap: RateCap | None = None
+    tries: int = 0
+    refused_at: float | None = None
+    overtaken: int = 0
+    not_before: float = -math.inf
+    place: tuple[int, int] | None = None
+    queued: bool = False
+    send: Send | None = None
+    earlier_send: Send | None = None
+
+
+class Pace:
+    """The queue for one model at one endpoint. Requests go at once until the provider shows a limit.
+
+    After a refusal all wait, and then one request goes alone. The rest follow if it is not refused.
+
+    Attributes:
+        refusing_since: When the provider began to refuse every request. None once one gets through.
+        answered_at: When it last answered.
+    """
+
+    def __init__(self) -> None:
+        self.refusing_since: float | None = None
+        self.answered_at = -math.inf
+        self._queue: list[Ticket] = []
+        self._numbers = itertools.count()
+        self._sends: deque[Send] = deque(maxlen=_SENDS_KEPT)
+        self._learnt = LearntRate()
+        self._stated: dict[str, StatedLimit] = {}
+        self._probe: Send | None = None
+        self._time_to_refuse = 0.0
+        self._next_at = self._paused_until = self._sent_at = -math.inf
+        self._answered_send_at = self._limit_seen_at = -math.inf
+
+    def delay(self, ticket: Ticket, now: float) -> float:
+        """Return the seconds after which to ask again, or 0: the request is then counted as sent."""
+        if now < ticket.not_before:
+            return ticket.not_before - now
+        if ticket.place is None:
+            self._join(ticket, now)
+        wait = self._ready_at(ticket, now) - now
+        if wait > 1e-6:
+            ticket.queued = True
+            return wait
+        self.leave(ticket)
+        send = Send(now, ticket.size, ticket.queued)
+        ticket.earlier_send, ticket.send, ticket.tries = ticket.send, send, ticket.tries + 1
+        self._sends.append(send)
+        self._sent_at, self._next_at = now, self._next_at + self._learnt.interval
+        self._learnt.sent()
+        for limit in self._stated.values():
+            limit.sent(send)
+        if ticket.cap is not None:
+            ticket.cap.sent_at = now
+        if self.refusing_since is not None:
+            self._probe = send
+        return 0.0
+
+    def _join(self, ticket: Ticket, now: float) -> None:
+        if not self._queue and self.refusing_since is None:
+            self._next_at = max(self._next_at, now - 0.5)
+        # Every third try goes to the back, since it may be this request that the provider objects to.
+        rank = _REFUSED if ticket.tries % 3 else _BEGUN if ticket.begun and not ticket.tries else _NEW
+        ticket.place = (rank, next(self._numbers))
+        bisect.insort(self._queue, ticket, key=_PLACE)
+
+    def _ready_at(self, ticket: Ticket, now: float) -> float:
+        """A request waits for the turns of those ahead, and not for them, so a stuck one blocks nobody."""
+        ahead, interval = self._queue.index(ticket), self._learnt.interval
+        spacing = min(_SPACING, interval / 2 or _SPACING) if ticket.queued or ahead else 0.0
+        earliest = max(self._paused_until, self._sent_at + spacing)
+        if self._probe is not None:
+            survives_at = self._probe.at + min(2 * self._time_to_refuse + 0.05, 2.0)
+            if now >= survives_at:
+                self._probe = self.refusing_since = None
+            earliest = max(earliest, survives_at)
+        ready = max(earliest + ahead * spacing, self._next_at + ahead * interval if interval else -math.inf)
+        if (cap := ticket.cap) is not None:
+            ready = max(ready, max(cap.sent_at, self._sent_at) + (ahead + 1) * cap.interval)
+        if self._stated:
+            first = self._queue[: min(ahead + 1, _EXACT_PLACES)]
+            size = sum(each.size for each in first) * (ahead + 1) / len(first)
+            ready = max(ready, *(now + limit.wait(ahead + 1, size, now) for limit in self._stated.values()))
+        return ready
+
+    def leave(self, ticket: Ticket) -> None:
+        """Take a request out of the queue, if it is there."""
+        if ticket.place is not None:
+            self._queue.remove(ticket)
+            ticket.place = None
+
+    def answered(self, ticket: Ticket, now: float, quotas: Sequence[Quota] = ()) -> None:
+        """Learn that a request has succeeded."""
+        send = ticket.send
+        assert send is not None
+        self.answered_at, self._answered_send_at = now, max(self._answered_send_at, send.at)
+        if ticket.earlier_send is not None and ticket.earlier_send.limited:
+            self._limit_seen_at = now
+        if send is self._probe:
+            self._probe = self.refusing_since = None
+        self._read(quotas, send)
+
+    def _read(self, quotas: Sequence[Quota], send: Send) -> None:
+        for quota in quotas:
+            if quota.name not in self._stated:
+                self._stated[quota.name] = StatedLimit(quota, send)
+            self._stated[quota.name].read(quota, send, self._sends)
+
+    def refused(self, ticket: Ticket, now: float, refusal: Refusal, quotas: Sequence[Quota] = ()) -> bool:
+        """Learn that a request was refused. Return whether it is to be sent again."""
+        send, earlier = ticket.send, ticket.earlier_send
+        assert send is not None
+        send.refused, ticket.queued, self._time_to_refuse = True, True, now - send.at
+        self._read(quotas, send)
+        if ticket.refused_at is None:
+            ticket.refused_at = now
+        if send is self._probe:
+            self._probe = None
+        is_contended = now - self._limit_seen_at < 120 or self._others_refused(ticket)
+        if earlier is not None and (
+            self._answered_send_at > earlier.at or (ticket.overtaken and not is_contended)
+        ):
+            ticket.overtaken += 1
+        if refusal.cause == "rate_limit" and (is_contended or not ticket.overtaken):
+            self._slow_down(ticket, now, refusal, quotas)
+        elif refusal.cause != "rate_limit" and not ticket.overtaken and self._is_down():
+            lasted = self._refusing_for(now)
+            self._pause(now, refusal.retry_after or min(max(lasted, 0.1), max(1.0, lasted / 12), 10.0))
+        else:
+            ticket.not_before = now + (refusal.retry_after or min(0.1 * 2 ** min(ticket.tries, 6), 3.0))
+        return ticket.overtaken < MAX_TRIES
+
+    def _others_refused(self, ticket: Ticket) -> bool:
+        """Whether the last other request was refused too, and none has got through since."""
+        own = (ticket.send, ticket.earlier_send)
+        last = next((send for send in reversed(self._sends) if send not in own), None)
+        return last is not None and last.refused and last.size != ticket.size
+
+    def _is_down(self) -> bool:
+        last = list(itertools.islice(reversed(self._sends), _OUTAGE))
+        return self.refusing_since is not None or (len(last) == _OUTAGE and all(s.refused for s in last))
+
+    def _refusing_for(self, now: float) -> float:
+        if self.refusing_since is None:
+            self.refusing_since = now
+        return now - self.refusing_since
+
+    def _slow_down(self, ticket: Ticket, now: float, refusal: Refusal, quotas: Sequence[Quota]) -> None:
+        assert ticket.send is not None
+        ticket.send.limited = True
+        self._learnt.refused(ticket.send, self._sends)
+        lasted = self._refusing_for(now)
+        # A large request that smaller ones keep overtaking needs the limit to itself for longer.
+        wait = min(max(lasted, self._learnt.interval), 5.0) * 1.5**ticket.overtaken
+        if lasted > 1:  # nothing has come back, so the limit is one that resets all at once
+            wait = max(
+                [wait, *(quota.reset for quota in quotas if not quota.remaining and quota.reset <= 60)]
+            )
+        self._pause(now, refusal.retry_after or wait)
+
+    def _pause(self, now: float, seconds: float) -> None:
+        """Hold all requests. The provider's allowance grows meanwhile, so most of the time is made up."""
+        assert self.refusing_since is not None
+        self._paused_until = max(self._paused_until, now + seconds)
+        self._next_at = self._paused_until - 0.6 * (self._paused_until - self.refusing_since)
