@@ -9,6 +9,7 @@ from ..model.caseset import CaseSet
 from .columns import Columns, Layout, check_columns, named_headers
 from .fields import (
     distinct_ids,
+    refuse_totals,
     tag_categories,
     take_ids,
     take_metadata,
@@ -17,6 +18,7 @@ from .fields import (
     with_last_turns,
 )
 from .headers import CASE_HEADERS, Landmarks
+from .other_tools import refuse_unused
 from .sources import open_source
 from .trial_tables import restore_trial_table
 
@@ -33,6 +35,7 @@ def read_cases(source: Any, columns: Columns | None = None) -> CaseSet:
         return found
     if not found.length:
         raise found.error("there are no cases.")
+    refuse_totals(found)
     numbered = restore_trial_table(found, named_headers(chosen), outcomes=False)
     cases = _cases_of(Layout(found, chosen))
     cases.has_ids &= not numbered
@@ -58,6 +61,7 @@ def _cases_of(layout: Layout) -> CaseSet:
         row = next(row for row, value in enumerate(inputs) if value is None)
         more = f" Nor have {len(missing) - 1:,} more." if missing[1:] else ""
         raise table.error(f"the case has no input.{more}", row, column and column.header)
+    refuse_unused(layout, options, recorded=False)
     if ids is None:
         return CaseSet(inputs, expected, None, options, table.name)
     if has_attempts and None not in ids:

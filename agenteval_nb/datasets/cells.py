@@ -17,12 +17,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from .._util.values import MAX_NESTING, quote
 from ..model.case import Case
+from ..model.message_reader import read_calls, read_messages
+from ..model.messages import is_chat, texts_of
 from .columns import Column
 from .formats.table import Table
 from .numbers import is_number, read_optional_numbers
 
 _NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", "max_cost_usd": "$"}
 DICT_FIELDS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
+_TOOL_LISTS = ("expected_tools", "expected_trajectory")
 _PHRASE_LISTS = ("expected_contains", "must_not_contain")
 _WHOLE_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
 _QUOTED = "(?:\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’)"
@@ -96,6 +99,11 @@ def _split(field: str, text: str) -> list[str]:
     return parts
 
 
+def names_in(text: str) -> list[str]:
+    """Return the names that a cell lists."""
+    return _split("tags", text)
+
+
 def _list(field: str, value: Any) -> Any:
     if isinstance(value, str):
         if not value.strip():
@@ -110,6 +118,10 @@ def _list(field: str, value: Any) -> Any:
     if field == "evaluators":
         value = [value] if isinstance(value, dict) else value
         return [{"name": v} if isinstance(v, str) else v for v in value] if isinstance(value, list) else value
+    if field in _TOOL_LISTS and isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        return [call.name for message in read_calls(value) for call in message.tool_calls]
+    if field == "turns" and is_chat(value):
+        return texts_of(read_messages(value), "user")
     if field != "relevant_docs" and isinstance(value, list):
         return [item if type(item) is str else _label(item) for item in value]
     return value

@@ -10,7 +10,7 @@ from .._util.values import quote, without_nan
 from ..model.case import Case
 from .formats.table import Table
 from .formats.yaml_types import as_text, as_written, rule_for
-from .headers import near_miss, plain
+from .headers import FALLBACKS, near_miss, plain
 
 Selector = str | Sequence[str] | Callable[[dict[str, Any]], Any] | None
 Columns = Mapping[str, Selector]
@@ -58,11 +58,17 @@ def named_headers(chosen: Columns) -> list[str]:
 
 
 class Layout:
-    """Hands out a table's columns as fields. Those that nobody takes are metadata."""
+    """Hands out a table's columns as fields. Those that nobody takes are metadata.
+
+    Attributes:
+        free: The headers that no field has taken.
+        taken: The header of each field that was found by its name.
+    """
 
     def __init__(self, table: Table, chosen: Columns, reserved: Iterable[str] = ()) -> None:
         self.table = table
         self.chosen = chosen
+        self.taken: dict[str, str] = {}
         self._by_name: dict[str, list[str]] = {}
         for header in table.columns:
             self._by_name.setdefault(plain(header), []).append(header)
@@ -78,12 +84,17 @@ class Layout:
     def candidates(self, *names: str) -> list[str]:
         """Return the headers not yet taken that go by one of `names`."""
         alike = [header for name in names for header in self._by_name.get(plain(name), ())]
-        return [header for header in alike if header in self.free and header not in self.table.extras]
+        return [
+            header
+            for header in dict.fromkeys(alike)
+            if header in self.free and header not in self.table.extras
+        ]
 
     def take(self, field: str, *choices: tuple[str, ...]) -> Column | None:
         """Return a field's column: the one in `columns=`, else the first of `choices` that is there."""
         if field in self.chosen:
             return self._chosen(field, self.chosen[field])
+        choices = (*choices, FALLBACKS.get(field, ()))
         headers = next(filter(None, (self.candidates(*names) for names in choices)), None)
         if headers is None:
             return None
@@ -96,6 +107,7 @@ class Layout:
                     f"Choose one, as in columns={{{option!r}: {headers[0]!r}}}."
                 )
         del self.free[headers[0]]
+        self.taken[field] = headers[0]
         return column
 
     def fill(self, field: str, column: Column, header: str) -> bool:

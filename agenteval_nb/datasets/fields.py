@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from .._util.values import quote
-from .cells import field_values, id_values
+from .cells import convert, decode, field_values, id_values
 from .columns import Column, Layout
 from .formats.table import Table
-from .headers import CASE_HEADERS, OTHER_REFERENCES
+from .headers import CASE_HEADERS, CONTEXT_HEADERS, GOLD_REFERENCES, OTHER_REFERENCES, plain
+from .other_tools import copy_known
 
+REFERENCE_HEADERS = (CASE_HEADERS["expected_output"], OTHER_REFERENCES, GOLD_REFERENCES)
+
+_TOTAL = re.compile(r"(?i)(?:((?:grand |sub)?totals?)|sum|average|avg|mean|overall):?")
+_FIGURE = re.compile(r"[-+$€£%\d\s.,/]+(?:ms|s|[eE][-+]?\d+)?|=.*")
 _APART = ("id", "input", "expected_output", "metadata")
 
 
@@ -23,13 +29,26 @@ def take_ids(layout: Layout, *fallbacks: str) -> list[Any] | None:
 
 def take_reference(layout: Layout) -> list[Any] | None:
     """Return the references. `answer` holds them unless another column does."""
-    column = layout.take("expected_output", CASE_HEADERS["expected_output"], OTHER_REFERENCES, ("answer",))
+    column = layout.take("expected_output", *REFERENCE_HEADERS, ("answer",))
     if column is None:
         return None
-    if "expected_output" not in layout.chosen:
+    if "expected_output" not in layout.chosen and plain(column.header) not in map(plain, GOLD_REFERENCES):
         for header in layout.candidates("answer"):
             layout.fill("expected_output", column, header)
+    if "expected_output" not in layout.chosen:
+        if plain(column.header) == "answer" and (contexts := layout.candidates(*CONTEXT_HEADERS)):
+            raise layout.table.error(
+                f"beside {quote(contexts[0])}, {quote(column.header)} may be an earlier run's answer. "
+                f"If it is the reference, pass columns={{'expected': {column.header!r}}}. "
+                "If not, pass columns={'expected': None}."
+            )
+        if plain(column.header) == "groundtruths":
+            return convert(layout.table, column, _accepted_answers)
     return column.values
+
+
+def _accepted_answers(cell: Any) -> Any:
+    return decode(cell) if isinstance(cell, str) and cell.startswith(("['", '["')) else cell
 
 
 def take_options(layout: Layout) -> dict[str, list[Any]]:
@@ -41,7 +60,20 @@ def take_options(layout: Layout) -> dict[str, list[Any]]:
             values = field_values(layout.table, field, column)
             if values.count(None) < len(values):
                 options[field] = values
+    copy_known(layout, options)
     return options
+
+
+def refuse_totals(table: Table) -> None:
+    """Refuse a spreadsheet's closing row of totals, which would be one more case."""
+    columns = [values for values in table.columns.values() if values[-1] is not None]
+    if table.length < 2 or not columns or not isinstance(word := columns[0][-1], str):
+        return
+    if (total := _TOTAL.fullmatch(word.strip())) and all(_FIGURE.fullmatch(str(v[-1])) for v in columns[1:]):
+        has_gap = any(v[-1] is None and v[0] is not None for v in table.columns.values())
+        if has_gap or (total[1] and table.origin == "grid"):
+            cause = f"{quote(word)} looks like a row of totals. Delete it, or move it up if it is a case."
+            raise table.error(cause, table.length - 1)
 
 
 def tag_categories(options: dict[str, list[Any]]) -> None:

@@ -18,11 +18,29 @@ OTHER_REFERENCES = (
     *(f"expected_{what}" for what in ("answer", "response", "result", "value")),
     *("reference_answer", "reference_output"),
 )
+GOLD_REFERENCES = (
+    *("ground_truth", "ground_truths", "ground_truth_answer", "gt", "gold", "answer_key", "expected_label"),
+    *(f"{kind}_answer" for kind in ("gold", "golden", "correct", "true", "ideal", "target", "gt")),
+    *("gold_label", "true_label", "reference_response"),
+)
+OUTPUT_HEADERS = ("output", "prediction", "response", "completion")
+CONTEXT_HEADERS = ("retrieved_contexts", "retrieval_context", "contexts")
+CALL_HEADERS = (
+    *("tool_calls", "tool_call", "tools_called", "called_tools", "tools_used", "used_tools", "tool_uses"),
+    *("function_calls", "function_call", "actual_tool_calls", "actual_tools", "tool_invocations"),
+)
+TOKEN_HEADERS = {
+    "input_tokens": ("input_tokens", "prompt_tokens", "tokens_in"),
+    "output_tokens": ("output_tokens", "completion_tokens", "tokens_out"),
+}
 RECORDED_HEADERS: dict[str, tuple[str, ...]] = {
     **CASE_HEADERS,
-    "output": ("output", "prediction", "response", "completion"),
-    **{field: (field,) for field in ("attempt", "messages", "latency_ms", "cost_usd", "error")},
+    "output": OUTPUT_HEADERS,
+    **{field: (field,) for field in ("attempt", "messages", "latency_ms", "cost_usd", "error", "tool_calls")},
+    **TOKEN_HEADERS,
 }
+# Other tools' headers, which count only if none of the usual ones is there.
+FALLBACKS = {"input": ("user_input",), "output": ("actual_output",)}
 
 _CHECKED = (
     *REQUIREMENTS,
@@ -50,6 +68,7 @@ _OTHER_WORDINGS = {
 _LONG_WORD = 8
 
 
+@functools.lru_cache(maxsize=1024)
 def plain(header: str) -> str:
     """Return a header without letter case or spacing. Leading underscores count, as in `_id`."""
     header = header.strip().casefold()
@@ -59,7 +78,8 @@ def plain(header: str) -> str:
 @functools.cache
 def _known() -> frozenset[str]:
     names = [name for names in RECORDED_HEADERS.values() for name in names]
-    return frozenset(map(plain, [*names, *OTHER_REFERENCES, "answer", "case_id", "task_id"]))
+    others = [*OTHER_REFERENCES, *GOLD_REFERENCES, *FALLBACKS["input"], *FALLBACKS["output"]]
+    return frozenset(map(plain, [*names, *others, "answer", "case_id", "task_id"]))
 
 
 class Landmarks:
@@ -72,7 +92,8 @@ class Landmarks:
 
     def __init__(self, fields: Iterable[str], names: Iterable[str] = ()) -> None:
         named = {plain(part) for name in names for part in (name, name.partition(".")[0])}
-        self._essential = named | {plain(name) for field in fields for name in RECORDED_HEADERS[field]}
+        usual = (name for field in fields for name in (*RECORDED_HEADERS[field], *FALLBACKS.get(field, ())))
+        self._essential = named | set(map(plain, usual))
         self._known = named | _known()
 
     def count(self, headers: Iterable[Any]) -> int:

@@ -37,10 +37,11 @@ def _readings(text: str, unit: str) -> tuple[float | None, float | None]:
     )
 
 
-def read_numbers(table: Table, column: Column, unit: str = "") -> list[Any]:
+def read_numbers(table: Table, column: Column, unit: str = "", whole: bool = False) -> list[Any]:
     """Return a column with its numeric texts as floats, and everything else as it was.
 
-    Whether `1,234` has a decimal comma is settled by the column's other cells, or else refused.
+    Whether `1,234` has a decimal comma is settled by the column's other cells, or else refused. Among
+    `whole` numbers it has none.
     """
     if str not in set(map(type, column.values)):
         return column.values
@@ -52,6 +53,8 @@ def read_numbers(table: Table, column: Column, unit: str = "") -> list[Any]:
     for text, (point, comma) in readings.items():
         if point is None or comma is None or point == comma:
             numbers[text] = comma if point is None else point
+        elif whole:
+            numbers[text] = max(point, comma)
         elif points != commas:
             numbers[text] = point if points else comma
         elif not commas and "," not in text and table.separator != ";":
@@ -63,7 +66,7 @@ def read_numbers(table: Table, column: Column, unit: str = "") -> list[Any]:
     return [known.get(value, value) if type(value) is str else value for value in column.values]
 
 
-def read_optional_numbers(table: Table, column: Column, unit: str = "") -> list[Any]:
+def read_optional_numbers(table: Table, column: Column, unit: str = "", whole: bool = False) -> list[Any]:
     """Like `read_numbers`, with None for a text such as `n/a`."""
-    values = read_numbers(table, column, unit)
+    values = read_numbers(table, column, unit, whole)
     return [None if type(value) is str and value.strip().lower() in UNKNOWN else value for value in values]

@@ -56,7 +56,8 @@ def restore_trial_table(table: Table, keep: Collection[str], outcomes: bool) -> 
     for header in _WORKED_OUT_AGAIN if outcomes else (*_WORKED_OUT_AGAIN, *_OUTCOMES, *_COUNTS):
         if header not in keep:
             columns.pop(header, None)
-    table.extras = frozenset(columns.keys() - {*_SIGNATURE, *_OUTCOMES, "expected", "category", "tags"})
+    fields = {*_SIGNATURE, *_OUTCOMES, "expected", "category", "tags", "input_tokens", "output_tokens"}
+    table.extras = frozenset(columns.keys() - fields)
     ids = set(map(str, columns["case_id"]))
     return ids == set(map(str, range(1, len(ids) + 1)))
 

@@ -7,6 +7,7 @@ Vercel's AI SDK, Inspect and tau2-bench. A tool call in any other form is an err
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -20,7 +21,15 @@ _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": 
 _LANGCHAIN_TYPES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
 _LANGCHAIN_TYPES |= {"AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
 _CALL_LISTS = ("tool_calls", "toolCalls", "toolInvocations", "invalid_tool_calls")
-_CALL_KEYS = ("function_call", "functionCall", "toolUse", "toolInvocation")
+_CALL_FIELD = re.compile(
+    r"(?i)(?:invalid_)?(?:tool|function)s?[-_]?(?:use|call|invocation|request)(?:s|ed)?|tools?_?used"
+)
+_CALL_KEYS = ("function_call", "functionCall", "toolUse", "toolInvocation", "tool_call", "toolCall")
+_NAMES = ("name", "toolName", "tool_name", "tool.name", "tool")
+_ARGUMENTS = (
+    *("arguments", "input", "args", "tool.args", "action", "parameters"),
+    *("tool_kwargs", "tool_input", "input_parameters", "inputParameters"),
+)
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 _CALL_TYPE = re.compile(r"(?:\w+_)?tool_use|\w+_call|mcp_approval_request|dynamic-tool|tool-(?!result$).+")
 _RESULT_TYPE = re.compile(r"(?:\w+_)?tool[-_]result|tool_call_response|\w+_call_output")
@@ -52,6 +61,55 @@ def read_messages(items: object) -> list[Message]:
             messages += found
         after_call = is_call
     return messages
+
+
+def read_calls(calls: Any) -> list[Message]:
+    """Read one tool call or a list, each a name or an object, as the messages that make and answer them.
+
+    Raises:
+        ValueError: If one of them names no tool.
+    """
+    messages = []
+    for item in [calls] if isinstance(calls, Mapping) else _listed(calls, "tool calls"):
+        fields = {"name": item} if isinstance(item, str) else _fields(item)
+        call = _call(fields)
+        messages.append(Message("assistant", "", (call,)))
+        if _first(fields, "output", "result", "error") is not None:
+            messages.append(_result(fields)._replace(call_id=call.id, tool=call.name))
+    return messages
+
+
+def read_reply(value: object) -> list[Message] | None:
+    """Return the messages of a provider's whole reply, of one from the assistant, or of a list that ends so.
+
+    Any other value, such as a structured answer, gives None.
+
+    Raises:
+        ValueError: If it is a reply that cannot be read.
+    """
+    if isinstance(value, list):
+        return read_messages(value) if value and _is_from_assistant(value[-1]) else None
+    if not isinstance(value, Mapping):
+        return None
+    if value.get("object") == "response" and isinstance(value.get("output"), list):
+        return read_messages(value["output"])
+    for key, inner in (("choices", "message"), ("candidates", "content")):
+        if isinstance(listed := value.get(key), list) and listed and isinstance(listed[0], Mapping):
+            if value.get("object") == "text_completion":
+                return [Message("assistant", to_text(listed[0].get("text") or ""))]
+            if isinstance(said := listed[0].get(inner), Mapping) and said.keys() & {
+                "role",
+                "parts",
+                "content",
+            }:
+                return _read({**said, "role": "assistant"})
+    held = value["output"] if isinstance(value.get("output"), Mapping) else value
+    return next((_read(each) for each in (value, held.get("message")) if _is_from_assistant(each)), None)
+
+
+def _is_from_assistant(value: Any) -> bool:
+    said = {"content", "parts", "blocks", "data", *_CALL_LISTS}
+    return isinstance(value, Mapping) and _role(value) == "assistant" and not said.isdisjoint(value)
 
 
 def find_messages(value: object, role: str) -> list[Message]:
@@ -114,7 +172,9 @@ def _read(message: Fields) -> list[Message]:
     if role is None:
         raise ValueError(f"it has no role: {quote(message, 80)}.")
     parts = _parts(message.get("content"))
-    if more := _parts(message.get("parts")):  # beside parts, content only repeats their text
+    if more := _parts(
+        _first(message, "parts", "blocks", "content_blocks")
+    ):  # beside parts, content only repeats their text
         parts = more if any(map(_text, more)) else parts + more
     results = [_result(held) for part in parts if (held := _held_result(part))]
     if role == "tool":
@@ -127,17 +187,35 @@ def _read(message: Fields) -> list[Message]:
 
 
 def _calls(message: Fields, parts: list[Fields]) -> tuple[ToolCall, ...]:
-    listed = [_call(_fields(call)) for key in _CALL_LISTS for call in _listed(message.get(key), key)]
-    if older := _first(message, "function_call", "functionCall", given=bool):
-        listed.append(_call(_fields(older)))
+    listed = _calls_in_fields(message)
+    if not listed and isinstance(more := message.get("additional_kwargs"), Mapping):
+        listed = _calls_in_fields(more)
     ids = {None, *(str(call.id) for call in listed)} if listed else ()  # LangChain has each call twice
     in_parts = [_call(part) for part in parts if _is_call(part)]
     return (*listed, *(call for call in in_parts if (call.id and str(call.id)) not in ids))
 
 
+def _calls_in_fields(message: Fields) -> list[ToolCall]:
+    calls: list[object] = []
+    for key in filter(_holds_calls, message):
+        value = message[key]
+        if isinstance(value, Mapping) and key not in _CALL_LISTS:
+            calls += [value] if value else []
+        elif key in _CALL_LISTS or not isinstance(value, int):  # a flag or a count
+            calls += _listed(value, key)
+    return [_call({"name": call} if isinstance(call, str) else _fields(call)) for call in calls]
+
+
+@functools.lru_cache(maxsize=1024)
+def _holds_calls(key: object) -> bool:
+    return bool(_CALL_FIELD.fullmatch(str(key)))
+
+
 def _is_call(part: Fields) -> bool:
-    kind = str(part.get("type"))
+    kind = str(_first(part, "type", "part_kind", "block_type"))
     if _CALL_TYPE.fullmatch(kind) or "tool.name" in part or _first(part, *_CALL_KEYS):
+        return kind != "tool-return"
+    if kind in ("function", "None") and (part.get("function") or part.keys() >= {"name", "arguments"}):
         return True
     names = [kind, *(key for key, value in part.items() if isinstance(value, Mapping))]
     return any(_LOOKS_LIKE_CALL.fullmatch(str(name)) for name in names)
@@ -146,7 +224,7 @@ def _is_call(part: Fields) -> bool:
 def _call(call: Fields) -> ToolCall:
     held = _first(call, "function", "custom", *_CALL_KEYS, given=bool)
     inner = call if held is None or isinstance(held, str) else _fields(held)
-    name = held if isinstance(held, str) else _first(inner, "name", "toolName", "tool.name", given=bool)
+    name = held if isinstance(held, str) else _first(inner, *_NAMES, given=bool)
     kind = str(call.get("type"))
     if name is None and kind.endswith("_call") and not _LOOKS_LIKE_CALL.search(kind):
         name = kind  # a hosted tool, such as web_search_call
@@ -154,8 +232,8 @@ def _call(call: Fields) -> ToolCall:
         name = kind.removeprefix("tool-")
     if not isinstance(name, str):
         raise ValueError(f"a tool call has no name: {quote(call, 80)}.")
-    arguments = _first(inner, "arguments", "input", "args", "tool.args", "action")
-    ids = ("call_id", "toolCallId", "toolUseId", "id")
+    arguments = _first(inner, *_ARGUMENTS)
+    ids = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "id")
     return ToolCall(
         _first(call, *ids) or _first(inner, *ids),
         name,
@@ -181,7 +259,7 @@ def _result(result: Fields) -> Message:
         "tool",
         "" if content is None else to_text(content),
         call_id=_first(result, "tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id"),
-        tool=_first(result, "name", "toolName"),
+        tool=_first(result, "name", "toolName", "tool_name"),
         failed=bool(result.get("error") or result.get("is_error") or result.get("status") == "error"),
     )
 
@@ -213,6 +291,8 @@ def _joined(parts: list[Fields]) -> str:
 
 def _parts(content: Any) -> list[Fields]:
     content = content.tolist() if hasattr(content, "tolist") else content
+    if isinstance(content, Mapping) and _is_call(content) and "type" in content:
+        content = [content]
     if not isinstance(content, list | tuple):
         return [] if content is None else [{"text": content}]
     return [{"text": part} if isinstance(part, str | int | float) else _fields(part) for part in content]

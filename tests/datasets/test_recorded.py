@@ -12,7 +12,8 @@ from openai.types.chat import ChatCompletionMessage
 import agenteval_nb as ae
 from agenteval_nb._util.errors import InputError
 from agenteval_nb.datasets.load import load_cases
-from agenteval_nb.datasets.recorded.load import load_recorded, read_conversation
+from agenteval_nb.datasets.recorded.calls import read_conversation
+from agenteval_nb.datasets.recorded.load import load_recorded
 
 
 def call(id, name, arguments):

@@ -70,6 +70,9 @@ def _dialect(preview: str, separators: str, landmarks: Landmarks) -> tuple[str, 
                 as_typed = _top(preview, separator, False)[place : place + 1]
                 spaced = any(cell.startswith(" ") for row in as_typed for cell in row[1:])
                 best, choice = merit, (separator, spaced)
+    rows = _top(preview, " ", True) if best[0] <= 0 and best[1] < 2 else []
+    if len(set(map(len, rows))) == 1 and len(rows[0]) > 2 and landmarks.count(rows[0]):
+        return " ", True  # a table of words and numbers
     return choice
 
 

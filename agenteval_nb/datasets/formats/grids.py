@@ -86,10 +86,11 @@ def _fitted(table: Table, row: int, cells: list[str], header: list[str]) -> list
     width = len(header)
     if filled(cells[width:]):
         raise _surplus(table, row, next(cell for cell in cells[width:] if cell.strip()))
-    if table.separator and len(cells) == 1 and filled(header) > 1:
+    if table.separator and filled(header[len(cells) :]):
+        has = f"{quote(cells[0], 60)} is one cell" if len(cells) == 1 else f"the line has {len(cells)} cells"
         raise table.error(
-            f"{quote(cells[0], 60)} is one cell, but the header has {width}, separated by "
-            f"{table.separator!r}. Complete the line, or delete it if it is a note.",
+            f"{has}, but the header has {width}, separated by {table.separator!r}. "
+            "Complete the line, with a separator for each blank cell, or delete it if it is a note.",
             row,
         )
     return cells[:width] + [""] * (width - len(cells))

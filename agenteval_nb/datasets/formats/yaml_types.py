@@ -112,6 +112,11 @@ def rule_for(model: type[BaseModel], field: str) -> Rule:
     """Return the function that types the scalars in one field of a model."""
     if issubclass(model, Case) and field in ("input", "expected", "expected_output"):
         return as_written if field == "input" else as_text
+    if issubclass(model, Case) and field == "relevant_docs":
+        ids = _rule_for_type(list[int | str])
+        return lambda value: as_data(value) if type(value) is dict else ids(value)
+    if issubclass(model, Case) and field == "retrieved_docs":
+        return as_written
     if model is EvaluatorConfig and field == "config":
         return _mapping(_as_setting)
     if field == "metadata":

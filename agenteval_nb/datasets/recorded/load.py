@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..._util.errors import InputError
 from ..._util.values import jsonable, quote
 from ...model.caseset import CaseSet
-from ...model.message_reader import read_messages
-from ...model.messages import Transcript, last_text, pair_tool_calls, texts_of
 from ...model.score import Metric
-from ...model.span import Span
 from ...model.trial import Trial
-from ..cells import convert, decode, unpadded
-from ..columns import Column, Columns, Layout, check_columns, named_headers
+from ...tracing.pricing import Prices
+from ..columns import Columns, Layout, check_columns, named_headers
 from ..fields import (
+    REFERENCE_HEADERS,
     distinct_ids,
     first_repeat,
+    refuse_totals,
     same,
     tag_categories,
     take_ids,
@@ -29,9 +29,11 @@ from ..fields import (
     with_last_turns,
 )
 from ..formats.table import Table
-from ..headers import RECORDED_HEADERS, Landmarks
+from ..headers import CONTEXT_HEADERS, FALLBACKS, RECORDED_HEADERS, Landmarks
+from ..other_tools import recorded_contexts, refuse_unused
 from ..sources import open_source
 from ..trial_tables import is_trial_table, restore_trial_table
+from .calls import Conversation, find_replies, steps_of, take_calls, take_conversations, take_usage
 from .outcomes import (
     Failure,
     ScoreColumns,
@@ -58,32 +60,22 @@ class _Rows:
     failures: dict[int, Failure]
 
 
-class Conversation(NamedTuple):
-    """A recorded conversation: the user's first text, the assistant's last, and the tool calls."""
-
-    input: str | None
-    output: str | None
-    transcript: Transcript
-    spans: list[Span]
-
-
-def read_conversation(cell: object) -> Conversation:
-    """Read a list of chat messages, or such a list as JSON. Anything else is a `ValueError`."""
-    messages = read_messages(decode(cell) if isinstance(cell, str) else cell)
-    question = next(iter(texts_of(messages, "user")), None)
-    return Conversation(question, last_text(messages, "assistant"), *pair_tool_calls(messages))
-
-
 def load_recorded(
-    source: Any, columns: Columns | None = None, score_columns: ScoreColumns = ()
+    source: Any,
+    columns: Columns | None = None,
+    score_columns: ScoreColumns = (),
+    model: str | None = None,
+    prices: Prices | None = None,
 ) -> tuple[CaseSet, list[Trial]]:
     """Read recorded answers or conversations, one attempt to a row.
 
     Args:
         source: Rows in any form that `load_cases` takes.
         columns: As for `load_cases`, and also for `output`, `attempt`, `messages`, `latency_ms`,
-            `cost_usd` and `error`.
+            `cost_usd`, `error`, `tool_calls`, `input_tokens` and `output_tokens`.
         score_columns: Headers, or dotted paths, of columns that hold scores, or a dict of each to its range.
+        model: The model that recorded token counts are priced for, if the rows name none.
+        prices: What `price=` gave.
 
     Returns:
         The cases, and their trials in (case, attempt) order, with no scores but the recorded ones.
@@ -98,47 +90,66 @@ def load_recorded(
         raise InputError("These are cases without answers. Give rows that have an output or messages column.")
     if not table.length:
         raise table.error("there are no recorded answers.")
+    refuse_totals(table)
     ours = is_trial_table(table)
     numbered = restore_trial_table(table, named, outcomes=True)
-    rows = _read(Layout(table, chosen, scored), scored, ours)
+    rows = _read(Layout(table, chosen, scored), scored, ours, model, prices or {})
     cases, trials, order = _one_each(rows) if rows.attempts is None else _grouped(rows, rows.attempts)
+    _refuse_blank_rows(rows, trials, order)
     cases.has_ids &= not numbered
     _record_outcomes(rows, trials, order)
     return cases, trials
 
 
-def _read(layout: Layout, scored: dict[str, Metric], ours: bool) -> _Rows:
+def _read(layout: Layout, scored: dict[str, Metric], ours: bool, model: str | None, prices: Prices) -> _Rows:
     table = layout.table
-    talks = _take_conversations(layout)
+    talks, calls = take_conversations(layout), take_calls(layout)
     outputs = _take_outputs(layout, talks is not None, bool(scored))
     failures = take_failures(layout, outputs, ours)
     column = layout.take("input", RECORDED_HEADERS["input"])
     ids, attempts = take_ids(layout, "case_id", "task_id"), take_attempts(layout)
     expected, options = take_reference(layout), take_options(layout)
+    if "retrieved_docs" not in {*options, *layout.chosen} and (contexts := recorded_contexts(layout)):
+        options["retrieved_docs"] = contexts
     inputs = with_last_turns(column and column.values, options)
+    replies = find_replies(layout, outputs or [], expected)
+    if outputs and replies:
+        outputs = [replies[row].text if row in replies else output for row, output in enumerate(outputs)]
     outcomes: dict[str, list[Any] | None] = {
         "latency_ms": take_amounts(layout, "latency_ms", "ms"),
         "reported_cost": take_amounts(layout, "cost_usd", "$"),
         "scores": take_scores(layout, scored),
     }
+    usage = take_usage(layout, replies, model, prices)
+    if talks or calls or replies or usage:
+        outcomes["spans"] = [
+            steps_of(
+                talks[row] if talks else None, calls[row] if calls else None, replies.get(row), usage.get(row)
+            )
+            for row in range(table.length)
+        ]
     if talks is not None:
         inputs, outputs = _or_from(talks, "input", inputs), _or_from(talks, "output", outputs)
         outcomes["transcript"] = [talk and talk.transcript for talk in talks]
-        outcomes["spans"] = [tuple(talk.spans) if talk else () for talk in talks]
     outcomes["output"] = outcomes["answer"] = outputs
     if inputs is None and ids is None:
         _check_input_is_not_needed(layout, attempts is not None)
     inputs = inputs or [None] * table.length
-    return _Rows(table, ids, attempts, inputs, expected, options, take_metadata(layout), outcomes, failures)
+    metadata = take_metadata(layout)
+    refuse_unused(layout, options, recorded=True)
+    return _Rows(table, ids, attempts, inputs, expected, options, metadata, outcomes, failures)
 
 
-def _take_conversations(layout: Layout) -> list[Conversation | None] | None:
-    column = layout.take("messages", ("messages",))
-    if column is None:
-        return None
-    if layout.table.origin == "frame":
-        column = Column(column.header, [unpadded(cell) for cell in column.values])
-    return convert(layout.table, column, lambda cell: None if same(cell, "") else read_conversation(cell))
+def _refuse_blank_rows(rows: _Rows, trials: list[Trial], order: list[int] | None) -> None:
+    """Refuse a row with neither input nor messages, if others have them. It is a note or a total."""
+    talks = rows.outcomes.get("transcript")
+    blank = [at for at, trial in enumerate(trials) if trial.input is None]
+    blank = [at if order is None else order[at] for at in blank]
+    blank = [row for row in blank if not (talks and talks[row])]
+    if 0 < len(blank) < len(trials):
+        more = f" Nor have {len(blank) - 1:,} more." if blank[1:] else ""
+        cause = f"the row has no input or messages.{more} Fill it in, or delete it if it is no case."
+        raise rows.table.error(cause, min(blank))
 
 
 def _or_from(talks: list[Conversation | None], part: str, given: list[Any] | None) -> list[Any]:
@@ -148,11 +159,9 @@ def _or_from(talks: list[Conversation | None], part: str, given: list[Any] | Non
 
 def _take_outputs(layout: Layout, has_messages: bool, has_scores: bool) -> list[Any] | None:
     """Return the outputs. `answer` holds them if it is not needed as the reference."""
-    has_reference = "expected_output" in layout.chosen or layout.candidates(
-        *RECORDED_HEADERS["expected_output"]
-    )
-    spare = ("answer",) if has_reference else ()
-    column = layout.take("output", RECORDED_HEADERS["output"], spare)
+    not_needed = layout.candidates(*CONTEXT_HEADERS, *itertools.chain(*REFERENCE_HEADERS))
+    spare = ("answer",) if not_needed or "expected_output" in layout.chosen else ()
+    column = layout.take("output", RECORDED_HEADERS["output"], FALLBACKS["output"], spare)
     if column is None and not has_messages and not has_scores:
         raise layout.table.error(
             f"there is no output column (output, prediction, response, completion or messages). "
@@ -226,11 +235,12 @@ def _first_given(values: list[Any], order: list[int], owners: list[int]) -> list
 
 
 def _grouped(rows: _Rows, attempts: list[int]) -> tuple[CaseSet, list[Trial], list[int] | None]:
-    """Gather rows into cases. An attempt keeps its own input, reference and metadata."""
+    """Gather rows into cases. An attempt keeps its own input, reference, metadata and ranking."""
     order, owners = _in_order(rows, attempts)
     options = {field: _first_given(values, order, owners) for field, values in rows.options.items()}
     for field, agreed in options.items():
-        _check_agreement(rows, field, agreed, zip(order, owners))
+        if field != "retrieved_docs":
+            _check_agreement(rows, field, agreed, zip(order, owners))
     tag_categories(options)
     inputs = _first_given(rows.inputs, order, owners)
     expected, ids, metadata = (
@@ -248,6 +258,10 @@ def _grouped(rows: _Rows, attempts: list[int]) -> tuple[CaseSet, list[Trial], li
         for trial, row in zip(trials, order):
             if not same(rows.metadata[row], metadata[trial.row]):
                 trial.own_metadata = rows.metadata[row] or {}
+    if retrieved := rows.options.get("retrieved_docs"):
+        for trial, row in zip(trials, order):
+            if not same(retrieved[row], options["retrieved_docs"][trial.row]):
+                trial.own_retrieved_docs = retrieved[row] or []
     return cases, trials, order
 
 
