@@ -20,6 +20,7 @@ import os
 import pathlib
 import re
 import sys
+import threading
 import types
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -62,9 +63,31 @@ def fingerprint_of(subject: object) -> Fingerprint:
     return _Walk(subject).parts
 
 
-def without_state(before: Fingerprint, after: Fingerprint) -> Fingerprint:
-    """Return the fingerprint from the start of a run, with whatever has changed since marked as state."""
-    return before | dict.fromkeys(changed_parts(before, after), STATE)
+class RunFingerprints:
+    """The fingerprints of what a run calls, taken before its first call.
+
+    Attributes:
+        by_owner: The fingerprints. What the run has been seen to update is marked as state.
+        edited: For each owner, the variables of text and the functions that were replaced from outside.
+    """
+
+    def __init__(self, subjects: Mapping[str, object]) -> None:
+        self._subjects, self._lock = subjects, threading.Lock()
+        walks = {owner: _Walk(subject) for owner, subject in subjects.items()}
+        self._fixed = {owner: walk.fixed - walk.updated for owner, walk in walks.items()}
+        self.by_owner = {owner: walk.parts for owner, walk in walks.items()}
+        self.edited: dict[str, list[str]] = {}
+
+    def find_state(self) -> None:
+        """Look again, and mark whatever has changed since the start."""
+        with self._lock:
+            for owner, subject in self._subjects.items():
+                before, after = self.by_owner[owner], fingerprint_of(subject)
+                changed = changed_parts(before, after)
+                if edited := [name for name in changed if name in self._fixed[owner] and name in after]:
+                    self.edited = {**self.edited, owner: edited}
+                state = dict.fromkeys((name for name in changed if name not in edited), STATE)
+                self.by_owner = {**self.by_owner, owner: before | state}
 
 
 def changed_parts(old: Fingerprint, new: Fingerprint) -> list[str]:
@@ -108,10 +131,17 @@ def _code_digest(code: types.CodeType) -> str:
 
 
 class _Walk:
-    """Visits what a subject reaches, nearest first, so that each thing is named by its shortest path."""
+    """Visits what a subject reaches, nearest first, so that each thing is named by its shortest path.
+
+    Attributes:
+        fixed: The parts that are named functions, or variables that hold text.
+        updated: The variables that any of the code assigns.
+    """
 
     def __init__(self, subject: object) -> None:
         self.parts: Fingerprint = {}
+        self.fixed: set[str] = set()
+        self.updated: set[str] = set()
         self._subject, self._all_left, self._left = subject, _MAX_ITEMS_IN_ALL, 0
         self._seen: dict[int, object] = {}  # holding them keeps their ids from being used again
         self._variables: set[tuple[int, str]] = set()
@@ -281,6 +311,7 @@ class _Walk:
         if is_users_file(code.co_filename) and "__create_fn__" not in code.co_qualname:  # not by `dataclass`
             name = "code" if is_subject else f"{code.co_qualname.rpartition('<locals>.')[2]}()"
             self.parts[self._free(name)] = _code_digest(code)
+            self.fixed.update([name] if "<lambda>" not in name else [])
             self._reached_by(function)
         elif wrapped is not None:
             self._subject = wrapped if is_subject else self._subject
@@ -296,6 +327,7 @@ class _Walk:
         code, scope = function.__code__, function.__globals__
         facts = facts_of(code)
         self._spelled |= facts.texts
+        self.updated |= facts.updated
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
         for name, value in _enclosed(function).items():
             self._variable(cells[name], name, value, facts.updated, facts.names)
@@ -326,6 +358,7 @@ class _Walk:
             elif issubclass(type(value), type | types.FunctionType) and value.__name__ == name:  # type: ignore[attr-defined]
                 self._reference(value, name, False)
             elif name != "__class__":
+                self.fixed.update([name] if type(value) is str and name.isidentifier() else [])
                 self._setting(name, value)
 
     def _file(self, path: str) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import dis
 import functools
 import importlib.machinery
+import itertools
 import os
 import sys
 import types
@@ -85,7 +86,7 @@ def facts_of(code: types.CodeType) -> CodeFacts:
     updated = {name for operation, name in steps if operation in ("STORE_GLOBAL", "STORE_DEREF")}
     updated |= {
         name
-        for (operation, name), (following, method) in zip(steps, steps[1:])
+        for (operation, name), (following, method) in itertools.pairwise(steps)
         if operation in ("LOAD_GLOBAL", "LOAD_DEREF") and following in ("LOAD_METHOD", "LOAD_ATTR")
         if method in _ADDING
     }

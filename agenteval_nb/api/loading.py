@@ -11,7 +11,7 @@ from ..analysis.intervals import wilson
 from ..model.trial import STATUSES
 from ..results.results import Results
 from ..store.json_file import read_run
-from ..store.sqlite.database import Database
+from ..store.sqlite.database import DEFAULT_DATABASE, Database
 from ..store.sqlite.rows import RunRow
 from .session import results_of
 
@@ -30,11 +30,14 @@ _HISTORY = {
 }
 
 
-def load(path: str | os.PathLike[str], id: str | None = None, *, token: str | None = None) -> Results:
+def load(
+    path: str | os.PathLike[str] = DEFAULT_DATABASE, id: str | None = None, *, token: str | None = None
+) -> Results:
     """Open a saved run.
 
     Args:
         path: A `.json` file that `Results.save` wrote, a database that `db=` wrote, or a server's URL.
+            By default, the database in which runs are saved without `db=`.
         id: Which run of a database: its id, the start of its id, or its name. By default, the latest.
         token: The server's token. By default, the one in a sign-in link, or `AGENTEVAL_TOKEN`.
 
@@ -57,7 +60,7 @@ def load(path: str | os.PathLike[str], id: str | None = None, *, token: str | No
     return results_of(record)
 
 
-def load_all(db: str | os.PathLike[str]) -> list[Results]:
+def load_all(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> list[Results]:
     """Open every run of a database, oldest first."""
     database = Database(db)
     return [results_of(database.load(row.experiment.id), database.path) for row in database.runs()]
@@ -74,7 +77,7 @@ def describe(row: RunRow) -> dict[str, Any]:
     return {column: figures[column] if column in figures else getattr(run, column) for column in _HISTORY}
 
 
-def history(db: str | os.PathLike[str]) -> pd.DataFrame:
+def history(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> pd.DataFrame:
     """Return one row for each run of a database, oldest first. No trial is read.
 
     The columns are `id`, `name`, `created_at`, `status`, `model`, `version`, `cases`, `trials`,

@@ -14,16 +14,23 @@ from ..results.results import Origin
 from ..scorers.arguments import UserScorerLike, as_scorer
 from ..scorers.builtin.simple import exact_match
 from ..scorers.pipeline import requirements_among
+from .carry_over import copy_of
 from .plans import Plan, extract_name, new_experiment, new_job, scoring_of
-from .resuming import copy_of
 
 _RESCORE = Accepts(RescoreOptions)
 
 
 def plan_rescore(
-    record: RunRecord, origin: Origin, scorers: Iterable[UserScorerLike], given: RescoreOptions
+    record: RunRecord,
+    origin: Origin,
+    scorers: Iterable[UserScorerLike],
+    given: RescoreOptions,
+    db: str | None,
 ) -> Plan:
-    """Plan a new run of an old one's answers. Its scores are kept, apart from those that are replaced."""
+    """Plan a new run of an old one's answers. Its scores are kept, apart from those that are replaced.
+
+    `db` is the default of that option, for a run that no database holds.
+    """
     source = origin.unredacted or record
     old = dataclasses.replace(source.experiment, redacted=record.experiment.redacted)
     inherited = {
@@ -32,7 +39,9 @@ def plan_rescore(
         "redact": old.redacted,
         "clustered_by": old.clustered_by,
     }
-    options = _RESCORE.read({**inherited, "db": None if old.subset else origin.db, **given}, scorers=scorers)
+    options = _RESCORE.read(
+        {**inherited, "db": None if old.subset else origin.db or db, **given}, scorers=scorers
+    )
     new_answers = "extract" in given
     match = old.style != "eval" and (
         new_answers or any(scorer is exact_match for scorer in scorers_of(options))
@@ -80,7 +89,8 @@ def plan_rescore(
         **{field: getattr(fresh, field) for field in own},
         name=options["name"] or old.name,
         deciders=list(dict.fromkeys([*fresh.deciders, *requirements_among(trials)])),
-        scorer_versions={**old.scorer_versions, **fresh.scorer_versions},
+        fingerprints={n: parts for n, parts in old.fingerprints.items() if n != "extract" or not new_answers},
+        saved_to=None,
         extract=extract_name(options["extract"]) if new_answers else old.extract,
         redacted=old.redacted or fresh.redacted,
         rescored_from=old.id,

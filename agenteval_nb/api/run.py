@@ -55,9 +55,9 @@ class Run:
         try:
             for _ in self._session.ticks(timeout):
                 pass
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as error:
             self._session.cancel("stopped by an interrupt")
-            self._session.show_partial()
+            self._session.show_partial(error)
             raise
         if not self.done:
             raise TimeoutError(

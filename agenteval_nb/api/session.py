@@ -6,6 +6,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import sys
 import time
 from collections import Counter
@@ -14,11 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from .._util.errors import OptionError, StoreError, error_line
+from .._util.fingerprint import RunFingerprints
+from .._util.values import digest
 from ..engine.admission import RunAdmission
 from ..engine.watchdog import start_here
-from ..model.experiment import Experiment, RunRecord
+from ..model.experiment import AGENT, ENVIRONMENT, SIMULATOR, Experiment, RunRecord, describe_changes
 from ..model.trial import STATUSES, Trial
-from ..options import RescoreOptions, resumes
+from ..options import RescoreOptions
 from ..results.results import Origin, Results
 from ..scorers.arguments import UserScorerLike
 from ..scorers.pass_rule import AwaitedNames
@@ -26,16 +29,16 @@ from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
 from .plans import Plan
 from .rescore import plan_rescore
+from .saving import AUTO, open_run
 
 if TYPE_CHECKING:
     from ..engine.cluster.serialise import SerialisedJob
-    from .resuming import Opening
-    from .saving import Saver
 
 
 _REPAINT_SECONDS = 0.25
 _POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
 _CANCEL_SECONDS = 0.7
+_FIND_STATE_SECONDS = 0.05
 _UNDECIDED = "no scorer gave a name that is in pass_on"
 
 
@@ -60,18 +63,17 @@ class Session:
             False if self._nested and options["progress"] is None else options["progress"]
         )
         self._reported: list[Trial] = []
-        self._opening: Opening | None = None
-        self._saver: Saver | None = None
         self._results: Results | None = None
-        self._paint_at = 0.0
+        self._paint_at = self._find_state_at = 0.0
+        self._state_seconds = _FIND_STATE_SECONDS
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """Open the store, if there is one, and set the engine going."""
         if self.job.agent is None and self.job.pipeline.quick:
             self.job.concurrency = 1  # nothing waits, so more threads would only take turns
         on_cluster = self._serialised()
-        saves = self.options["db"] is not None or resumes(self.options) or self.experiment.redacted
-        notes = self._open_store() if saves else []
+        self._take_fingerprints()
+        self._open_store()
         self._began = time.perf_counter()
         self._seconds: float | None = None
         saver, reported = self._saver, self._reported
@@ -85,10 +87,10 @@ class Session:
             Session.latest = self
         try:
             if saver is not None:
-                saver.follow(reported, self.state)
-            if self._opening is not None and self._opening.waiting:
+                saver.follow(reported, self.state, self._opening, self.job, self._worth_keeping)
+            if self._opening.waiting:
                 on_cluster = self._serialised()  # now with the scores that it keeps
-            for note in notes:
+            for note in self._opening.notes:
                 self.state.note(note, note)
             if on_cluster is None:
                 start_here(self.job, self.state, RunAdmission(self.job, self.state), loop)
@@ -114,46 +116,79 @@ class Session:
         if self._awaited.see(trial):
             self.state.stop(_UNDECIDED)
 
-    def _open_store(self) -> list[str]:
-        """Store the run's beginning, or take up the run that it resumes. Return what to tell the user."""
-        from .saving import open_run
+    def _take_fingerprints(self) -> None:
+        job, stated = self.job, self.options["version"]
+        called = {
+            AGENT: job.agent and job.agent.function,
+            ENVIRONMENT: job.environment,
+            SIMULATOR: self.options["user_simulator"],
+        }
+        called = {owner: each for owner, each in called.items() if each is not None and stated is None}
+        self._fingerprints = RunFingerprints({**called, **job.pipeline.graders})
+        self.experiment.fingerprints |= self._fingerprints.by_owner
+        if stated is not None:
+            self.experiment.agent_version = stated
+            self.experiment.fingerprints[AGENT] = {"version": digest(stated)}
 
-        opening, self._saver = open_run(self.experiment, self.labels, self.job, self.options)
+    def _open_store(self) -> None:
+        """Store the run's beginning, or take up the run that it resumes."""
+        opening, self._saver = open_run(self.experiment, self.labels, self.job, self.options, self._nested)
         self.experiment, self.labels, self._opening = opening.experiment, opening.labels, opening
         self.from_redacted |= opening.from_redacted
-        return opening.notes
+        self._fingerprints.by_owner = opening.experiment.fingerprints
 
     def _end(self) -> None:
         try:
             self._seconds = time.perf_counter() - self._began
             if self._awaited.problem:
                 self.experiment.stop_reason = _UNDECIDED
-            self.experiment = self._experiment_now(final=True)
-            self.experiment.earlier_spend += self.state.lost
+            self._find_state()
+            for trial_id in self._opening.replaced(self.state.done) & self._opening.forfeits.keys():
+                self.labels.pop(trial_id, None)
             if self._saver is not None:
-                self._saver.close(self.experiment)
+                self._saver.close(lambda: self._experiment_now(final=True))
+            self.experiment = self._experiment_now(final=True)
         finally:
             self._reported.clear()
             self.ended.set_result(None)
 
-    def _experiment_now(self, final: bool = False) -> Experiment:
-        """Return the experiment as it stands."""
-        state, planned = self.state, self.experiment
-        complete = final and state.complete and len(state.done) >= planned.planned_trials
-        complete = complete and planned.stop_reason is None  # or it scores what an unfinished run left
+    def _find_state(self) -> None:
+        self._fingerprints.find_state()
+        if edited := self._fingerprints.edited:
+            self.state.note("edited", f"{describe_changes(edited)} changed while the run was going.")
+
+    def _worth_keeping(self) -> Experiment:
+        """Return the experiment with what must outlive a kill. It looks for state ever less often."""
+        if (began := time.perf_counter()) >= self._find_state_at and self._seconds is None:
+            self._find_state()
+            self._state_seconds = max(2 * self._state_seconds, 50 * (time.perf_counter() - began))
+            self._find_state_at = began + min(self._state_seconds, 60.0)
+        planned, state = self._opening.experiment, self.state
         return dataclasses.replace(
             planned,
-            status="completed"
-            if complete
-            else "interrupted"
-            if final or state.cancelled.is_set()
-            else "running",
-            stop_reason=None if complete else state.stop_reason or planned.stop_reason,
-            duration_ms=(planned.duration_ms or 0.0) + (time.perf_counter() - self._began) * 1000,
             notes=list(dict.fromkeys([*planned.notes, *state.notes.copy().values()])),
             unseen=sorted({*planned.unseen, *state.unseen}),
-            **(self._opening.settled(list(state.done)) if final and self._opening is not None else {}),
+            other_spend=dict(
+                Counter(planned.other_spend) + Counter(getattr(state.meter, "other", {}).copy())
+            ),
+            earlier_spend=planned.earlier_spend + state.lost,
+            fingerprints=self._fingerprints.by_owner,
         )
+
+    def _experiment_now(self, final: bool = False) -> Experiment:
+        """Return the experiment as it stands."""
+        state, run = self.state, self._worth_keeping()
+        complete = final and state.complete and len(state.done) >= run.planned_trials
+        complete = complete and run.stop_reason is None  # or it scores what an unfinished run left
+        run.status = (
+            "completed" if complete else "interrupted" if final or state.cancelled.is_set() else "running"
+        )
+        run.stop_reason = None if complete else state.stop_reason or run.stop_reason
+        run.duration_ms = (run.duration_ms or 0.0) + (
+            self._seconds or time.perf_counter() - self._began
+        ) * 1000
+        run = self._opening.after_replacing(run, self._opening.replaced(list(state.done)))
+        return run if self._saver is None else self._saver.described(run)
 
     def results(self) -> Results:
         """Return the results, or a snapshot of them if the run has not ended."""
@@ -161,22 +196,22 @@ class Session:
             return self._results
         ended = self.ended.done()
         experiment, trials = self.experiment if ended else self._experiment_now(), self.state.trials()
-        trials = trials if self._opening is None else self._opening.merged(trials)
-        record = RunRecord(experiment, self.job.cases, trials, self.labels)
-        db = self._saver.path if self._saver is not None and self._saver.error is None else None
-        results = self._redacted(record, db) if experiment.redacted else results_of(record, db)
+        record = RunRecord(experiment, self.job.cases, self._opening.merged(trials), self.labels)
+        db = self._saver.path if self._saver is not None and self._saver.saved else None
+        origin = Origin(functools.partial(_rescore, None if self.options["db"] is None else AUTO), db)
+        results = self._redacted(record, origin) if experiment.redacted else Results(record, origin)
         if ended:
             self._results = results
         return results
 
-    def _redacted(self, record: RunRecord, db: Path | None) -> Results:
+    def _redacted(self, record: RunRecord, origin: Origin) -> Results:
         from ..store.redact.run import redact_record
 
         clean = redact_record(record)
         self.labels.update(clean.labels)
         clean.labels = self.labels
         record.experiment = dataclasses.replace(record.experiment, redacted=self.from_redacted)
-        return Results(clean, Origin(_rescore, db, record))
+        return Results(clean, dataclasses.replace(origin, unredacted=record))
 
     def progress(self) -> Progress:
         """Return how far the run has got."""
@@ -223,10 +258,10 @@ class Session:
             self.start()
             for _ in self.ticks():
                 self.paint()
-        except BaseException:
+        except BaseException as error:
             if hasattr(self, "state"):
                 self.cancel("stopped by an interrupt")
-                self.show_partial()
+                self.show_partial(error)
             raise
         self.paint()
         return self.finish()
@@ -246,10 +281,10 @@ class Session:
                 if ended.done():
                     return self.finish()
                 await asyncio.wait([ended], timeout=_POLL_SECONDS)
-        except (asyncio.CancelledError, KeyboardInterrupt):
+        except (asyncio.CancelledError, KeyboardInterrupt) as error:
             self.state.cancel("stopped by an interrupt")
             await asyncio.wait([ended], timeout=_CANCEL_SECONDS)
-            self.show_partial()
+            self.show_partial(error)
             raise
 
     def finish(self) -> Results:
@@ -259,7 +294,7 @@ class Session:
             StoreError: If a write to the database stopped the run, or left it unsaved.
             OptionError: If no scorer gave a name that is in `pass_on`.
         """
-        if self._saver is not None and self._saver.error is not None:
+        if self._saver is not None and self._saver.error is not None and not self._saver.by_default:
             raise StoreError(
                 f"{self._saver.error} No more trials were started. last_results() has the "
                 f"{len(self.state.done):,} that finished: save() them, or continue with "
@@ -273,29 +308,45 @@ class Session:
         results.to_arrow()
         return results
 
-    def show_partial(self) -> None:
-        """Show what an interrupted run has, since the interrupt keeps it from being returned."""
+    def show_partial(self, error: BaseException) -> None:
+        """Show what an interrupted run has, since the interrupt keeps it from being returned.
+
+        One line of advice takes the place of the interrupt's traceback through this package.
+        """
         if self._nested:
             return
         self.paint()
+        results = self.results()
+        resume = "True" if results._origin.db is not None else "last_results()"
+        advice = (
+            f"Interrupted with {len(results) - results.counts['cancelled']:,} of "
+            f"{self.experiment.planned_trials:,} trials finished. last_results() has them"
+        )
+        advice += (
+            "." if self.experiment.rescored_from else f", and the same call with resume={resume} continues."
+        )
+        if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
+            error.__traceback__ = None
+            vars(error)["_render_traceback_"] = functools.partial(list, [advice])  # IPython's hook
         if in_notebook():
             from IPython.display import display
 
-            display(self.results())
+            display(results)
         else:
-            print(f"{self.results()!r}\nlast_results() has the finished trials.", file=sys.stderr)
+            print(f"{results!r}\n{advice}", file=sys.stderr)
 
 
 def results_of(record: RunRecord, db: Path | None = None) -> Results:
     """Return a run as `Results`. `db` is the database that holds it."""
-    return Results(record, Origin(_rescore, db))
+    return Results(record, Origin(functools.partial(_rescore, AUTO), db))
 
 
 def _rescore(
+    db: str | None,
     record: RunRecord,
     origin: Origin,
     scorers: Iterable[UserScorerLike],
     given: RescoreOptions,
     cases: object = None,
 ) -> Results:
-    return Session(plan_rescore(record, origin, scorers, given)).run()
+    return Session(plan_rescore(record, origin, scorers, given, db)).run()

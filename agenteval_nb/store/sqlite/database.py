@@ -21,6 +21,8 @@ from .rows import RunRow
 from .schema import connect, explained, transaction
 from .totals import Tally
 
+DEFAULT_DATABASE = ".agenteval/runs.db"
+
 
 class Database:
     """The runs in one file. Each method is one transaction on a connection of its own.
@@ -100,7 +102,7 @@ class Database:
             run.id = f"{mark}-{run.id.removeprefix(f'{mark}-')}"[:64]
             totals.cases = len({trial.row for trial in trials})
         cases, bodies = rows.case_bodies(record.cases, run.redacted), rows.trial_bodies(trials, run.redacted)
-        spent = run.earlier_spend + spend_of(trials, run.live)
+        spent = run.earlier_spend + sum(run.other_spend.values()) + spend_of(trials, run.live)
         with self._open(write=True, create=True) as db:
             old = next(iter(rows.read_rows(db, self.path, "id = ?", run.id)), None)
             if old is None:
@@ -164,6 +166,12 @@ class Database:
             row = self._find(db, run_id, exact=True)
             rows.add_labels(db, row.key, labels, row.experiment.redacted)
 
+    def unlabel(self, run_id: str, trial_id: int, by: str) -> None:
+        """Remove one person's label of a trial."""
+        with self._open(write=True) as db:
+            key = self._find(db, run_id, exact=True).key
+            db.execute('DELETE FROM labels WHERE run = ? AND trial_id = ? AND "by" = ?', (key, trial_id, by))
+
     def delete(self, *run_ids: str) -> None:
         """Remove the runs with exactly these ids, or none of them. A live run is refused."""
         with self._open(write=True) as db:
@@ -204,6 +212,11 @@ def _is_later(run: Experiment, finished: int, old: RunRow) -> bool:
     )
 
 
-def save_label(db: Path, run_id: str, label: Label) -> None:
-    """Store a label in place of any earlier one of its trial. In a redacted run, its note is redacted."""
-    Database(db).label(run_id, [label])
+def create_default(path: Path) -> None:
+    """Make the default database's folder, which git ignores, and a file that only its owner can read."""
+    with explained(path, "written"):
+        path.parent.mkdir(0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError), open(path.with_name(".gitignore"), "x") as ignored:
+            ignored.write("*\n")
+        with contextlib.suppress(FileExistsError):  # opening one that exists would drop SQLite's locks on it
+            path.touch(0o600, exist_ok=False)

@@ -50,6 +50,9 @@ class RunRow:
     def figures(self) -> dict[str, Any]:
         """Return its counts, pass rate, cost and mean latency. `totals.rated` is the rate's n."""
         figures = self.totals.figures(self.experiment.live, self.experiment.planned_trials)
+        totals, outside = self.totals, sum(self.experiment.other_spend.values())
+        if outside and not self.experiment.subset and (figures["cost_usd"] is not None or not totals.priced):
+            figures["cost_usd"] = None if totals.unpriced else totals.cost_sum + outside
         return {**figures, "cost_usd": None} if "llm" in self.experiment.unseen else figures
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from ..format.columns import column_of
 
 _VERDICTS = {("passed", passed): 1 for passed in (True, False, None)} | {(s, False): 0 for s in FAILURES}
 _STATE = operator.attrgetter("status", "passed")
+_State = tuple[str, bool | None]
+_STATES = {state: state for state in itertools.product(STATUSES, (True, False, None))}  # shared by all trials
 
 
 @dataclasses.dataclass
@@ -71,14 +74,14 @@ class Totals:
 class Tally:
     """Keeps a run's totals as its trials come in.
 
-    A trial may come again: with late spend, or finished after having been cancelled. This is plain
+    A trial may come again: with late spend or another status, or finished after having been cancelled. This is plain
     Python, because each NumPy call would hand the GIL to the workers and wait to get it back.
     """
 
     def __init__(self, cases: int) -> None:
         self.totals = Totals(cases)
         self._counts: Counter[str] = Counter()
-        self._finished: set[int] = set()
+        self._finished: dict[int, _State] = {}
         self._cancelled: set[int] = set()
         self._passes, self._verdicts = [0] * cases, [0] * cases
         self._costs: dict[int, tuple[float | None, bool, bool]] = {}
@@ -90,11 +93,15 @@ class Tally:
             if trial.spans or trial.reported_cost is not None or (self._costs and trial.id in self._costs):
                 self._add_cost(trial)
         statuses = column_of(trials, "status")
-        if "cancelled" in statuses or not self._finished.isdisjoint(ids):
+        if "cancelled" in statuses or not self._finished.keys().isdisjoint(ids):
+            for trial in trials:
+                if trial.status != "cancelled" and self._finished.get(trial.id) not in (None, _STATE(trial)):
+                    self.take_back(trial)
             self._cancelled.update(key for key, status in zip(ids, statuses) if status == "cancelled")
             trials = [t for t in trials if t.status != "cancelled" and t.id not in self._finished]
             ids, statuses = column_of(trials, "id"), column_of(trials, "status")
-        self._finished.update(ids)
+        states = list(map(_STATES.__getitem__, map(_STATE, trials)))
+        self._finished.update(zip(ids, states))
         if self._cancelled:
             self._cancelled.difference_update(ids)
         self._counts.update(statuses)
@@ -102,14 +109,14 @@ class Tally:
         latencies = [latency for latency in column_of(trials, "latency_ms") if latency is not None]
         totals.timed += len(latencies)
         totals.latency_sum += float(sum(latencies))
-        self._add_verdicts(trials)
+        self._add_verdicts(trials, states)
         return totals
 
     def take_back(self, trial: Trial) -> None:
         """Forget a finished trial, whose replacement is about to be added."""
-        totals, row, verdict = self.totals, trial.row, _VERDICTS.get(_STATE(trial))
-        self._finished.discard(trial.id)
-        self._counts[trial.status] -= 1
+        state = self._finished.pop(trial.id)
+        totals, row, verdict = self.totals, trial.row, _VERDICTS.get(state)
+        self._counts[state[0]] -= 1
         totals.timed -= trial.latency_ms is not None
         totals.latency_sum -= trial.latency_ms or 0.0
         if verdict is not None:
@@ -119,9 +126,9 @@ class Tally:
             totals.rated -= not self._verdicts[row]
             totals.rate_sum += self._passes[row] / (self._verdicts[row] or 1)
 
-    def _add_verdicts(self, trials: Sequence[Trial]) -> None:
+    def _add_verdicts(self, trials: Sequence[Trial], states: list[_State]) -> None:
         passes, verdicts, rated, change = self._passes, self._verdicts, 0, 0.0
-        for row, verdict in zip(column_of(trials, "row"), map(_VERDICTS.get, map(_STATE, trials))):
+        for row, verdict in zip(column_of(trials, "row"), map(_VERDICTS.get, states)):
             if verdict is None:
                 continue
             before = verdicts[row]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from sqlite3 import Connection
 
 from ..._util.errors import InputError, StoreError
 from ...model.experiment import Experiment, RunRecord, all_labels
@@ -27,6 +26,9 @@ CREATE TEMP TRIGGER receive INSTEAD OF INSERT ON inbox BEGIN
     INSERT INTO batches (run, kind, body) SELECT new.run, 'trials', new.body WHERE new.body IS NOT NULL;
 END
 """
+# When a process closes any handle on a file, as copying its folder does, the system drops SQLite's locks on
+# it, and another process may then remove the write-ahead log. So no connection is kept for long.
+_CONNECTION_SECONDS = 0.25
 
 
 class RunBusy(StoreError):
@@ -34,7 +36,7 @@ class RunBusy(StoreError):
 
 
 class RunWriter:
-    """An open database, and the lock that shows this process to be writing one of its runs.
+    """The lock that shows this process to be writing one of a database's runs, and its connection.
 
     Call `begin`, or `claim` and `carry_on`; then `write` any number of times, `finish` and `close`.
     One thread at a time may use it. Every failure is a `StoreError`.
@@ -42,27 +44,51 @@ class RunWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with explained(path, "written"), contextlib.ExitStack() as stack:
-            self._db = stack.enter_context(contextlib.closing(connect(path, create=True)))
-            self._db.executescript(_INBOX)
-            self._lock = locks.Lock(path)
-            stack.callback(self._lock.release)
-            self._errors: dict[int, Trial] = {}
-            self._forfeits: dict[int, float] = {}
-            self.close = stack.pop_all().close
+        self._connection: Connection | None = None
+        with explained(path, "written"):
+            self._connect(create=True)
+            try:
+                self._lock = locks.Lock(path)
+            except BaseException:
+                self.rest()
+                raise
+
+    def _connect(self, create: bool = False) -> Connection:
+        if self._connection is None:
+            if not create and not self.path.exists():
+                raise StoreError(f"{self.path} was moved or deleted during the run.")
+            self._connection, self._connected_at = connect(self.path, create, write=True), time.monotonic()
+            self._connection.executescript(_INBOX)
+        return self._connection
+
+    _db = property(_connect)
+
+    def rest(self) -> None:
+        """Close the connection until there is more to write."""
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def close(self) -> None:
+        """Give up the connection and the lock."""
+        self.rest()
+        self._lock.release()
 
     def _count(self, record: RunRecord) -> None:
         self._redact, self._tally = record.experiment.redacted, Tally(len(record.cases))
         self._tally.add(record.trials)
-        self._run = record.experiment
+        self.experiment = record.experiment
 
-    def begin(self, record: RunRecord) -> None:
-        """Store a new run, with its cases and labels."""
+    def begin(self, record: RunRecord, spent: float) -> None:
+        """Store a run that the database lacks, with its cases, its labels and the dollars spent so far."""
         self._count(record)
         cases = rows.case_bodies(record.cases, self._redact)
+        trials = rows.trial_bodies(record.trials, self._redact)
         with explained(self.path, "written"), transaction(self._db, write=True):
-            self._key = rows.add_run(self._db, record.experiment, self._tally.totals, writer=self._lock.token)
+            totals, token = self._tally.totals, self._lock.token
+            self._key = rows.add_run(self._db, record.experiment, totals, writer=token, spent=spent)
             rows.add_batches(self._db, self._key, "cases", cases)
+            rows.add_batches(self._db, self._key, "trials", trials)
             rows.add_labels(self._db, self._key, all_labels(record.labels), self._redact)
 
     def claim(self, run_id: str) -> tuple[RunRow, RunRecord]:
@@ -85,72 +111,56 @@ class RunWriter:
                 return row, rows.read_record(self._db, self.path, row)
 
     def carry_on(
-        self,
-        record: RunRecord,
-        waiting: Sequence[Trial],
-        unlabelled: set[int],
-        forfeits: dict[int, float],
-        spent: float,
+        self, record: RunRecord, cancelled: Sequence[Trial], unlabelled: set[int], spent: float
     ) -> None:
         """Mark a claimed run as running again.
 
         Args:
             record: The run as it stands.
-            waiting: The trials to be repeated. Errors stay until they are replaced; the others are cancelled.
+            cancelled: The trials that stand as cancelled until they are repeated.
             unlabelled: The ids of trials whose labels go now.
-            forfeits: The dollars of each error that is to get a new answer. Its label goes then.
             spent: Dollars so far.
         """
         self._count(record)
-        self._errors = {trial.id: trial for trial in waiting if trial.status != "cancelled"}
-        self._forfeits = forfeits
-        bodies = rows.trial_bodies([trial for trial in waiting if trial.status == "cancelled"], self._redact)
+        bodies = rows.trial_bodies(cancelled, self._redact)
         with explained(self.path, "written"), transaction(self._db, write=True):
             rows.update_run(self._db, self._key, record.experiment, self._tally.totals, spent=spent)
             rows.add_batches(self._db, self._key, "trials", bodies)
             rows.drop_labels(self._db, self._key, unlabelled)
 
+    def take_back(self, trials: Iterable[Trial], unlabelled: Iterable[int]) -> None:
+        """Stop counting stored trials whose replacements come next, and drop some trials' labels."""
+        with explained(self.path, "written"):
+            rows.drop_labels(self._db, self._key, unlabelled)
+        for trial in trials:
+            self._tally.take_back(trial)
+
     def write(self, trials: Sequence[Trial], spent: float) -> None:
         """Store trials with distinct ids, and the dollars spent so far. It is safe to repeat."""
-        if self._errors:
-            trials = [
-                trial for trial in trials if trial.status != "cancelled" or trial.id not in self._errors
-            ]
-            replaced = {trial.id for trial in trials} & self._errors.keys()
-            with explained(self.path, "written"):
-                rows.drop_labels(self._db, self._key, replaced & self._forfeits.keys())
-            discarded = self._run.earlier_spend + sum(self._forfeits.get(id, 0.0) for id in replaced)
-            self._amend(reruns=self._run.reruns + len(replaced), earlier_spend=discarded)
-            for trial_id in replaced:
-                self._tally.take_back(self._errors.pop(trial_id))
         bodies: list[str | None] = [*rows.trial_bodies(trials, self._redact)] or [None]
         totals = rows.json_text(self._tally.add(trials))
         with explained(self.path, "written"):
             for left, body in zip(reversed(range(len(bodies))), bodies):
                 cells = (self._key, self._lock.token, body, None if left else totals, spent)
                 self._db.execute("INSERT INTO inbox VALUES (?, ?, ?, ?, ?)", cells)
+            if time.monotonic() - self._connected_at > _CONNECTION_SECONDS:
+                self.rest()
 
-    def _amend(self, **fields: Any) -> None:
-        """Store fields of the experiment that have changed, so that they outlive a kill."""
-        if any(getattr(self._run, name) != value for name, value in fields.items()):
-            run = dataclasses.replace(self._run, **fields)
-            with explained(self.path, "written"):
-                self._db.execute(
-                    "UPDATE runs SET experiment = ? WHERE key = ? AND writer = ?",
-                    (rows.json_text(rows.stored_experiment(run)), self._key, self._lock.token),
-                )
-            self._run = run
-
-    def notice_unseen(self, kinds: Iterable[str]) -> None:
-        """Store that steps of these kinds went unrecorded."""
-        self._amend(unseen=sorted({*self._run.unseen, *kinds}))
+    def amend(self, experiment: Experiment) -> None:
+        """Store the experiment if it has changed, so that the change outlives a kill."""
+        if experiment != self.experiment:
+            self._update(experiment, self._lock.token)
 
     def finish(self, experiment: Experiment) -> None:
         """Store how the run ended."""
         if not self.path.exists():
             raise StoreError(f"{self.path} was moved or deleted during the run.")
+        self._update(experiment, None)
+
+    def _update(self, experiment: Experiment, writer: str | None) -> None:
         with explained(self.path, "written"):
             self._db.execute(
-                "UPDATE runs SET experiment = ?, writer = NULL WHERE key = ? AND writer = ?",
-                (rows.json_text(rows.stored_experiment(experiment)), self._key, self._lock.token),
+                "UPDATE runs SET experiment = ?, writer = ? WHERE key = ? AND writer = ?",
+                (rows.json_text(rows.stored_experiment(experiment)), writer, self._key, self._lock.token),
             )
+        self.experiment = experiment
