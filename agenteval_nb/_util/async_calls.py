@@ -114,7 +114,7 @@ class BackgroundLoop:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        # Frameworks run sync tools there. With the few threads of the default, waiting would count as latency.
+        # Frameworks run sync tools there. Waiting for one of a few threads would count as latency.
         self.loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(1024, "agenteval-tool"))
         self.retired = False
         self.thread = threading.Thread(target=self._serve, name="agenteval-loop", daemon=True)

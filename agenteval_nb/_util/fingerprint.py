@@ -23,7 +23,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .introspect import as_literal, attributes_of, facts_of, is_users_file, is_users_module, users_module_file
 from .secrets import mask_value
@@ -56,6 +56,13 @@ _LIBRARY_SETTING = re.compile(
     )""",
     re.VERBOSE,
 )
+
+
+class Configured(NamedTuple):
+    """A callable, with settings that are kept apart from it."""
+
+    subject: object
+    settings: Mapping[str, object]
 
 
 def fingerprint_of(subject: object) -> Fingerprint:
@@ -157,6 +164,10 @@ class _Walk:
 
     def _start(self, subject: object) -> None:
         """Name a partial's arguments and a method's object as their own code does."""
+        if isinstance(subject, Configured):
+            for name, value in subject.settings.items():
+                self._setting(name, value)
+            self._subject = subject = subject.subject
         while isinstance(subject, functools.partial):
             for name, value in {"arguments": subject.args, **subject.keywords}.items():
                 self._setting(name, value)

@@ -64,7 +64,7 @@ class Opening:
         return sorted({t.id: t for t in (*self.waiting, *trials, *left)}.values(), key=lambda t: t.id)
 
     def after_replacing(self, run: Experiment, replaced: Collection[int]) -> Experiment:
-        """Return the experiment with the errors of these ids counted as rerun, and their cost as discarded."""
+        """Return the experiment with these errors counted as rerun, and their cost as discarded."""
         discarded = sum(self.forfeits.get(trial_id, 0.0) for trial_id in replaced)
         return dataclasses.replace(
             run, reruns=run.reruns + len(replaced), earlier_spend=run.earlier_spend + discarded

@@ -86,8 +86,10 @@ def _changes(field: str, before: Any, after: Any) -> Iterator[str]:
 
 
 def differences_from(record: RunRecord, new: Experiment, job: Job) -> list[str]:
-    """Like `differences`. If the old run has no digest of its recorded answers, they are compared."""
+    """Like `differences`, for a run that was picked out. Recorded answers without a digest are compared."""
     old = record.experiment
+    if old.live and old.agent_version is None and new.agent_version is not None:  # the user vouches for it
+        old = dataclasses.replace(old, agent_version=new.agent_version, fingerprint=None, fingerprints={})
     found = differences(
         dataclasses.replace(old, dataset_version=old.dataset_version or record.cases.digest), new
     )

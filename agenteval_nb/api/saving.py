@@ -148,8 +148,8 @@ class Saver:
         trials = list(dict(zip(map(operator.attrgetter("id"), reported), reported)).values())
         if errors := self._opening.errors:  # each stands until its replacement has finished
             trials = [t for t in trials if t.status != "cancelled" or t.id not in errors]
-            replaced = {trial.id for trial in trials} & errors.keys() - self._replaced
-            writer.take_back([errors[id] for id in replaced], replaced & self._opening.forfeits.keys())
+            replaced = self._opening.replaced(trials) - self._replaced
+            writer.drop_labels(replaced & self._opening.forfeits.keys())
             self._replaced |= replaced
         writer.amend(self.described(self._opening.after_replacing(self._so_far(), self._replaced)))
         writer.write(trials, spent)
@@ -236,6 +236,8 @@ def open_run(
 
 
 def _saver_for(db: str | os.PathLike[str] | None, resume: object, job: Job, nested: bool) -> Saver | None:
+    if db is None and isinstance(resume, Results):  # TEMPORARY
+        db = resume._origin.db
     if db is None:
         return None
     if db != AUTO:

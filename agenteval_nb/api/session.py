@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from .._util.errors import OptionError, StoreError, error_line
-from .._util.fingerprint import RunFingerprints
+from .._util.fingerprint import Configured, RunFingerprints
 from .._util.values import digest
 from ..engine.admission import RunAdmission
 from ..engine.watchdog import start_here
@@ -23,7 +23,7 @@ from ..model.experiment import AGENT, ENVIRONMENT, SIMULATOR, Experiment, RunRec
 from ..model.trial import STATUSES, Trial
 from ..options import RescoreOptions
 from ..results.results import Origin, Results
-from ..scorers.arguments import UserScorerLike
+from ..scorers.arguments import NamedScorer, UserScorerLike
 from ..scorers.pass_rule import AwaitedNames
 from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
@@ -83,6 +83,7 @@ class Session:
         self.state = self.job.new_state(
             self._report_checking_names if self._awaited.missing else reported.append, self._end
         )
+        self.admission = RunAdmission(self.job, self.state)
         if not self._nested:
             Session.latest = self
         try:
@@ -93,11 +94,11 @@ class Session:
             for note in self._opening.notes:
                 self.state.note(note, note)
             if on_cluster is None:
-                start_here(self.job, self.state, RunAdmission(self.job, self.state), loop)
+                start_here(self.job, self.state, self.admission, loop)
             else:
                 from ..engine.cluster.dispatch import start_on_cluster
 
-                start_on_cluster(self.job, self.state, on_cluster)
+                start_on_cluster(self.job, self.state, on_cluster, self.admission)
         except BaseException as error:
             self.cancel(f"it was stopped as it started, by {error_line(error)}")
             if not self.ended.done():  # no watchdog is there to end it
@@ -118,13 +119,17 @@ class Session:
 
     def _take_fingerprints(self) -> None:
         job, stated = self.job, self.options["version"]
-        called = {
+        called: dict[str, object] = {
             AGENT: job.agent and job.agent.function,
             ENVIRONMENT: job.environment,
             SIMULATOR: self.options["user_simulator"],
         }
         called = {owner: each for owner, each in called.items() if each is not None and stated is None}
-        self._fingerprints = RunFingerprints({**called, **job.pipeline.graders})
+        for name, grader in job.pipeline.graders.items():
+            if isinstance(grader, NamedScorer):
+                grader = Configured(grader.scorer, {"config": grader.config, "scale": repr(grader.scale)})
+            called[name] = grader
+        self._fingerprints = RunFingerprints(called)
         self.experiment.fingerprints |= self._fingerprints.by_owner
         if stated is not None:
             self.experiment.agent_version = stated
@@ -229,6 +234,7 @@ class Session:
             len(self.job.finished),
             meter.spent if (meter.calls or meter.spent) and meter.unpriced is None else None,
             self._seconds or time.perf_counter() - self._began,
+            None if ended else self.admission.load(),
         )
 
     def paint(self) -> None:

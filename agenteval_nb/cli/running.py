@@ -49,7 +49,14 @@ _scoring = together(
     click.option(
         "--registry", metavar="MODULE[:NAME]", help="A registry of evaluators, or a function that makes one."
     ),
-    click.option("--concurrency", "--max-workers", type=int, metavar="N", help="Trials at the same time."),
+    click.option("--concurrency", "--max-workers", metavar="N|auto", help="Trials at the same time."),
+    click.option("--rate-limit", type=float, metavar="N", help="The most model requests a minute."),
+    click.option(
+        "--patience", type=float, metavar="SECONDS", help="How long to wait for a provider that refuses."
+    ),
+    click.option("--cache", metavar="FILE", help="Keep model replies here, and replay identical requests."),
+    click.option("--capture/--no-capture", default=None, help="Record model calls. On by default."),
+    click.option("--clustered-by", metavar="COLUMN", help="Its groups of cases are the unit of intervals."),
     click.option(
         "--timeout", "--timeout-seconds", type=float, metavar="SECONDS", help="For each call and each scorer."
     ),
@@ -65,6 +72,8 @@ _calling = together(
         "--user-simulator", metavar="MODULE:NAME", help="Plays the user in simulated conversations."
     ),
     click.option("--trace-adapter", metavar="MODULE:NAME", help="Converts a target's traces."),
+    click.option("--environment", metavar="MODULE:NAME", help="Gives each trial a world of its own."),
+    click.option("--agent-version", "version", metavar="TEXT", help="Stands for the agent's fingerprint."),
 )
 _saving = together(
     click.option("--resume", is_flag=True, help="Continue the latest unfinished run of the same version."),
@@ -94,7 +103,8 @@ _default_db = together(db_option, click.option("--no-db", is_flag=True, help="Do
 def run(agent: str, cases: str, fmt: str, out: list[Path], **given: Any) -> None:
     """Run an agent on cases, saving each trial as it finishes.
 
-    By default: 3 attempts, 4 at a time, 120 seconds each. Failed cases do not change the exit code;
+    By default: 3 attempts, as many at a time as the provider allows, 120 seconds each.
+    Failed cases do not change the exit code;
     `gate` does.
 
     \b
@@ -205,8 +215,7 @@ def _options(given: dict[str, Any]) -> dict[str, Any]:
     from ..model.configs import RetryPolicy
 
     options = {name: value for name, value in given.items() if value not in (None, (), {})}
-    if options.pop("no_db", False):
-        del options["db"]
+    options["db"] = None if options.pop("no_db", False) else options.get("db")
     options["resume"] = options.pop("resume_id", options["resume"])
     retry, backoff = RetryPolicy.of(options.pop("retries", None)), options.pop("retry_backoff", None)
     if retry is not None:
@@ -216,6 +225,8 @@ def _options(given: dict[str, Any]) -> dict[str, Any]:
         "config": lambda config: {key: typed(value) for key, value in config.items()},
         "scorers": lambda names: [_scorer(name) for name in names],
         "pass_on": lambda texts: dict(map(_threshold, texts)),
+        "concurrency": typed,
+        "environment": import_object,
         "registry": _registry,
         "user_simulator": import_object,
         "trace_adapter": import_object,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import queue
 import random
 import signal
 import subprocess
@@ -29,11 +30,28 @@ def spend():
         call.tokens(10**6, 0)
 
 
+class Outside:
+    """The world outside the program, which is no setting of an agent."""
+
+    def __init__(self, *down):
+        self._down = queue.Queue()
+        self._down.queue.extend(down)
+
+    def __contains__(self, name):
+        return name in self._down.queue
+
+    def __bool__(self):
+        return not self._down.empty()
+
+    def clear(self):
+        self._down.queue.clear()
+
+
 class Agent:
     """Echoes for a dollar, and raises on the questions in `failing`."""
 
     def __init__(self, *failing):
-        self.calls, self.failing = [], set(failing)
+        self.calls, self.failing = [], Outside(*failing)
 
     def __call__(self, question):
         self.calls.append(question)
@@ -63,7 +81,7 @@ for line in sys.stdin:
         print(os.getpid(), flush=True)
         log = os.open("calls", os.O_WRONLY | os.O_APPEND)
         cases = [{"input": str(n), "expected": str(n)} for n in range(count)]
-        ae.evaluate(agent, cases, attempts=1, model="m", price=(1, 0), db="runs.db", resume=True)
+        ae.evaluate(agent, cases, attempts=1, model="m", price=(1, 0), db="runs.db", resume=True, version="1")
         os._exit(0)
     print(os.waitpid(child, 0)[1], flush=True)
 """
@@ -187,7 +205,7 @@ def test_the_budget_covers_all_parts(db):
         ({"extract": "(.)"}, "extract was"),
         ({"redact": True}, "redact was false and is now true"),
         ({"cases": CASES[::-1]}, "the cases differ"),
-        ({"agent": lambda question: question}, "the agent's source differs"),
+        ({"agent": lambda question: question}, "the agent (code, "),
     ],
 )
 def test_a_different_version_is_not_continued(db, change, words, caplog):
@@ -214,7 +232,7 @@ def test_what_cannot_be_resumed_is_refused(db):
     agent = Agent()
     first = ae.evaluate(agent, CASES, db=db, **PAID)
     for options, message in [
-        ({"resume": True}, "needs db="),
+        ({"resume": True, "db": None}, "db is None"),
         ({"resume": 3, "db": db}, "resume must be"),
         ({"resume": "nope", "db": db}, "no run 'nope'"),
         ({"resume": first.where(status="passed")}, "it is a subset"),
@@ -237,7 +255,7 @@ def test_a_run_in_memory_or_in_a_file_is_resumed(tmp_path, db):
 
 @pytest.mark.parametrize("saved", [True, False])
 def test_rerun_errors_repeats_only_what_broke(db, saved):
-    agent, judged, down = Agent("1", "2"), Counter(), {"3"}
+    agent, judged, down = Agent("1", "2"), Counter(), Outside("3")
 
     def judge(output):
         judged[output] += 1
@@ -286,7 +304,7 @@ def test_an_unfinished_rerun_keeps_the_errors_that_it_did_not_reach(db):
 
 
 def test_a_case_evaluator_that_was_fine_is_not_called_again(db):
-    calls, down, registry = Counter(), [True], ae.EvaluatorRegistry()
+    calls, down, registry = Counter(), Outside("second"), ae.EvaluatorRegistry()
 
     def evaluator(name):
         def evaluate(context):

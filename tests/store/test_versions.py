@@ -96,9 +96,9 @@ def test_what_a_kill_would_leave_counts_only_the_reruns_that_happened(agent, db)
             seen.append((stored.experiment.reruns, stored.summary.spend.new))
         return agent(question) / 0 if down else agent(question)
 
-    ae.evaluate(flaky, CASES, db=db, **PAID)
+    ae.evaluate(flaky, CASES, db=db, version="1", **PAID)
     down.clear()
-    whole = ae.evaluate(flaky, CASES, db=db, resume=True, rerun_errors=True, **PAID)
+    whole = ae.evaluate(flaky, CASES, db=db, version="1", resume=True, rerun_errors=True, **PAID)
     assert (*seen, whole.experiment.reruns, whole.summary.spend.new) == ((2, 12), 10, 20)
 
 

@@ -74,14 +74,15 @@ class Totals:
 class Tally:
     """Keeps a run's totals as its trials come in.
 
-    A trial may come again: with late spend or another status, or finished after having been cancelled. This is plain
-    Python, because each NumPy call would hand the GIL to the workers and wait to get it back.
+    A trial may come again, and then replaces itself. This is plain Python, because each NumPy call would
+    hand the GIL to the workers and wait to get it back.
     """
 
     def __init__(self, cases: int) -> None:
         self.totals = Totals(cases)
         self._counts: Counter[str] = Counter()
         self._finished: dict[int, _State] = {}
+        self._latencies: dict[int, float | None] = {}
         self._cancelled: set[int] = set()
         self._passes, self._verdicts = [0] * cases, [0] * cases
         self._costs: dict[int, tuple[float | None, bool, bool]] = {}
@@ -95,9 +96,9 @@ class Tally:
         statuses = column_of(trials, "status")
         if "cancelled" in statuses or not self._finished.keys().isdisjoint(ids):
             for trial in trials:
-                if trial.status != "cancelled" and self._finished.get(trial.id) not in (None, _STATE(trial)):
-                    self.take_back(trial)
-            self._cancelled.update(key for key, status in zip(ids, statuses) if status == "cancelled")
+                if trial.status != "cancelled" and trial.id in self._finished:
+                    self._take_back(trial)
+            self._cancelled.update(t.id for t in trials if t.status == "cancelled")
             trials = [t for t in trials if t.status != "cancelled" and t.id not in self._finished]
             ids, statuses = column_of(trials, "id"), column_of(trials, "status")
         states = list(map(_STATES.__getitem__, map(_STATE, trials)))
@@ -106,19 +107,20 @@ class Tally:
             self._cancelled.difference_update(ids)
         self._counts.update(statuses)
         totals.counts = {**self._counts, "cancelled": len(self._cancelled)}
-        latencies = [latency for latency in column_of(trials, "latency_ms") if latency is not None]
+        self._latencies.update(zip(ids, timed := column_of(trials, "latency_ms")))
+        latencies = [latency for latency in timed if latency is not None]
         totals.timed += len(latencies)
         totals.latency_sum += float(sum(latencies))
         self._add_verdicts(trials, states)
         return totals
 
-    def take_back(self, trial: Trial) -> None:
+    def _take_back(self, trial: Trial) -> None:
         """Forget a finished trial, whose replacement is about to be added."""
-        state = self._finished.pop(trial.id)
+        state, latency = self._finished.pop(trial.id), self._latencies.pop(trial.id)
         totals, row, verdict = self.totals, trial.row, _VERDICTS.get(state)
         self._counts[state[0]] -= 1
-        totals.timed -= trial.latency_ms is not None
-        totals.latency_sum -= trial.latency_ms or 0.0
+        totals.timed -= latency is not None
+        totals.latency_sum -= latency or 0.0
         if verdict is not None:
             totals.rate_sum -= self._passes[row] / self._verdicts[row]
             self._passes[row] -= verdict

@@ -128,12 +128,10 @@ class RunWriter:
             rows.add_batches(self._db, self._key, "trials", bodies)
             rows.drop_labels(self._db, self._key, unlabelled)
 
-    def take_back(self, trials: Iterable[Trial], unlabelled: Iterable[int]) -> None:
-        """Stop counting stored trials whose replacements come next, and drop some trials' labels."""
+    def drop_labels(self, trial_ids: Iterable[int]) -> None:
+        """Remove the labels of trials whose answers are about to be replaced."""
         with explained(self.path, "written"):
-            rows.drop_labels(self._db, self._key, unlabelled)
-        for trial in trials:
-            self._tally.take_back(trial)
+            rows.drop_labels(self._db, self._key, trial_ids)
 
     def write(self, trials: Sequence[Trial], spent: float) -> None:
         """Store trials with distinct ids, and the dollars spent so far. It is safe to repeat."""
