@@ -173,7 +173,12 @@ class _Scoring(TypedDict, total=False):
     ]
     db: Annotated[
         str | InstanceOf[os.PathLike[str]] | None,
-        Option(None, "the path of a file", "A SQLite file to which each trial is saved as it finishes."),
+        Option(
+            "auto",
+            "the path of a file, or None",
+            "A SQLite file to which each trial is saved as it finishes. By default, a run that calls a model "
+            "or takes two seconds is saved to .agenteval/runs.db. None saves nothing.",
+        ),
     ]
     redact: Annotated[
         bool | None,

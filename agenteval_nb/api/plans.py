@@ -230,7 +230,6 @@ def new_experiment(job: Job, options: Options, source: object) -> Experiment:
         model=options["model"],
         config=mask_config(jsonable(options["config"] or {})),
         deciders=job.pipeline.deciding,
-        scorer_versions=job.pipeline.versions,
         pass_on=scoring.rule.named,
         threshold=scoring.rule.threshold,
         extract=extract_name(options["extract"]),
