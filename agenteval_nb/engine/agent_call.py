@@ -18,6 +18,7 @@ from ..model.span import Span
 from ..model.suite import EvalTrace
 from ..model.trial import Trial
 from ..tracing.admission import Admission
+from ..tracing.dedupe import is_outer_record
 from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import ESTIMATE, price_call
 from ..tracing.scope import OUTSIDE_TRIALS, SCORING, UNSENT, Scope
@@ -75,6 +76,7 @@ class AgentCall(Scope):
         self.spans, self.role, self.transcript, self.prompts = [], "agent", None, None
         self.retry, self.stage, self.state, self.loop = trial.retries, stage, state, loop
         self.retry_at = self.stalled = 0.0
+        self.requested = None
         self.given_up = self.on_loop = False
         self.after: threading.Thread | asyncio.Task[None] | None = None
         self.worker: threading.Thread | asyncio.Task[None] | None = None
@@ -112,7 +114,7 @@ class AgentCall(Scope):
             return OUTSIDE_TRIALS[0].recorder() if OUTSIDE_TRIALS else None
         if self.stage < 0 or self.given_up:
             return self
-        is_expected = self.role != "agent" and SCORING.get() in (self, None)
+        is_expected = self.role == "environment" or SCORING.get() is self
         return self if is_expected and not state.has(self.trial.id) else state.left_behind
 
     def resolve(self, awaitable: Awaitable[Any]) -> Any:
@@ -160,8 +162,14 @@ class AgentCall(Scope):
     def hand_in_spans(self) -> None:
         """Move the spans to the trial. One that is still running is handed in as cut off."""
         with self.state.spans_lock:
-            spans, self.spans = self.spans, []
-            spans = [self._cut_off(span) if span.status == "running" else span for span in spans]
+            held, self.spans = self.steps(), []
+            spans = [
+                self._cut_off(span) if span.status == "running" else span
+                for span in held
+                if span.status != "running" or not is_outer_record(span, held)
+            ]
+            if self.state.checks_tools and any(map(_is_unreadable, spans)):
+                self.trial.tools_unseen = "a model's reply could not be read"
             self.trial.spans += tuple([span for span in spans if span.role == "agent"])
             self.trial.side_spans += tuple([span for span in spans if span.role != "agent"])
 
@@ -202,6 +210,10 @@ class AgentCall(Scope):
             ]
             setattr(self.trial, field, tuple(sorted([*others, span], key=lambda held: held.start or 0)))
         self.state.amend(self.trial)
+
+
+def _is_unreadable(span: Span) -> bool:
+    return span.role == "agent" and "unreadable" in (span.attributes or ())
 
 
 def _joined(pieces: list[Any]) -> Any:

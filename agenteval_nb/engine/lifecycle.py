@@ -203,7 +203,8 @@ class Lifecycle:
         self.state.report(call.trial)
 
     def _score(self, call: AgentCall) -> None:
-        trial, call.role = call.trial, "judge"
+        trial = call.trial
+        call.begin_scoring()
         output = trial.output
         if self.job.blank_fails and (output is None or (isinstance(output, str) and not output.strip())):
             trial.failure_type = trial.failure_type or "empty_output"

@@ -36,6 +36,7 @@ class RunState:
         done: The finished trials. Others may be adding to them, so take `list(done)` to go through them.
         lost: Dollars that went on running finished trials again, after their worker was lost.
         capture, cache: Whether the hooks record its trials' calls, and where replies are kept.
+        checks_tools: Whether any of its trials' tool use is checked.
         outer: The trial in which this run was started, if it was.
         left_behind: Takes the steps that its trials' work makes after they have ended.
         spans_lock: Held while spans move from a call to its trial.
@@ -61,7 +62,7 @@ class RunState:
         self.abandoned: list[threading.Thread] = []
         self.notes: dict[str, str] = {}
         self._unseen: frozenset[str] = frozenset()
-        self.capture = True
+        self.capture, self.checks_tools = True, False
         self.cache: ReplyCache | None = None
         self.outer, self.left_behind = CURRENT.get(), Unattributed([self])
         if self.outer is not None and isinstance(self.outer.meter, CostMeter):

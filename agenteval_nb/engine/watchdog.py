@@ -87,8 +87,7 @@ class _Watchdog:
     def _keep_deadlines(self) -> None:
         now = perf_counter()
         for deadline in self._deadlines.copy():
-            call, began, limit = deadline
-            if now - began - call.stalled > limit and self._deadlines.pop(deadline, False):
+            if self._lifecycle.is_overdue(deadline, now) and self._deadlines.pop(deadline, False):
                 self._workers.start(self._lifecycle.expire(deadline))
 
     def _cancel_running(self) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .._util.errors import InputError, quietly, require
 from ..tracing.dedupe import begin_call, end_call, saw_call_since
 from ..tracing.otel.attributes import ExportedSpan
-from ..tracing.otel.conventions import describe, has_tokens, kind_of, name_of_step
+from ..tracing.otel.conventions import STEP_KINDS, describe, has_tokens, kind_of, name_of_step
 from ..tracing.scope import Scope, scope_for
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class StepProcessor(sdk.SpanProcessor):
         self._open: dict[int, _Started] = {}
 
     @_guarded
-    def on_start(self, span: Any, parent_context: Any = None) -> None:
+    def on_start(self, span: sdk.Span, parent_context: object = None) -> None:
         scope = scope_for("step")
         if scope is not None:
             if len(self._open) >= _MAX_OPEN:
@@ -54,7 +54,7 @@ class StepProcessor(sdk.SpanProcessor):
             self._open[span.context.span_id] = started
 
     @_guarded
-    def on_end(self, span: Any) -> None:
+    def on_end(self, span: sdk.ReadableSpan) -> None:
         started = self._open.pop(span.context.span_id, None)
         if started is None:
             return
@@ -65,9 +65,9 @@ class StepProcessor(sdk.SpanProcessor):
         kind = kind_of(seen)
         if kind == "counts" and saw_call_since(started.scope, started.began):
             kind = None  # an agent's total of calls that are on record already
-        if kind == "tool" or (kind is not None and not started.stood_for):
+        if kind in ("tool", "retriever") or (kind is not None and not started.stood_for):
             library = span.instrumentation_scope.name if span.instrumentation_scope else ""
-            started.context.run(_record, started, seen, "tool" if kind == "tool" else "llm", library)
+            started.context.run(_record, started, seen, STEP_KINDS[kind], library)
         if started.parent is not None and kind != "tool":
             started.parent.stood_for |= started.stood_for or (kind is not None and has_tokens(seen))
 

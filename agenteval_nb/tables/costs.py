@@ -18,17 +18,19 @@ class Usage:
     Attributes:
         cost, input_tokens, output_tokens, tool_calls: One value for each trial, of the agent's own steps.
         traced: The positions of the trials that have steps or a cost on record.
-        total: The agent's cost. None with an unpriced call, or with no model call and no cost on record.
+        total: The agent's cost, with `other`. None with an unpriced call, or with no cost on record at all.
+        lower_bound: The part of `total` that is known.
+        other: The `unattributed` and `nested` spend, which no trial has. A subset has none.
+        discarded: Spend on trials that were run again. A subset has none.
         unknown_because: Why `total` is None, if it is.
         side: The cost of `judge` and `simulator`, for each of them that made a call.
         replayed: The part of all those costs that was replayed from a cache, and so not spent again.
     """
 
     def __init__(self, record: RunRecord) -> None:
-        trials, self._discarded = (
-            record.trials,
-            0.0 if record.experiment.subset else record.experiment.earlier_spend,
-        )
+        trials, experiment = record.trials, record.experiment
+        self.discarded = 0.0 if experiment.subset else experiment.earlier_spend
+        self.other = {} if experiment.subset else experiment.other_spend
         stated = [
             trial for trial in trials if trial.spans or trial.side_spans or trial.reported_cost is not None
         ]
@@ -41,11 +43,14 @@ class Usage:
         self.cost, self.input_tokens, self.output_tokens = unknown.copy() if self.traced else unknown
         self.tool_calls = np.zeros(len(trials), np.int64)
         self._calls: list[Span] = []
-        self._unpriced: str | None = None
+        self._unpriced: Span | None = None
+        self._in_part = 0.0  # what is known of the trials whose cost is not
         tool_calls = [self._read(at, trials[at]) for at in self.traced]
         self.tool_calls[self.traced] = tool_calls
         self.unknown_because = self._why_unknown(record)
-        self.total = None if self.unknown_because else math.fsum(self.cost[~np.isnan(self.cost)].tolist())
+        known = self.cost[~np.isnan(self.cost)].tolist() if self.traced else []
+        self.lower_bound = math.fsum([*known, self._in_part, *self.other.values()])
+        self.total = None if self.unknown_because else self.lower_bound
         side = [span for trial in stated for span in trial.side_spans if span.kind == "llm"]
         roles = dict.fromkeys(span.role for span in side)
         self.side = {role: cost_of(span for span in side if span.role == role) for role in roles}
@@ -60,7 +65,8 @@ class Usage:
             self.output_tokens[at] = _known_sum(span.output_tokens for span in calls)
             cost = trial.cost_usd
             if cost is None:
-                self._unpriced = next(span.name for span in calls if span.cost_usd is None)
+                self._unpriced = next(span for span in calls if span.cost_usd is None)
+                self._in_part += math.fsum(span.cost_usd or 0.0 for span in calls)
             else:
                 self.cost[at] = cost
         elif trial.reported_cost is not None:
@@ -69,11 +75,15 @@ class Usage:
 
     def _why_unknown(self, record: RunRecord) -> str | None:
         if "llm" in record.experiment.unseen:
-            return "a model was called on a thread that belongs to no trial"
+            return "a model call outside the run's own trials could not be priced"
         if self._unpriced is not None:
-            return f"a call to {self._unpriced} has no price or no token counts"
+            notes = self._unpriced.attributes or {}
+            fault = "was cut off" if notes.get("incomplete") else "has no price or no token counts"
+            return (
+                f"a call to {self._unpriced.name} {'could not be read' if notes.get('unreadable') else fault}"
+            )
         missing = int(np.isnan(self.cost).sum())
-        if missing == len(self.cost):
+        if missing == len(self.cost) and not self.other:
             return "no model call was traced and no cost is on record"
         # Where calls are traced as they happen, a trial without any spent nothing.
         watched = record.experiment.live and all(
@@ -88,7 +98,7 @@ class Usage:
     @property
     def spent(self) -> float | None:
         """New spend by agent, judges and simulators, with discarded trials. None if a part is unknown."""
-        parts = [self.total, *self.side.values(), self._discarded]
+        parts = [self.total, *self.side.values(), self.discarded]
         return None if None in parts else max(0.0, math.fsum(part or 0.0 for part in parts) - self.replayed)
 
 

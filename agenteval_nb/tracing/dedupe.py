@@ -1,6 +1,6 @@
 """Counting a step once, however many sources saw it.
 
-An SDK wrapper, the LangChain callback, several OpenTelemetry instrumentors and `llm_call` can all see one
+The HTTP hooks, the LangChain callback, several OpenTelemetry instrumentors and `llm_call` can all see one
 call. Whichever ends first is kept, which is the one nearest the wire, and the others fill in its gaps.
 """
 
@@ -10,11 +10,11 @@ import itertools
 import operator
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from ..model.span import Span
+from ..model.span import Span, keep_input, kept_input
 from .scope import Scope
 
 CLIENT = "client"
@@ -38,8 +38,17 @@ def begin_call(scope: Scope | None, kind: str, name: str, source: str) -> tuple[
     return span, attributes
 
 
-def end_call(scope: Scope, span: Span, error: BaseException | None = None) -> None:
-    """Close a step, or merge it into another source's record of the same step."""
+def end_call(
+    scope: Scope,
+    span: Span,
+    error: BaseException | None = None,
+    prompt: Callable[[], str | None] | None = None,
+) -> None:
+    """Close a step, or merge it into another source's record of the same step.
+
+    Args:
+        prompt: Gives the step's input, which is slow to make and is not needed if the step is merged.
+    """
     began, span.end = span.start or 0, span.end or time.perf_counter_ns()
     with _lock:
         nearest = sorted(_neighbours(scope, span), key=lambda other: abs((other.start or 0) - began))
@@ -51,6 +60,8 @@ def end_call(scope: Scope, span: Span, error: BaseException | None = None) -> No
             _merge(scope, span, duplicate)
             return
         scope.spans.sort(key=_by_start)
+    if prompt is not None:
+        span.input = prompt()
     scope.close(span, error)
 
 
@@ -72,6 +83,15 @@ def end_block(scope: Scope, span: Span, inside: list[Span], error: BaseException
             scope.close(span, error)
         else:
             _discard(scope, span)
+
+
+def is_outer_record(span: Span, spans: list[Span]) -> bool:
+    """Whether a running model call is only another source's record of one that was seen on the wire."""
+    return (
+        span.kind == "llm"
+        and CLIENT not in _sources(span)
+        and any(_sources(other) == [CLIENT] and (other.start or 0) >= (span.start or 0) for other in spans)
+    )
 
 
 def saw_call_since(scope: Scope, start: int) -> bool:
@@ -105,6 +125,8 @@ def _likeness(span: Span, other: Span, error: BaseException | None) -> int:
         return 0
     if span.kind == "tool":
         return (span.name == other.name) * (1 + (span.arguments == other.arguments))
+    if span.kind == "step":
+        return int(span.input == other.input and "retriever" in (other.attributes or ()))
     if _sources(other) == ["hand"]:
         return 0
     mine, theirs = ((each.attributes or {}).get("response_id") for each in (span, other))
@@ -131,11 +153,17 @@ def _merge(scope: Scope, span: Span, duplicate: Span) -> None:
 
 
 def _fill_in(scope: Scope, kept: Span, other: Span) -> None:
-    kept.input, kept.output = kept.input or other.input, kept.output or other.output
+    keep_input(kept, kept_input(kept) or kept_input(other))
+    kept.output, notes = kept.output or other.output, kept.attributes or {}
+    if other.output and notes.pop("unreadable", False):
+        kept.add_attributes(
+            **{key: (other.attributes or {}).get(key) for key in ("tool_calls", "stop_cause")}
+        )
+        scope.take_tool_calls(kept)
     if kept.kind == "llm" and kept.input_tokens is None and other.input_tokens is not None:
         for field in TOKENS:
             setattr(kept, field, getattr(other, field))
-        (kept.attributes or {}).pop("incomplete", None)
+        notes.pop("incomplete", None)
         if kept.status != "running" and kept.cost_usd is None:
             scope.meter.charge(scope, kept)
 

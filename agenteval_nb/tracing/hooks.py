@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .._util.errors import warn_once
@@ -43,7 +43,13 @@ def patch(undo: contextlib.ExitStack, owner: object, name: str, wrap: Callable[[
     original = vars(owner).get(name)
     if original is None:
         return
-    replacement = functools.wraps(original)(wrap(original))
+
+    def unbound(instance: object, /, *args: object, **kwargs: object) -> object:
+        """Other libraries' patches may be descriptors that work only once they are bound."""
+        return original.__get__(instance, type(instance))(*args, **kwargs)
+
+    is_plain = type(original) is FunctionType or not isinstance(owner, type)
+    replacement = functools.wraps(original)(wrap(original if is_plain else unbound))
     setattr(owner, name, replacement)
 
     def restore() -> None:

@@ -2,12 +2,52 @@
 
 from __future__ import annotations
 
+import contextlib
+from types import ModuleType
+
 from . import executors
 from .hooks import installed, register
 from .http import httpx_hook
+from .scope import capturing
 
 __all__ = ["installed"]
 
+
+def _hook_aiohttp(module: ModuleType, undo: contextlib.ExitStack) -> None:
+    from .http import aiohttp_hook
+
+    aiohttp_hook.install(undo)
+
+
+class _LangChainCallback:
+    """LangChain asks this, as it would a context variable, for a callback to add to each of its runs."""
+
+    def __init__(self) -> None:
+        self._callback: object = None
+
+    def get(self) -> object:
+        if capturing("step") is None:
+            return None
+        if self._callback is None:
+            from .langchain import AgentEvalCallback
+
+            self._callback = AgentEvalCallback()
+        return self._callback
+
+
+def _hook_langchain(module: ModuleType, undo: contextlib.ExitStack) -> None:
+    variable = _LangChainCallback()
+    module.register_configure_hook(variable, inheritable=True)
+
+    def remove() -> None:  # LangChain has no public way. Left in place, the hook is idle outside runs.
+        hooks = getattr(module, "_configure_hooks", [])
+        hooks[:] = [hook for hook in hooks if hook[0] is not variable]
+
+    undo.callback(remove)
+
+
 register("httpx", httpx_hook.install)
 register("httpx2", httpx_hook.install)
+register("aiohttp", _hook_aiohttp)
+register("langchain_core.tracers.context", _hook_langchain)
 register("concurrent.futures.thread", executors.hook_thread_pools)

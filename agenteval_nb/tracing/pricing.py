@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import functools
 import itertools
 import math
@@ -16,29 +17,34 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._util.errors import OptionError
 from ..model.span import Span
 from .scope import Scope
+from .usage import BILLED
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 ANY_MODEL = "*"
+_DECIDE_RATES = ("endpoint", "service_tier", "speed", "provider")
+_LOCAL_SERVERS = ("ollama", "vllm", "llama.cpp", "llamacpp", "lmstudio", "lm_studio")  # which charge nothing
 ESTIMATE = "estimated_cost"  # the attribute of a cut-off call that says what the budget was charged
 _CHARACTERS_PER_TOKEN = 4
 _USUAL_REPLY_TOKENS = 1000  # assumed of a cut-off call until one to the same model has finished
 Prices = Mapping[str, Sequence[float]]
 
 
-def price_call(span: Span, prices: Prices) -> float | None:
+def price_call(span: Span, prices: Prices, at: float | None = None) -> float | None:
     """Return a model call's cost in dollars, or None if its tokens or its model's price are unknown.
 
     Args:
         span: The call. One that failed without reporting tokens costs nothing.
         prices: Dollars per million input and output tokens, by model. They go before a cost that the
             provider stated, and that before the bundled table.
+        at: When it was made, in seconds since 1970, if not just now.
     """
     notes = span.attributes or {}
     served = _text(notes, "response_model")
     given = prices.get(span.name) or prices.get(served or ANY_MODEL) or prices.get(ANY_MODEL)
-    if given is not None and not any(given):
+    is_local = _text(notes, "provider") in _LOCAL_SERVERS and not span.name.endswith("cloud")
+    if is_local if given is None else not any(given):
         return 0.0
     if notes.get("incomplete"):  # the provider bills what it made, but never said how much
         return None
@@ -50,10 +56,28 @@ def price_call(span: Span, prices: Prices) -> float | None:
     if "stated_cost" in notes:
         return notes["stated_cost"]
     apart = notes["billed_apart"] if type(notes.get("billed_apart")) is dict else None
-    used = (prompt, reply, span.cached_tokens or 0, span.cache_write_tokens or 0, apart)
-    offer = Offer(span.name, _text(notes, "endpoint"), _text(notes, "service_tier"), _text(notes, "speed"))
-    listed = listed_price(offer, *used)
-    return listed_price(offer._replace(model=served), *used) if listed is None and served else listed
+    endpoint, tier, speed, provider = (_text(notes, name) for name in _DECIDE_RATES)
+    offer = Offer(span.name, endpoint, tier, speed, provider, int(at // _PERIOD_SECONDS) if at else None)
+    inner_calls = notes["inner_calls"] if type(notes.get("inner_calls")) is list else ()
+    own = [(getattr(span, field) or 0) - sum(call.get(field, 0) for call in inner_calls) for field in BILLED]
+    cost = _listed(offer, served, own, apart)
+    for call in inner_calls:
+        more = _listed(
+            offer._replace(model=call["model"]), served, [call.get(field, 0) for field in BILLED], None
+        )
+        cost = None if cost is None or more is None else cost + more
+    return cost
+
+
+def _listed(
+    offer: Offer, served: str | None, counts: list[int], apart: Mapping[str, int] | None
+) -> float | None:
+    """Return the price of the model that was asked for or, as for a deployment, of the one that answered."""
+    prompt, reply, read, written = counts
+    listed = listed_price(offer, prompt, reply, read, written, apart)
+    if listed is None and served:
+        return listed_price(offer._replace(model=served), prompt, reply, read, written, apart)
+    return listed
 
 
 def _text(notes: dict[str, Any], name: str) -> str | None:
@@ -87,12 +111,17 @@ _PERIOD_SECONDS = 1800  # listed prices change with the date and the time of day
 
 
 class Offer(NamedTuple):
-    """What decides a call's rates. `tier` and `speed` are the provider's `service_tier` and `speed`."""
+    """What decides a call's rates. `tier` and `speed` are the provider's `service_tier` and `speed`.
+
+    `period` counts half hours since 1970, and is by default the present one.
+    """
 
     model: str
     endpoint: str | None = None
     tier: str | None = None
     speed: str | None = None
+    provider: str | None = None
+    period: int | None = None
 
 
 class _Rates(NamedTuple):
@@ -117,7 +146,7 @@ def listed_price(
         reply: All output tokens.
         apart: Counts that have prices of their own, by the table's names.
     """
-    rates = _rates(offer, int(time.time() // _PERIOD_SECONDS))
+    rates = _rates(offer, offer.period or int(time.time() // _PERIOD_SECONDS))
     if rates is None:
         return None
     if apart or not read + written <= prompt <= rates.longest_prompt:
@@ -153,15 +182,19 @@ def look_up(
     model, endpoint = offer.model, offer.endpoint
     provider, _, bare = model.partition("/")
     lookups: list[tuple[str, dict[str, Any]]] = [(model, {"provider_api_url": endpoint})] if endpoint else []
+    lookups += [(model, {"provider_id": offer.provider})] if offer.provider else []
     lookups.append((bare, {"provider_id": provider}) if bare else (model, {}))
     if model.startswith("text-embedding-"):  # the table does not find their maker by name
         lookups.append((model, {"provider_id": "openai"}))
     context = {key: value for key, value in (("service_tier", offer.tier), ("speed", offer.speed)) if value}
+    when = (
+        offer.period and datetime.datetime.fromtimestamp(offer.period * _PERIOD_SECONDS, datetime.UTC)
+    ) or None
     cached = {"cache_read_tokens": read, "cache_write_tokens": written}
     for name, where in lookups:
         with contextlib.suppress(LookupError, ValueError):
             usage = Usage(input_tokens=prompt, output_tokens=reply, **cached, **(apart or {}))
-            return calc_price(usage, name, price_context=context, **where)
+            return calc_price(usage, name, price_context=context, genai_request_timestamp=when, **where)
     return None
 
 

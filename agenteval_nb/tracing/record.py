@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast, overload
 
@@ -180,6 +180,17 @@ def _call_recorded(name: str, function: Any, args: tuple[Any, ...], kwargs: dict
     _returned(span, result)
     scope.close(span)
     return result
+
+
+def record_documents(span: Span, documents: Iterable[tuple[object, object, object]]) -> None:
+    """Make a step a retrieval, of documents that are each an id, a text and metadata. The best is first."""
+    span.output = to_text(
+        [
+            {"id": None if id is None else str(id), "text": text, "metadata": metadata or {}}
+            for id, text, metadata in documents
+        ]
+    )
+    span.add_attributes(retriever=True)
 
 
 class Tracer:

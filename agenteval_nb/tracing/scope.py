@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,9 @@ from ..model.span import Span, share_prompt
 from ..model.trial import Trial
 from .admission import Admission
 from .http.cache import ReplyCache
+from .tool_calls import RequestedTools
 
+_first_request = threading.Lock()
 UNSENT = "unsent"  # the attribute of a running model call whose request the provider does not have
 
 
@@ -45,11 +48,23 @@ class Scope:
         role: Whom calls are charged to, unless `acting_as` says otherwise.
         retry: The number of calls of the agent that came before this one.
         transcript: The conversation so far, if the call is one.
+        requested: The tool calls that its models have asked for, once there are any.
         prompts: Holds each message of its prompts once.
         given_up: Whether it timed out or was cancelled. Nothing that it returns is used then.
     """
 
-    __slots__ = ("admission", "given_up", "meter", "prompts", "retry", "role", "spans", "transcript", "trial")
+    __slots__ = (
+        "admission",
+        "given_up",
+        "meter",
+        "prompts",
+        "requested",
+        "retry",
+        "role",
+        "spans",
+        "transcript",
+        "trial",
+    )
 
     def __init__(self, trial: Trial, meter: CostCounter, admission: Admission | None = None) -> None:
         self.trial = trial
@@ -59,6 +74,7 @@ class Scope:
         self.role = "agent"
         self.retry = 0
         self.given_up = False
+        self.requested: RequestedTools | None = None
         self.prompts: PromptPool | None = None
         self.transcript: list[dict[str, Any]] | None = None
 
@@ -100,9 +116,23 @@ class Scope:
             span.error_message = error_line(error)
         span.status = "error" if span.error_type else "success"
         if span.kind == "llm":
+            self.take_tool_calls(span)
             self.meter.charge(self, span)
             self.prompts = self.prompts or PromptPool()
             share_prompt(span, self.prompts, self.spans)
+
+    def take_tool_calls(self, model_call: Span) -> None:
+        """Note the tool calls that the agent's model has asked for."""
+        if model_call.role == "agent" and "tool_calls" in (model_call.attributes or ()) and self.attributed:
+            with _first_request:
+                self.requested = self.requested or RequestedTools()
+            self.requested.add(model_call)
+
+    def steps(self) -> list[Span]:
+        """Return the spans, now with the tool calls that only the models' traffic has shown."""
+        if self.requested is not None:
+            self.spans[:] = self.requested.merged_into(self.spans, self.trial)
+        return self.spans
 
     def charged(self, span: Span) -> None:
         """Note that a model call has just been charged, in case the trial has already ended."""

@@ -9,6 +9,8 @@ from ..model.span import Span
 
 Json = dict[str, Any]
 
+BILLED = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+_PROVIDER_IDS = {"azure": "azure", "az.ai": "azure", "gcp": "google", "x_ai": "x-ai", "together": "together"}
 _OWN_PRICES = (
     ("cache_write_1h_tokens", "cache_creation", "ephemeral_1h_input_tokens"),
     ("web_searches", "server_tool_use", "web_search_requests"),
@@ -46,6 +48,37 @@ def read_usage(usage: Json, span: Span) -> None:
     span.input_tokens = prompt
     span.output_tokens = count_of(usage.get("completion_tokens", usage.get("output_tokens")))
     span.reasoning_tokens = count_of(made.get("reasoning_tokens", made.get("thinking_tokens")))
+    if span.cached_tokens is None:  # DeepSeek's and Moonshot's names
+        span.cached_tokens = count_of(usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens")))
+    include_reasoning(span, count_of(usage.get("total_tokens")))
+    _include_iterations(usage, span)
+
+
+def include_reasoning(span: Span, total: int | None) -> None:
+    """Make reasoning part of the output, where a source counts it beside that or only in the `total`."""
+    if span.input_tokens is None or (span.output_tokens is None and total is None):
+        return
+    visible, reasoning = span.output_tokens or 0, span.reasoning_tokens or 0
+    rest = 0 if total is None else total - span.input_tokens - visible
+    read, written = span.cached_tokens or 0, span.cache_write_tokens or 0
+    if reasoning and (rest >= reasoning or reasoning > visible):
+        span.output_tokens = visible + reasoning
+    elif rest > 0 and not reasoning and rest not in (read, written, read + written):
+        span.output_tokens = visible + rest
+        span.reasoning_tokens = rest if visible else None
+
+
+def _include_iterations(usage: Json, span: Span) -> None:
+    """Anthropic leaves a compaction or an advisor out of a call's counts. Each is priced as a call apart."""
+    iterations, inner_calls = usage.get("iterations"), []
+    for iteration in iterations if type(iterations) is list else ():
+        if type(iteration) is dict and iteration.get("type") != "message":
+            read_usage(iteration, inner := Span("llm", str(iteration.get("model") or span.name)))
+            counts = {field: count for field in BILLED if (count := getattr(inner, field))}
+            inner_calls.append({"model": inner.name, **counts})
+            for field, count in counts.items():
+                setattr(span, field, (getattr(span, field) or 0) + count)
+    span.add_attributes(inner_calls=inner_calls or None)
 
 
 def billed_apart(usage: Json) -> dict[str, int]:
@@ -55,3 +88,9 @@ def billed_apart(usage: Json) -> dict[str, int]:
         for name, group, key in _OWN_PRICES
         if type(counts := usage.get(group)) is dict and counts.get(key) and (count := count_of(counts[key]))
     }
+
+
+def provider_id(name: str) -> str:
+    """Return the price table's name for a provider, given OpenTelemetry's or LangChain's."""
+    plain = name.lower().removesuffix(".chat").removesuffix(".responses")
+    return next((known for word, known in _PROVIDER_IDS.items() if word in plain), plain)

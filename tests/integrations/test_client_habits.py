@@ -85,8 +85,7 @@ def test_a_stream_that_breaks_after_its_finish_reason_still_delivers_it(provider
 
 def test_the_older_function_call_is_a_requested_call(provider):
     provider.script = [raw(choices=[{"message": {"function_call": {"name": "add", "arguments": "{}"}}}])]
-    (span,) = run_once(ae.complete_with(provider.openai(), "m")).spans
-    assert span.attributes["tool_calls"] == [{"id": None, "name": "add", "arguments": "{}"}]
+    assert [call.name for call in run_once(ae.complete_with(provider.openai(), "m")).tool_calls] == ["add"]
 
 
 def test_other_stream_options_are_kept_and_half_a_character_is_read(provider):

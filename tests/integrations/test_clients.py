@@ -137,9 +137,14 @@ def test_every_way_of_calling_is_recorded_and_replayed(provider, tmp_path, sdk, 
 
 
 @pytest.mark.parametrize(("sdk", "call"), STREAMS + WHOLE)
-def test_requested_tool_calls_are_kept_but_are_not_tool_steps(provider, sdk, call):
+def test_requested_tool_calls_are_tool_steps(provider, sdk, call):
     provider.script = [Say(tool=("add", {"a": 2, "b": "two"}))]
-    (span,) = trial_of(call, wrapped(provider, sdk)).spans
+    span, tool = trial_of(call, wrapped(provider, sdk)).spans
+    assert (tool.name, tool.arguments, tool.attributes["requested_only"]) == (
+        "add",
+        {"a": 2, "b": "two"},
+        True,
+    )
     (asked,) = span.attributes["tool_calls"]
     assert (asked["id"], asked["name"]) == ("call_1", "add")
     assert json.loads(asked["arguments"]) == {"a": 2, "b": "two"}

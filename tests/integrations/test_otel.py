@@ -214,7 +214,7 @@ for client in (plain, ae.wrap_anthropic(plain)):
         client.messages.create(**request)
         with client.messages.stream(**request) as stream:
             return stream.get_final_text()
-    steps = ae.evaluate(agent, [dict(input="?")], attempts=1).trials[0].spans
+    steps = ae.evaluate(agent, [dict(input="?")], attempts=1, capture=False).trials[0].spans
     print([(step.input_tokens, step.output_tokens, len(step.attributes["seen_by"])) for step in steps])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

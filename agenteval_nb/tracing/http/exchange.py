@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 import threading
 import time
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ..._util.errors import error_line, quietly, warn_once
+from ..._util.errors import error_line, warn_once
 from ..._util.secrets import mask
 from ..._util.values import encodable, jsonable, quote, shorten, to_text
+from ...model.messages import Message
 from ..dedupe import CLIENT, begin_call
 from ..providers.protocol import ModelReply, Provider
 from ..providers.registry import cause_named, cause_of, cause_of_reply, status_of
@@ -27,6 +29,7 @@ _MEDIA = re.compile(r'"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{4000,}+=*"')
 _NOT_SENT = re.compile(
     r"Connect(?:or\w*)?(?:Error|Timeout)|ConnectionTimeout|PoolTimeout|Proxy|Unsupported|LocalProto"
 )
+_OLLAMA_PORT = 11434
 _UNREADABLE = "A model's reply could not be read for its trace"
 _numbering = threading.Lock()
 
@@ -60,6 +63,12 @@ def parse(content: bytes) -> Any:
         return json.loads(content)
 
 
+def unwinding() -> BaseException | None:
+    """Return the cancellation or interrupt because of which a body is being closed, if any."""
+    error = sys.exception()
+    return None if isinstance(error, Exception | GeneratorExit) else error
+
+
 class Exchange:
     """Reads a reply's bytes as its caller reads them.
 
@@ -89,10 +98,16 @@ class Exchange:
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
         self._done = self._unreadable = False
-        prompt = _plain_text(provider.prompt(body))
+        self._results: list[Message] = []  # of the tools that the provider ran
+        messages = provider.prompt(body)
+        prompt = _plain_text(messages)
+        if scope is not None and scope.requested is not None:
+            scope.requested.read_prompt(messages)
         digest = None if self._cache is None else request.digest(body)
         self._span, self._notes = begin_call(scope, "llm", self.model, CLIENT)
         self._span.input, self._notes["endpoint"] = prompt, f"{request.scheme}://{request.host}"
+        if request.port == _OLLAMA_PORT:
+            self._notes["provider"] = "ollama"
         if self._cache is not None and digest is not None:
             self._key = self._take_key(digest)
             self.kept = self._cache.get(self._key)
@@ -174,14 +189,15 @@ class Exchange:
     def _read(self, data: bytes) -> Json | None:
         try:
             parsed = parse(data)
-            if parsed.get("type") == "error" or parsed.get("error"):
-                self._reply.error = parsed.get("error") or parsed
-            self.provider.read(self._reply, parsed)
+            for event in parsed if type(parsed) is list else [parsed]:  # Gemini may stream a list
+                if event.get("type") == "error" or event.get("error"):
+                    self._reply.error = event.get("error") or event
+                self.provider.read(self._reply, event)
         except Exception as error:
             self._unreadable = True
             warn_once(_UNREADABLE, error)
             return None
-        return parsed
+        return parsed if type(parsed) is dict else {}
 
     def finish(self, error: BaseException | None = None, whole: bool = False) -> None:
         """End the span, once. `whole` says that the body was read to its end."""
@@ -190,7 +206,13 @@ class Exchange:
         self._done = True
         span = self._span
         span.end = time.perf_counter_ns()
-        self._conclude(error, whole)
+        try:
+            self._conclude(error, whole)
+        except Exception as problem:
+            self._unreadable = True
+            warn_once(_UNREADABLE, problem)
+        if self._unreadable:
+            self._notes.update(unreadable=True, incomplete=True)
         self._chunks = []
         if error is not None:
             span.error_type, span.error_message = span.error_type or type(error).__name__, error_line(error)
@@ -200,8 +222,9 @@ class Exchange:
             )
         if self.scope is not None:
             self.scope.close(span)
+            if self._results and self.scope.requested is not None:
+                self.scope.requested.take_results(self._results)
 
-    @quietly(_UNREADABLE)
     def _conclude(self, error: BaseException | None, whole: bool) -> None:
         span, reply, body = self._span, self._reply, b"".join(self._chunks)
         if self._status >= 300:
@@ -209,10 +232,13 @@ class Exchange:
             span.error_type = cause_of_reply(self._status, text)
             span.error_message = f"HTTP {self._status}: {text[:20_000]}"
             return
-        if self._cutter is None and whole and "json" in self._content_type:
+        if self._cutter is None and self.provider.reads_replies and (whole or body):
             reply.ended = self._read(body) is not None
-        reply.write(span)
-        complete = not reply.pending and (reply.ended or (whole and reply.stop is not None))
+            self._unreadable &= error is None  # the caller could not read half a body either
+        self._results = [message for message in reply.write(span) if message.role == "tool"]
+        self._unreadable |= whole and self.provider.reads_replies and reply.is_blank
+        has_stopped = reply.stop is not None and (whole or bool(reply.usage))
+        complete = not reply.pending and (reply.ended or has_stopped)
         if reply.error:
             span.error_message = quote(reply.error, 20_000)
             named = [reply.error.get(key) for key in ("code", "type")] if type(reply.error) is dict else []
@@ -226,7 +252,7 @@ class Exchange:
             self._notes["incomplete"] = True
         if self.kept is not None:
             self._restore_time(self.kept)
-        elif self._cache is not None and complete and not (span.error_type or self._unreadable):
+        elif self._cache is not None and complete and whole and not (span.error_type or self._unreadable):
             self._keep(self._cache, body)
 
     def _cost_nothing(self, error: BaseException | None) -> bool:

@@ -20,7 +20,7 @@ from ..scope import is_observed
 from . import pools
 from .cache import ReplyCache
 from .capture import SENDING, Sender, begin_exchange, provider_called
-from .exchange import Exchange
+from .exchange import Exchange, unwinding
 from .request import Request
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class _SyncBody(_Body):
         yield exchange.rest()
 
     def close(self) -> None:
-        self._exchange.finish(_unwinding())
+        self._exchange.finish(unwinding())
         self._stream.close()
 
 
@@ -81,14 +81,8 @@ class _AsyncBody(_Body):
         yield exchange.rest()
 
     async def aclose(self) -> None:
-        self._exchange.finish(_unwinding())
+        self._exchange.finish(unwinding())
         await self._stream.aclose()
-
-
-def _unwinding() -> BaseException | None:
-    """Return the cancellation or interrupt because of which a body is being closed, if any."""
-    error = sys.exception()
-    return None if isinstance(error, Exception | GeneratorExit) else error
 
 
 @functools.cache

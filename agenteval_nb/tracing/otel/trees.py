@@ -13,7 +13,7 @@ from ...model.span import Span
 from ..pricing import Prices, price_call
 from ..usage import Json
 from .attributes import ExportedSpan, prompt_of, reply_of
-from .conventions import describe, failure_of, has_tokens, kind_of, name_of_step, response_id_of
+from .conventions import STEP_KINDS, describe, failure_of, has_tokens, kind_of, name_of_step, response_id_of
 
 _ASKED = ("input.value", "gen_ai.input.messages", "traceloop.entity.input")
 _ANSWERED = ("output.value", "gen_ai.output.messages", "final_result", "traceloop.entity.output")
@@ -77,9 +77,8 @@ class Trace:
         self.latency_ms = max(0, max(ends) - min(starts)) / 1e6 if timed else None
         chosen = sorted(_steps(self._nodes), key=lambda node: node.span.start or 0)
         self.steps = [self._step(node) for node in chosen]
-        self._talk = [n for n in chosen if n.kind != "tool" and not n.in_tool] or [
-            n for n in chosen if n.kind != "tool"
-        ]
+        calls = [node for node in chosen if node.kind in ("llm", "counts")]
+        self._talk = [n for n in calls if not n.in_tool] or calls
         self.name = self._nodes[0].span.name
         around = set(_ancestors(self._talk[0])) & set(_ancestors(self._talk[-1])) if self._talk else None
         self._outer = next(
@@ -94,7 +93,7 @@ class Trace:
         )
 
     def _step(self, node: _Node) -> Span:
-        span, kind = node.span, "tool" if node.kind == "tool" else "llm"
+        span, kind = node.span, STEP_KINDS[node.kind or "llm"]
         step = Span(kind, name_of_step(span, kind))
         if span.start is not None and self.start is not None:
             step.start = span.start - self.start
@@ -106,7 +105,7 @@ class Trace:
                     if getattr(step, part) is None:
                         describe(around := Span(kind, step.name), outer.span)
                         setattr(step, part, getattr(around, part))
-            step.cost_usd = price_call(step, self._prices)
+            step.cost_usd = price_call(step, self._prices, _date_of(span))
         return step
 
     def _stated(self, names: tuple[str, ...], role: str) -> str | None:
@@ -135,6 +134,11 @@ class Trace:
         last = max(roots, key=lambda node: node.span.end or 0)
         failed = next((n.span for n in (last, *agents[:1]) if n.span.error is not None), None)
         return None if failed is None else ": ".join(filter(None, failure_of(failed)))
+
+
+def _date_of(span: ExportedSpan) -> float | None:
+    """Return when a span began, in seconds since 1970, unless its clock is of another kind."""
+    return span.start / 1e9 if span.start is not None and 1.5e18 < span.start < 4e18 else None
 
 
 def _is_agent(span: ExportedSpan) -> bool:
@@ -190,7 +194,7 @@ def _steps(nodes: list[_Node]) -> Iterator[_Node]:
             parent.counted_anywhere |= counted or node.counted_anywhere
             if node.kind != "tool":
                 parent.counted_below |= counted or node.counted_below
-                parent.calls_below |= node.kind is not None or node.calls_below
+                parent.calls_below |= node.kind in ("llm", "counts") or node.calls_below
 
 
 def _overlap(one: ExportedSpan, other: ExportedSpan) -> bool:
@@ -201,6 +205,8 @@ def _is_step(node: _Node, counted: bool) -> bool:
     span, parent = node.span, node.parent
     if node.kind == "tool":
         return parent is None or parent.kind != "tool" or not _same_tool_call(node, parent)
+    if node.kind == "retriever":
+        return parent is None or parent.kind != "retriever"
     if node.kind == "counts":
         return not node.counted_anywhere
     if node.kind is None or node.counted_below:

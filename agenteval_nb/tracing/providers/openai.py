@@ -34,6 +34,7 @@ class OpenAIChat(Provider):
             if choice.get("index"):
                 continue
             reply.stop = choice.get("finish_reason") or reply.stop
+            reply.refused |= bool((choice.get("delta") or choice.get("message") or {}).get("refusal"))
             if choice.get("message") and not choice.get("delta"):
                 reply.whole = [{**choice["message"], "role": "assistant"}]
             else:
@@ -82,7 +83,11 @@ class OpenAIResponses(Provider):
         reply.read_header(response)
         items = response.get("output") or ()
         reply.whole = [{"role": "assistant", **i} if i.get("type") == "message" else i for i in items] or None
-        reply.stop = response.get("status")
+        reply.stop = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
+        parts = [
+            part for item in items if item.get("type") == "message" for part in item.get("content") or ()
+        ]
+        reply.refused = any(type(part) is dict and part.get("type") == "refusal" for part in parts)
         reply.pending = reply.stop in ("queued", "in_progress")
 
 

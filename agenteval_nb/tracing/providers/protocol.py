@@ -13,6 +13,20 @@ from ...model.span import Span
 from ..usage import Json, amount_of, billed_apart, read_usage
 
 _PROMPT_KEYS = frozenset(("messages", "input", "prompt", "contents", "previous_response_id", "conversation"))
+_STOP_CAUSES = {
+    "token_limit": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "filtered": (
+        "content_filter content_filtered guardrail_intervened safety recitation blocklist prohibited_content "
+        "spii image_safety image_prohibited_content model_armor jailbreak sensitive"
+    ),
+    "refused": "refusal",
+}
+_CAUSE_OF_STOP = {word: cause for cause, words in _STOP_CAUSES.items() for word in words.split()}
+
+
+def stop_cause(reason: object) -> str | None:
+    """Return `token_limit`, `filtered` or `refused` if a provider's reason for stopping means that."""
+    return _CAUSE_OF_STOP.get(str(reason).rpartition(".")[2].lower().replace("-", "_"))
 
 
 class ModelReply:
@@ -23,6 +37,8 @@ class ModelReply:
         stop: The reason that the model gave for stopping.
         error: The error that the body or an event reported.
         ended: Whether the event that ends a stream has come.
+        billed_apart: Counts that have prices of their own, beyond those that `usage` shows.
+        refused: Whether the model declined in a field of its own, whatever `stop` says.
         pending: Whether the provider is still working on it in the background.
     """
 
@@ -33,8 +49,9 @@ class ModelReply:
         self.stop: str | None = None
         self.error: Json | str | None = None
         self.usage: Json = {}
+        self.billed_apart: dict[str, int] = {}
         self.whole: list[Json] | None = None
-        self.ended = self.pending = False
+        self.ended = self.pending = self.refused = False
         self._parts: dict[object, Json] = {}
         self._pieces: dict[tuple[object, str], list[str]] = {}
 
@@ -64,19 +81,27 @@ class ModelReply:
             self._parts[key][field] = "".join(pieces)
         return read_messages([{"role": "assistant", "content": list(self._parts.values())}])
 
-    def write(self, span: Span) -> None:
-        """Put the reply on its span."""
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing in the reply was understood."""
+        return not (self.whole or self._parts or self.usage or self.stop or self.error or self.id)
+
+    def write(self, span: Span) -> list[Message]:
+        """Put the reply on its span, and return its messages."""
         read_usage(self.usage, span)
         span.add_attributes(
             response_id=self.id,
             response_model=self.model,
             finish_reason=self.stop,
-            service_tier=self.tier,
+            stop_cause="refused" if self.refused else stop_cause(self.stop),
+            service_tier=self.tier or self.usage.get("service_tier"),
             speed=self.usage.get("speed"),
-            billed_apart=billed_apart(self.usage) or None,
+            billed_apart={**billed_apart(self.usage), **self.billed_apart} or None,
             stated_cost=amount_of(self.usage.get("cost")),
         )
-        record_reply(span, self.messages())
+        messages = self.messages()
+        record_reply(span, messages)
+        return messages
 
 
 class Provider(abc.ABC):

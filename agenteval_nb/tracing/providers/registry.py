@@ -6,10 +6,18 @@ A new provider is a file in this folder, and an entry in `PROVIDERS`.
 from __future__ import annotations
 
 from .anthropic import Anthropic
+from .gemini import Gemini, GeminiEmbeddings
 from .openai import OpenAIChat, OpenAIMedia, OpenAIResponses
 from .protocol import Provider
 
-PROVIDERS: tuple[Provider, ...] = (OpenAIChat(), OpenAIResponses(), OpenAIMedia(), Anthropic())
+PROVIDERS: tuple[Provider, ...] = (
+    OpenAIChat(),
+    OpenAIResponses(),
+    OpenAIMedia(),
+    Anthropic(),
+    Gemini(),
+    GeminiEmbeddings(),
+)
 
 
 def provider_for(path: str) -> Provider | None:
@@ -52,6 +60,8 @@ _BY_NAME = {
     "overloaded": "overloaded",
     "timeout": "timeout",
     "connect": "connection",
+    "payloaderror": "connection",
+    "clientoserror": "connection",
     "networkerror": "connection",
     "protocolerror": "connection",
     "authentication": "authentication",
