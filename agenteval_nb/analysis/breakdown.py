@@ -1,4 +1,4 @@
-"""Pass rates and scores: overall, by group, and over repeated attempts."""
+"""Pass rates and metrics: overall, by group, and over repeated attempts."""
 
 from __future__ import annotations
 
@@ -10,17 +10,24 @@ import numpy as np
 
 from ..tables.tables import Tables
 from .groups import Grouping, grouping
-from .intervals import Estimate, estimate, group_means, paired_interval, wilson
+from .intervals import Estimate, Sample, estimate, group_means
+from .measure import Measure, measure, scorer_measures
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class MetricSummary(NamedTuple):
-    """One scorer's results. `scored` counts trials, `errors` among them; `skipped` counts the others."""
+    """One scorer's results, in trials.
+
+    Attributes:
+        scored: Those in the mean.
+        errors: Those on which the scorer raised.
+        skipped: Those to which it did not apply.
+    """
 
     name: str
-    estimate: Estimate | None
+    measure: Measure
     scored: int
     errors: int
     skipped: int
@@ -28,18 +35,16 @@ class MetricSummary(NamedTuple):
 
 
 def metrics(tables: Tables) -> list[MetricSummary]:
-    """Return each scorer's mean over cases."""
+    """Return each scorer's measure, with every finished trial accounted for."""
     scores, finished = tables.scores, int(tables.case_trials.sum())
     deciding = set(np.flatnonzero(np.bincount(scores.metric[scores.required])).tolist())
     broken = np.unique(scores.trial[scores.broken] * len(scores.metrics) + scores.metric[scores.broken])
     errors = np.bincount(broken % max(len(scores.metrics), 1), minlength=len(scores.metrics))
     found = []
-    for code, (name, values) in enumerate(scores.columns.items()):
-        scored = int((~np.isnan(values)).sum())
-        mean = estimate(tables.case_scores[name])
-        found.append(
-            MetricSummary(name, mean, scored, int(errors[code]), finished - scored, code in deciding)
-        )
+    for code, (name, measured) in enumerate(zip(scores.metrics, scorer_measures(tables))):
+        scored = int((~np.isnan(measured.values)).sum())
+        skipped = finished - scored - len(measured.crashed)
+        found.append(MetricSummary(name, measured, scored, int(errors[code]), skipped, code in deciding))
     return found
 
 
@@ -48,9 +53,17 @@ def metrics_frame(tables: Tables) -> pd.DataFrame:
     import pandas as pd
 
     rows = [
-        (m.name, *(m.estimate or [np.nan] * 3)[:3], m.scored, m.errors, m.skipped) for m in metrics(tables)
+        (
+            m.name,
+            *(m.measure.estimate or [np.nan] * 3)[:3],
+            m.scored,
+            m.errors,
+            m.skipped,
+            len(m.measure.crashed),
+        )
+        for m in metrics(tables)
     ]
-    columns = ["scorer", "mean", "ci_low", "ci_high", "scored", "errors", "skipped"]
+    columns = ["scorer", "mean", "ci_low", "ci_high", "scored", "errors", "skipped", "crashed"]
     return pd.DataFrame(rows, columns=columns).set_index("scorer")
 
 
@@ -71,76 +84,113 @@ class Breakdown:
         return pd.DataFrame(self.columns, index=pd.MultiIndex.from_tuples(self.labels, names=self.names))
 
 
-def breakdown(tables: Tables, by: str | Sequence[str] = "tag", with_scores: bool = True) -> Breakdown:
-    """Return each group's cases, trials, pass rate with its interval, and mean of each scorer."""
-    groups = grouping(tables, by)
-    size = len(groups.labels)
-    passed = groups.member_means(tables.passed, tables.case_passed)
-    rate, decided = group_means(groups.group, passed, size)
+def breakdown(
+    tables: Tables, by: str | Sequence[str] = "tag", with_scores: bool = True, metric: str | None = None
+) -> Breakdown:
+    """Return each group's size, its pass rate or `mean` with the interval, and each scorer's mean."""
+    groups, measured = grouping(tables, by), measure(tables, metric)
+    size, found = len(groups.labels), measured.by_group(groups)
     trials = tables.case_trials[groups.case] if groups.member is None else np.bincount(groups.member)
     columns = {
         "cases": np.bincount(groups.group, None, size),
         "trials": np.bincount(groups.group, trials, size).astype(np.int64),
-        "pass_rate": rate,
+        "pass_rate" if measured.name is None else "mean": found.mean,
+        "ci_low": found.low,
+        "ci_high": found.high,
     }
-    columns["ci_low"], columns["ci_high"] = wilson(rate, decided)
+
+    def means(values: np.ndarray, case_means: np.ndarray) -> np.ndarray:
+        return group_means(groups.group, groups.member_means(values, case_means), size)[0]
+
+    if len(measured.crashed):
+        columns["crashed"] = groups.count(measured.crashed, tables)
+    if measured.name is not None:
+        columns["pass_rate"] = means(tables.passed, tables.case_passed)
     if groups.names == ["tool"]:
-        columns |= _within_case(tables, groups, passed)
+        columns |= _within_case(measured, groups)
     for name, values in tables.scores.columns.items() if with_scores else ():
-        means = groups.member_means(values, tables.case_scores[name])
-        columns[f"score_{name}" if name in columns else name] = group_means(groups.group, means, size)[0]
+        columns[f"score_{name}" if name in columns else name] = means(values, tables.case_scores[name])
+    if measured.name is not None:
+        columns.setdefault(measured.name, found.mean)
     shown = np.flatnonzero(columns["cases"])
     return Breakdown(
         groups.names, [groups.labels[at] for at in shown], {k: v[shown] for k, v in columns.items()}
     )
 
 
-def _within_case(tables: Tables, groups: Grouping, passed: np.ndarray) -> dict[str, np.ndarray]:
+def weakest(measured: Measure, groups: Grouping, most: int) -> list[tuple[Any, Estimate]]:
+    """Return the labels and estimates of the weakest groups, worst first.
+
+    Among many groups the worst means are mostly those of a case or two. So if not all fit, half of the
+    places go to the worst means, and the rest to the groups that are most surely weak.
+    """
+    found = measured.by_group(groups)
+    known = np.flatnonzero(found.cases)
+    order = known[np.lexsort((-found.cases[known], found.mean[known] * measured.sign))].tolist()
+    at_best = found.high if measured.sign > 0 else -found.low
+    rest = np.array(order[most // 2 :], np.int64)
+    chosen = {
+        *order[: most // 2],
+        *rest[np.argsort(at_best[rest], kind="stable")[: most - most // 2]].tolist(),
+    }
+    return [(groups.labels[at], one) for at in order if at in chosen and (one := found.at(at))]
+
+
+def _within_case(measured: Measure, groups: Grouping) -> dict[str, np.ndarray]:
     """Compare attempts that called a tool with attempts at the same case that did not.
 
-    The pooled rate mostly tells which cases call the tool. This difference holds the case fixed.
+    The pooled mean mostly tells which cases call the tool. This difference holds the case fixed.
     """
     assert groups.trial is not None and groups.member is not None
-    counted = ~np.isnan(tables.passed)
+    tables, counted = measured.tables, ~np.isnan(measured.values)
+    with_tool = groups.member_means(measured.values, measured.case_means)
     attempts = np.bincount(tables.rows[counted], minlength=len(tables.cases))[groups.case]
     inside = np.bincount(groups.member, counted[groups.trial], len(groups.case))
     with np.errstate(invalid="ignore", divide="ignore"):
-        others = (tables.case_passed[groups.case] * attempts - passed * inside) / (attempts - inside)
-    differences = np.where(attempts > inside, passed - others, np.nan)
-    delta, cases = group_means(groups.group, differences, len(groups.labels))
-    squares = group_means(groups.group, differences**2, len(groups.labels))[0]
-    low, high = paired_interval(delta * cases, squares * cases, cases)
-    return {
-        "within_case_delta": delta,
-        "within_case_low": low,
-        "within_case_high": high,
-        "within_case_cases": cases,
-    }
+        without = (measured.case_means[groups.case] * attempts - with_tool * inside) / (attempts - inside)
+    clusters = None if tables.clusters is None else tables.clusters[groups.case]
+    differences = np.where(attempts > inside, with_tool - without, np.nan)
+    found = measured.changes(
+        Sample(differences, clusters, groups.group, len(groups.labels)), measured.is_rate
+    )
+    return dict(zip((f"within_case_{part}" for part in ("delta", "low", "high", "cases")), found))
+
+
+class Reliability(NamedTuple):
+    """The chance that some, and that all, of k attempts pass."""
+
+    k: int
+    some: Estimate
+    every: Estimate
+
+
+def reliability_by_k(tables: Tables, only_last: bool = False) -> list[Reliability]:
+    """Return pass@k and pass^k for each k. Both are unbiased, over the cases with at least k attempts."""
+    counted = ~np.isnan(tables.passed)
+    rows, passed = (
+        (tables.rows, tables.passed) if counted.all() else (tables.rows[counted], tables.passed[counted])
+    )
+    total, good = np.bincount(rows, None, len(tables.cases)), np.bincount(rows, passed, len(tables.cases))
+    most, found = int(total.max(initial=0)), []
+    none_pass = all_pass = np.ones(len(total))
+    for k in range(1, most + 1):
+        left = np.where(total >= k, total - k + 1, np.nan)
+        all_pass = all_pass * np.maximum(good - k + 1, 0) / left
+        none_pass = none_pass * np.maximum(total - good - k + 1, 0) / left
+        if k == most or not only_last:
+            some, every = estimate(1 - none_pass, tables.clusters), estimate(all_pass, tables.clusters)
+            assert some and every
+            found.append(Reliability(k, some, every))
+    return found
 
 
 def reliability(tables: Tables) -> pd.DataFrame:
-    """Return, for each k, the chance that some and that all of k attempts pass.
-
-    Both are unbiased, and are averaged over the cases that have at least k attempts.
-    """
+    """Return `reliability_by_k` as a frame indexed by k."""
     import pandas as pd
 
-    counted = ~np.isnan(tables.passed)
-    attempts = np.bincount(tables.rows[counted])
-    passes = np.bincount(tables.rows[counted], tables.passed[counted]).astype(np.int64)
-    most = int(attempts.max(initial=0))
-    kinds, weights = np.unique(attempts * (most + 1) + passes, return_counts=True)
-    total, good = np.divmod(kinds, most + 1)
-    none_pass, all_pass, rows = np.ones(len(kinds)), np.ones(len(kinds)), []
-    for k in range(1, most + 1):
-        left = np.maximum(total - k + 1, 1)
-        all_pass = all_pass * np.maximum(good - k + 1, 0) / left
-        none_pass = none_pass * np.maximum(total - good - k + 1, 0) / left
-        enough = weights * (total >= k)
-        rows.append(
-            (k, 1 - np.average(none_pass, weights=enough), np.average(all_pass, weights=enough), enough.sum())
-        )
-    return pd.DataFrame(rows, columns=["k", "pass_at_k", "pass_all_k", "cases"]).set_index("k")
+    rows = [(k, *some[:3], *every) for k, some, every in reliability_by_k(tables)]
+    columns = [f"{name}{end}" for name in ("pass_at_k", "pass_all_k") for end in ("", "_low", "_high")]
+    return pd.DataFrame(rows, columns=["k", *columns, "cases"]).set_index("k")
 
 
 def latency_percentiles(latency: np.ndarray) -> tuple[float | None, float | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,14 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._util.errors import InputError, suggestion
+from .._util.errors import InputError
 from ..model.experiment import Experiment
-from ..scorers.builtin.requirements import REQUIREMENT_METRICS
+from ..tables.clusters import joined
 from ..tables.columns import runs_from
 from ..tables.tables import Tables
 from .breakdown import Breakdown
+from .comparability import Side, caveats, obstacles
 from .groups import Grouping, grouping
-from .intervals import Z, paired_interval
+from .intervals import Sample, Z
+from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, passing
 from .pairing import Normalise, pair_cases
 from .significance import holm, sign_flip_p, verdict_of
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 _Z_POWER = 0.8416212335729143  # 80% power
 _MAX_DEFAULT_GROUPS = 50
+_ROUNDING = 1e-12
 
 
 class Change(NamedTuple):
@@ -40,28 +43,19 @@ class Change(NamedTuple):
     cases: int
 
 
-def change_of(new: np.ndarray, old: np.ndarray) -> Change | None:
-    """Return the change between two runs' values for the same cases. The interval is for values in 0..1."""
-    both = ~np.isnan(new + old)
-    new, old = new[both], old[both]
-    if not len(new):
-        return None
-    differences = new - old
-    low, high = paired_interval(differences.sum(), (differences**2).sum(), len(new))
-    return Change(
-        float(old.mean()), float(new.mean()), float(differences.mean()), float(low), float(high), len(new)
-    )
-
-
 class Paired:
     """Two runs, case by case.
 
     Attributes:
         new, old: The run, and its baseline.
-        metric: The scorer that is compared, or None for passing.
+        metric: The metric that is compared, or None for passing.
+        measure, old_measure: That metric in each run.
+        is_rate: Whether it is a yes or a no in both, so that a change is in points.
         new_rows, old_rows: For each pair, its case's row in each run.
         new_means, old_means: For each pair, the mean over its attempts in each run.
+        clusters: For each pair, its cluster by both runs' clusters. None if every pair is alone.
         obstacles: Why the runs cannot be compared, which makes any verdict `inconclusive`.
+        unscored: In a comparison of pass rates, how many shared cases have an unscored trial.
 
     Raises:
         InputError: If the runs share no case, or one lacks the metric.
@@ -70,43 +64,78 @@ class Paired:
     def __init__(
         self, new: Tables, old: Tables, metric: str | None = None, normalise: Normalise | None = None
     ) -> None:
-        self.new, self.old, self.metric = new, old, metric
-        self.pairs = pair_cases(new, old, normalise)
-        self.new_values, self.old_values = self._values(new), self._values(old)
-        self._all_means = (
-            (new.case_passed, old.case_passed)
-            if metric is None
-            else (new.case_means(self.new_values), old.case_means(self.old_values))
+        self.new, self.old, self._named = new, old, metric is not None
+        self.pairs = pairs = pair_cases(new, old, normalise)
+        metric = common_metric([new, old]) if metric is None else metric
+        self.measure, self.old_measure = (
+            passing(r) if metric is None else measure(r, metric) for r in (new, old)
         )
-        ours, theirs = self._all_means[0][self.pairs.new], self._all_means[1][self.pairs.old]
+        self.metric, self.is_rate = self.measure.name, self.measure.is_rate and self.old_measure.is_rate
+        ours, theirs = self.measure.case_means[pairs.new], self.old_measure.case_means[pairs.old]
         scored = ~np.isnan(ours + theirs)
-        self.new_rows, self.old_rows = self.pairs.new[scored], self.pairs.old[scored]
+        self.new_rows, self.old_rows = pairs.new[scored], pairs.old[scored]
         self.new_means, self.old_means = ours[scored], theirs[scored]
-        change = change_of(self.new_means, self.old_means)
+        self._all_clusters = joined(
+            None if new.clusters is None else new.clusters[pairs.new],
+            None if old.clusters is None else old.clusters[pairs.old],
+        )
+        self.clusters = None if self._all_clusters is None else self._all_clusters[scored]
+        change = self.change_in(self.measure, self.old_measure)
         if change is None:
             raise InputError(self._why_no_pairs())
-        self.change = change
-        self.differences = self.new_means - self.old_means
-        self.p_value = sign_flip_p(self.differences)
-        self.obstacles = self._obstacles()
+        self.change, self.differences = change, _differences(self.new_means, self.old_means)
+        self.p_value = sign_flip_p(self.differences, self.clusters)
+        self._sides = (
+            Side("this run", self.measure, self.new_rows),
+            Side("the baseline", self.old_measure, self.old_rows),
+        )
+        self.obstacles = obstacles(*self._sides, pairs)
+        if self._rests_on_provider():
+            self.obstacles.append(
+                f"it depends on trials that failed after a provider's refusal or limit "
+                f"({len(new.provider_limited):,} here, {len(old.provider_limited):,} in the baseline): run those again"
+            )
+        self.unscored = (
+            0 if self.metric else int((new.case_unscored[pairs.new] | old.case_unscored[pairs.old]).sum())
+        )
         self.verdict = self.verdict_at(self.p_value, change.low, change.high)
+        if self.rests_on_unscored:
+            self.verdict = "inconclusive"
 
     def verdict_at(self, p_value: float, low: float, high: float) -> str:
         """Return the verdict of a p-value and an interval, unless the runs cannot be compared."""
-        return "inconclusive" if self.obstacles else verdict_of(p_value, low, high)
+        return "inconclusive" if self.obstacles else verdict_of(p_value, low, high, self.measure.sign)
 
-    def _values(self, tables: Tables) -> np.ndarray:
-        values = tables.passed if self.metric is None else tables.scores.column(self.metric)
-        if values is None:
-            hint = suggestion(self.metric, tables.scores.metrics)
-            raise InputError(f"The run {tables.experiment.name} has no scorer {self.metric!r}.{hint}")
-        return values
+    @cached_property
+    def rests_on_unscored(self) -> bool:
+        """Whether the verdict would be another if unscored trials counted as failures."""
+        return bool(self.unscored) and self._turns_on(lambda run: run.has_status("unscored"), 0.0)
+
+    def _rests_on_provider(self) -> bool:
+        """Whether it would be another had the trials that a provider limited passed, or been left out."""
+        limited = len(self.new.provider_limited) + len(self.old.provider_limited)
+        return bool(limited) and self._turns_on(
+            lambda run: run.provider_limited, np.nan if self.metric else 1.0
+        )
+
+    def _turns_on(self, trials: Callable[[Tables], np.ndarray], value: float) -> bool:
+        """Whether the verdict changes when some trials of both runs are given another value."""
+        means = []
+        for measured, rows in ((self.measure, self.pairs.new), (self.old_measure, self.pairs.old)):
+            values = measured.values.copy()
+            values[trials(measured.tables)] = value
+            means.append(measured.tables.case_means(values)[rows])
+        differences = _differences(*means)
+        _, low, high, _ = self.measure.changes(Sample(differences, self._all_clusters), self.is_rate)
+        other = self.verdict_at(sign_flip_p(np.nan_to_num(differences), self._all_clusters), low[0], high[0])
+        return other != self.verdict_at(self.p_value, self.change.low, self.change.high)
 
     def _why_no_pairs(self) -> str:
         if len(self.pairs.new):
-            return (
-                f"No case has {self.metric or 'a pass or a fail'} in both runs. Name a scorer with metric=."
-            )
+            if self.metric is None:
+                return "No case has a pass or a fail in both runs. Name a metric that both have with metric=."
+            unknown = self.measure.unknown or self.old_measure.unknown
+            return f"No case has {self.metric} in both runs{f': {unknown}' if unknown else ''}."
         if self.pairs.changed_references:
             return "The runs share no case: every case that they have in common has a different reference."
         how = "id" if self.new.cases.has_ids and self.old.cases.has_ids else "input, since not all have an id"
@@ -115,88 +144,40 @@ class Paired:
             "To pair cases whose wording differs, give them the same id in both runs."
         )
 
-    def _is_measured_by(self, scorer: str) -> bool:
-        return any(
-            score.required if self.metric is None else self.metric in (score.metric, score.name)
-            for score in self.new.scores.distinct
-            if score.evaluator == scorer
-        )
-
-    def _obstacles(self) -> list[str]:
-        sides = (
-            ("this run", self.new, self.new_rows, self._all_means[0], self.old),
-            ("the baseline", self.old, self.old_rows, self._all_means[1], self.new),
-        )
-        found = [
-            f"{name} is partial ({run.experiment.status})"
-            if doubt.kind == "partial"
-            else f"in {name}, {doubt.reason}"
-            for name, run, *_ in sides
-            for doubt in run.doubts
-        ]
-        if self.metric is None:
-            ours, theirs = _deciding(self.new, self.new_rows), _deciding(self.old, self.old_rows)
-            if set(ours) != set(theirs):
-                found.append(
-                    f"the deciding scorers differ: {', '.join(ours)} here, "
-                    f"{', '.join(theirs)} in the baseline"
-                )
-        found += [
-            f"the scorer {name} was changed between the runs: rescore() the baseline with the new one"
-            for name in self.new.experiment.changed_scorers(self.old.experiment)
-            if self._is_measured_by(name)
-        ]
-        if self.pairs.requirements_differ:
-            found.append("the requirements of over a tenth of the cases were changed between the runs")
-        for name, run, rows, _, other in sides:
-            all_failed = bool(run.case_failed[rows].all())
-            rest_passed = (run.case_passed == 1).any() and (other.case_trials > 0).sum() < (
-                run.case_trials > 0
-            ).sum()
-            subset = run.experiment.subset
-            if all_failed and (rest_passed or subset):
-                found.append(
-                    f"only cases that failed in {name} are compared, and some would pass by luck alone"
-                )
-            elif "status" in run.experiment.subset_by:
-                found.append(f"{name} is a subset that was chosen by status")
-        return found
-
     @cached_property
     def warnings(self) -> list[str]:
         """What a reader should know before trusting the verdict."""
         said = [f"No verdict, because {obstacle}." for obstacle in self.obstacles]
-        pairs = self.pairs
-        shared = len(pairs.new) + pairs.changed_references + pairs.changed_requirements
-        counted = {
-            "Left out, because the reference changed": pairs.changed_references,
-            "Left out, because the requirements changed": pairs.changed_requirements,
-            "Left out, because they are only in this run": int((self.new.case_trials > 0).sum()) - shared,
-            "Left out, because they are only in the baseline": int((self.old.case_trials > 0).sum()) - shared,
-            "Left out, because they are not scored in both runs": len(pairs.new) - len(self.new_rows),
-            "Kept, although the input changed under the same id": pairs.changed_inputs,
-        }
-        said += [f"{what}: {n:,} case{'s' * (n > 1)}." for what, n in counted.items() if n]
-        ours, theirs = self.new.experiment, self.old.experiment
-        if ours.attempts != theirs.attempts:
-            said.append(f"Attempts differ: {ours.attempts} here, {theirs.attempts} in the baseline.")
-        if {ours.style, theirs.style} == {"evaluate", "suite"}:
-            said.append("One run is a suite, whose exact_match is stricter than the other's.")
-        for name, run in (("this run", self.new), ("the baseline", self.old)):
-            if broken := sum(run.counts[status] for status in ("error", "timed_out", "score_error")):
-                said.append(f"In {name}, {broken:,} of the failures are crashes, timeouts or scorer errors.")
-        return said
+        if self.rests_on_unscored:
+            said.append(
+                f"No verdict, because it depends on whether unscored cases ({self.unscored:,}) failed."
+            )
+        if self.metric and not self._named and has_pass_rate(self.new) and has_pass_rate(self.old):
+            said.append(f"No trial passed in either run, so they are compared by {self.metric}.")
+        return [*said, *caveats(*self._sides, self.pairs)]
+
+    @cached_property
+    def newly_crashed(self) -> int:
+        """How many more of the shared cases lack a value because of a crash than in the baseline."""
+        ours, theirs = (
+            int(np.isin(rows, measured.tables.rows[measured.crashed]).sum())
+            for measured, rows in ((self.measure, self.pairs.new), (self.old_measure, self.pairs.old))
+        )
+        return max(0, ours - theirs)
 
     @cached_property
     def flips(self) -> dict[str, np.ndarray]:
         """The places among the pairs of `fixed`, `broken` and `flaky` cases.
 
         A case is fixed if every attempt now beats every attempt before, and broken the other way
-        round. Any other case whose attempts disagree, in either run, is flaky.
+        round. Any other case whose attempts disagree, in either run, is flaky. For a graded metric
+        these are only keys: `flip_words` has what to call them.
         """
-        new_low, new_high = (bound[self.new_rows] for bound in _extremes(self.new, self.new_values))
-        old_low, old_high = (bound[self.old_rows] for bound in _extremes(self.old, self.old_values))
-        fixed, broken = new_low > old_high, new_high < old_low
+        new_low, new_high = (bound[self.new_rows] for bound in _extremes(self.measure))
+        old_low, old_high = (bound[self.old_rows] for bound in _extremes(self.old_measure))
+        moved = self.differences != 0
+        rose, fell = moved & (new_low > old_high), moved & (new_high < old_low)
+        fixed, broken = (rose, fell)[:: self.measure.sign]
         flaky = ~fixed & ~broken & ((new_low < new_high) | (old_low < old_high))
         return {
             "fixed": np.flatnonzero(fixed),
@@ -204,51 +185,72 @@ class Paired:
             "flaky": np.flatnonzero(flaky),
         }
 
+    @property
+    def flip_words(self) -> dict[str, str]:
+        """For each key of `flips`, what such a case is called."""
+        words = ("fixed", "broken", "flaky") if self.is_rate else ("improved", "worsened", "mixed")
+        return dict(zip(("fixed", "broken", "flaky"), words))
+
     def telling_trials(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return, for some pairs, the positions of the two runs' trials that differ most."""
         sign = np.where(self.differences[places] > 0, 1.0, -1.0)
         return (
-            _best_trial(self.new, self.new_values, self.new_rows[places], sign),
-            _best_trial(self.old, self.old_values, self.old_rows[places], -sign),
+            _best_trial(self.measure, self.new_rows[places], sign),
+            _best_trial(self.old_measure, self.old_rows[places], -sign),
         )
 
     def flips_frame(self, kind: str) -> pd.DataFrame:
-        """Return the `fixed`, `broken` or `flaky` cases, with both runs' values and outputs."""
+        """Return the cases under a key of `flips`, with both runs' values, outputs, statuses and errors."""
         places = self.flips[kind]
         ours, theirs = self.telling_trials(places)
-        frame, before = self.new.frame("trials", ours), self.old.trials_table.take(theirs)
-        return frame[["case_id", "input", "expected", "tags"]].assign(
-            baseline=self.old_means[places],
-            new=self.new_means[places],
-            baseline_output=before["output"].to_pandas(),
-            output=frame["output"],
-            baseline_trial_id=before["trial_id"].to_numpy(),
-            trial_id=frame["trial_id"],
-        )
+        frame, before = self.new.frame("trials", ours), self.old.frame("trials", theirs)
+        columns = {"baseline": self.old_means[places], "new": self.new_means[places]}
+        for name in ("output", "status", "error", "trial_id"):
+            columns |= {f"baseline_{name}": before[name], name: frame[name]}
+        return frame[["case_id", "input", "expected", "tags"]].assign(**columns)
 
-    def _change(self, ours: np.ndarray, theirs: np.ndarray) -> Change | None:
-        return change_of(ours[self.pairs.new], theirs[self.pairs.old])
+    def change_in(self, ours: Measure, theirs: Measure) -> Change | None:
+        """Return the change in something measured of both runs, or None if no pair has it in both."""
+        new, old = ours.case_means[self.pairs.new], theirs.case_means[self.pairs.old]
+        both = ~np.isnan(new + old)
+        sample = Sample(_differences(new, old), self._all_clusters)
+        found = ours.changes(sample, ours.is_rate and theirs.is_rate).at(0)
+        return found and Change(float(old[both].mean()), float(new[both].mean()), *found)
+
+    def _changes_in(self, names: Sequence[str]) -> dict[str, Change]:
+        both = {name: (measure(self.new, name), measure(self.old, name)) for name in names}
+        known = {
+            n: (a, b) for n, (a, b) in both.items() if a.has_scale_of(b) and not (a.unknown or b.unknown)
+        }
+        return {name: change for name, pair in known.items() if (change := self.change_in(*pair))}
 
     @cached_property
     def metrics(self) -> dict[str, Change]:
-        """The change in each scorer that both runs have."""
-        shared = [name for name in self.new.case_scores if name in self.old.case_scores]
-        changes = {
-            name: self._change(self.new.case_scores[name], self.old.case_scores[name]) for name in shared
-        }
-        return {name: change for name, change in changes.items() if change is not None}
+        """The change in each scorer that both runs have on the same scale."""
+        return self._changes_in([name for name in self.new.scores.metrics if name in self.old.scores.metrics])
+
+    @cached_property
+    def usage(self) -> dict[str, Change]:
+        """The change in each of `USAGE` that is known, and that is not zero in both runs."""
+        changes = self._changes_in(list(USAGE))
+        return {name: c for name, c in changes.items() if c.new or c.baseline or name != "tool_calls"}
 
     @cached_property
     def cost(self) -> Change | None:
-        """The change in dollars a trial, if both runs' costs are known."""
-        if self.new.usage.total is None or self.old.usage.total is None:
+        """The change in dollars a trial, crashes included, if both runs' costs are known."""
+        runs = (self.new, self.old)
+        if any(run.usage.total is None for run in runs):
             return None
-        return self._change(*(run.case_means(np.nan_to_num(run.usage.cost)) for run in (self.new, self.old)))
+        spent = (Measure(run, "cost_usd", np.nan_to_num(run.usage.cost), USAGE["cost_usd"]) for run in runs)
+        return self.change_in(*spent)
 
     @cached_property
     def latency(self) -> Change | None:
-        """The change in milliseconds a trial, if both runs have latencies."""
-        return self._change(*(run.case_means(run.finished_latency) for run in (self.new, self.old)))
+        """The change in milliseconds a trial, timeouts included, if both runs have latencies."""
+        runs = (self.new, self.old)
+        return self.change_in(
+            *(Measure(r, "latency_ms", r.finished_latency, USAGE["latency_ms"]) for r in runs)
+        )
 
     @cached_property
     def config_changes(self) -> dict[str, tuple[Any, Any]]:
@@ -263,9 +265,11 @@ class Paired:
     @cached_property
     def default_grouping(self) -> str:
         """`tag`, or if cases have no tags, the first metadata column that sorts them into a few groups."""
+        clustered_by = (self.new.experiment.clustered_by, self.old.experiment.clustered_by)
         for name, column in self.new.case_metadata.items() if len(self.new.tags.names) < 2 else ():
             few = 1 < pc.count_distinct(column).as_py() <= min(_MAX_DEFAULT_GROUPS, len(column) // 5)
-            if few and pa.types.is_large_string(column.type) and name in self.new.metadata_names:
+            text = pa.types.is_large_string(column.type)
+            if few and text and name not in clustered_by and name in self.new.metadata_names:
                 return self.new.metadata_names[name]
         return "tag"
 
@@ -276,38 +280,41 @@ class Paired:
         place = np.full(len(self.new.cases), -1)
         place[self.new_rows] = np.arange(len(self.new_rows))
         paired = place[groups.case] >= 0
-        pair, group = place[groups.case[paired]], groups.group[paired]
-        sizes = np.bincount(group, minlength=len(groups.labels))
-        parts = np.split(pair[np.argsort(group, kind="stable")], np.cumsum(sizes)[:-1])
-        shown = np.flatnonzero(sizes).tolist()
-        changes = np.array(
-            [change_of(self.new_means[parts[at]], self.old_means[parts[at]]) for at in shown]
-        ).reshape(-1, 6)
-        p_values = holm(np.array([sign_flip_p(self.differences[parts[at]]) for at in shown]))
-        columns = {
-            "cases": sizes[shown],
-            **dict(zip(("baseline", "new", "delta", "ci_low", "ci_high"), changes.T)),
-        }
+        pair, group, size = place[groups.case[paired]], groups.group[paired], len(groups.labels)
+        clusters = None if self.clusters is None else self.clusters[pair]
+        found = self.measure.changes(Sample(self.differences[pair], clusters, group, size), self.is_rate)
+        shown = np.flatnonzero(found.cases)
+        parts = np.split(pair[np.argsort(group, kind="stable")], np.cumsum(found.cases)[:-1])
+        p_values = holm(np.array([self._p_value_of(parts[at]) for at in shown.tolist()]))
+        before, after = (Sample(m[pair], None, group, size).mean for m in (self.old_means, self.new_means))
+        names = ("cases", "baseline", "new", "delta", "ci_low", "ci_high")
+        columns = {name: c[shown] for name, c in zip(names, (found.cases, before, after, *found[:3]))}
         verdicts = np.array(
             list(map(self.verdict_at, p_values, columns["ci_low"], columns["ci_high"])), object
         )
-        return Breakdown(
-            groups.names,
-            [groups.labels[at] for at in shown],
-            {**columns, "p_value": p_values, "verdict": verdicts},
-        )
+        labels = [groups.labels[at] for at in shown]
+        return Breakdown(groups.names, labels, {**columns, "p_value": p_values, "verdict": verdicts})
+
+    def _p_value_of(self, places: np.ndarray) -> float:
+        return sign_flip_p(self.differences[places], None if self.clusters is None else self.clusters[places])
 
     def cases_needed(self, delta: float) -> int:
         """Return about how many cases give an 80% chance of a verdict on a true change of `delta`."""
-        size = abs(delta)
-        if not 0 < size <= 1:
-            raise InputError(
-                f"delta is a change in the rate, such as 0.05 for five points, but is {delta!r}."
+        size, attempts = abs(delta), self.new.experiment.attempts
+        if not 0 < size <= (self.measure.width or math.inf):
+            example = (
+                "the rate, such as 0.05 for five points" if self.is_rate else f"the mean of {self.metric}"
             )
+            raise InputError(f"delta is a change in {example}, but is {delta!r}.")
+        sample, cases = Sample(self.differences, self.clusters), len(self.differences)
+        noise = max(float(np.var(self.differences)), float(np.nan_to_num(sample.variance[0])) * (cases - 1))
+        least = math.ceil(6 * cases / sample.independent[0])  # fewer than six clusters never give p < 0.05
+        if not self.is_rate:
+            return max(least, math.ceil((Z + _Z_POWER) ** 2 * noise / size**2) + 2)
         # The cases' own noise, as seen here, but no less than the change itself would bring.
-        squares = max(float(np.var(self.differences)) + size**2, size / max(self.new.experiment.attempts, 1))
+        squares = max(noise + size**2, size / max(attempts, 1))
         normal = (Z * math.sqrt(squares) + _Z_POWER * math.sqrt(max(squares - size**2, 0))) ** 2 / size**2
-        return max(6, math.ceil(normal + 1 / size / self.new.experiment.attempts))
+        return max(least, math.ceil(normal + 1 / size / attempts))
 
 
 def settings_of(experiment: Experiment) -> dict[str, Any]:
@@ -321,32 +328,26 @@ def settings_of(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _deciding(tables: Tables, rows: np.ndarray) -> list[str]:
-    """Return a run's deciding scorers, without the requirements that only unpaired cases have."""
-    scores, deciders = tables.scores, tables.experiment.deciders
-    if len(rows) == len(tables.cases):
-        return deciders
-    paired = np.bincount(rows, minlength=len(tables.cases))[tables.rows[scores.trial]] > 0
-    used = np.bincount(scores.metric[paired & scores.required], minlength=len(scores.metrics))
-    unused = {name for name, count in zip(scores.metrics, used) if not count}
-    unseen = REQUIREMENT_METRICS.difference(scores.metrics)
-    return [name for name in deciders if name not in unused and name not in unseen]
+def _differences(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Subtract, taking what is only the rounding of floats for no change."""
+    differences = new - old
+    differences[np.abs(differences) <= _ROUNDING * np.abs(old)] = 0.0
+    return differences
 
 
-def _extremes(tables: Tables, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _extremes(measured: Measure) -> tuple[np.ndarray, np.ndarray]:
     """Return each case's lowest and highest value."""
-    starts = np.flatnonzero(np.diff(tables.rows, prepend=-1))
-    low, high = np.full((2, len(tables.cases)), np.nan)
-    low[tables.rows[starts]], high[tables.rows[starts]] = (
-        np.fmin.reduceat(values, starts),
-        np.fmax.reduceat(values, starts),
-    )
+    rows = measured.tables.rows
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    low, high = np.full((2, len(measured.tables.cases)), np.nan)
+    low[rows[starts]] = np.fmin.reduceat(measured.values, starts)
+    high[rows[starts]] = np.fmax.reduceat(measured.values, starts)
     return low, high
 
 
-def _best_trial(tables: Tables, values: np.ndarray, rows: np.ndarray, sign: np.ndarray) -> np.ndarray:
+def _best_trial(measured: Measure, rows: np.ndarray, sign: np.ndarray) -> np.ndarray:
     """Return the position of each case's highest trial where `sign` is 1, and its lowest where -1."""
-    first, last = np.searchsorted(tables.rows, rows), np.searchsorted(tables.rows, rows + 1)
+    first, last = np.searchsorted(measured.tables.rows, rows), np.searchsorted(measured.tables.rows, rows + 1)
     trials, owner = runs_from(first, last - first), np.repeat(np.arange(len(rows)), last - first)
-    order = np.lexsort((-values[trials] * sign[owner], owner))
+    order = np.lexsort((-measured.values[trials] * sign[owner], owner))
     return trials[order][np.cumsum(last - first) - (last - first)]

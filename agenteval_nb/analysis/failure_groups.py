@@ -17,6 +17,7 @@ from .._util.values import encodable, shorten
 from ..model.trial import Trial
 from ..scorers.builtin.matching import as_text
 from ..tables.tables import Tables
+from .causes import FAILURE_WORDS, STOPPED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +28,6 @@ _COMPARED_CHARACTERS = 64
 _CANDIDATES = 600
 _VARYING = re.compile(r"(?P<id>\b(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Za-z])[\w-]{8,}\b)|\d+(?:[.,]\d+)*")
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-_NO_ANSWER = {"no_answer": "extract found no answer in the output", "empty_output": "the output is empty"}
 
 
 @dataclass
@@ -46,11 +46,11 @@ def _masked(text: str) -> str:
 
 def _cause(trial: Trial) -> tuple[str, str, str]:
     """Return a failure's kind, the name of what failed, and the text by which it is told from others."""
-    if trial.error is not None:
+    if trial.error is not None and trial.failure_type not in STOPPED:
         name, _, message = headline(trial.error).partition(": ")
         return "error", name, message
     if trial.failure_type is not None:
-        return "check", _NO_ANSWER.get(trial.failure_type, trial.failure_type), ""
+        return "check", FAILURE_WORDS.get(trial.failure_type, trial.failure_type), ""
     failed = [score for score in trial.scores if score.required and not score.passed]
     # A missed requirement says more about the cause than a wrong answer does.
     score = min(failed, key=lambda s: (s.error is None, s.metric == "exact_match"), default=None)
@@ -69,7 +69,7 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
 
 
 def group_failures(tables: Tables) -> list[FailureGroup]:
-    """Put each failure in one group. Return the groups, largest first."""
+    """Put each failure in one group. Return the groups, largest first, each with its own description."""
     by_cause: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for at in np.flatnonzero(tables.failed).tolist():
         by_cause[_cause(tables.trials[at])].append(at)
@@ -84,6 +84,13 @@ def group_failures(tables: Tables) -> list[FailureGroup]:
                 kind, name, shared, alike, example, alone=len(positions) == sum(map(len, texts.values()))
             )
             groups.append(FailureGroup(mask(encodable(words)), kind, np.sort(np.array(positions))))
+    described: dict[str, list[FailureGroup]] = defaultdict(list)
+    for group in groups:  # what a reader could not tell apart is one group
+        described[group.description].append(group)
+    groups = [
+        FailureGroup(words, same[0].kind, np.sort(np.concatenate([group.trials for group in same])))
+        for words, same in described.items()
+    ]
     return sorted(groups, key=lambda group: (-len(group.trials), group.trials[0]))
 
 
@@ -166,7 +173,7 @@ def _describe(kind: str, name: str, text: str | None, alike: bool, example: str,
 
 
 def failure_groups_frame(tables: Tables) -> pd.DataFrame:
-    """Return `group_failures` as a frame, with the ids of up to three trials in `examples`."""
+    """Return `group_failures` as a frame indexed by id, with up to three trials' ids in `examples`."""
     import pandas as pd
 
     rows, failures = [], int(tables.failed.sum())
@@ -174,4 +181,6 @@ def failure_groups_frame(tables: Tables) -> pd.DataFrame:
         firsts = group.trials[np.diff(tables.rows[group.trials], prepend=-1) != 0]
         size, examples = len(group.trials), tables.trial_ids[firsts[:3]].tolist()
         rows.append((group.description, group.kind, size, len(firsts), size / failures, examples))
-    return pd.DataFrame(rows, columns=["description", "kind", "size", "cases", "share", "examples"])
+    return pd.DataFrame(
+        rows, columns=["description", "kind", "size", "cases", "share", "examples"]
+    ).rename_axis("id")

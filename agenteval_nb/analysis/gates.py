@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.errors import suggestion
+from .._util.errors import InputError, suggestion
 from ..model.configs import GateConfig
 from ..tables.tables import Tables
-from .intervals import estimate
+from .classes import MACRO_F1, macro_f1
+from .groups import grouping
+from .measure import find_measure
 from .summary import Summary
 
 _ROUNDING = 1e-9
+_NO_CLASSES = "the references are not class labels"
 
 
 class Finding(NamedTuple):
@@ -39,11 +42,60 @@ def _hold(key: str, observed: float | None, limit: float, at_least: bool, unknow
 
 def findings(tables: Tables, summary: Summary, config: GateConfig) -> list[Finding]:
     """Return a finding for each limit that is set, after any reason for which no limit can be trusted."""
-    found = [Finding(doubt.key, doubt.limit, doubt.observed, doubt.reason) for doubt in tables.doubts]
+    doubts = [doubt for doubt in tables.doubts if doubt.kind != "unscored"]
+    found = [Finding(doubt.key, doubt.limit, doubt.observed, doubt.reason) for doubt in doubts]
+    found += _unscored(tables, config)
     for key, observed, limit, at_least, unknown in _limits(tables, summary, config):
         if limit is not None:
             found.append(_hold(key, observed, limit, at_least, unknown))
+    for at_least, bounds in ((True, config.min_scores), (False, config.max_scores)):
+        for name, bound in bounds.items():
+            found += _mean(tables, summary, name, bound, at_least, config.max_unscored)
     return found
+
+
+def _unscored(tables: Tables, config: GateConfig) -> Iterator[Finding]:
+    """Hold the cases that the pass rate leaves out to `max_unscored`, if any limit rests on passing."""
+    doubt = next((doubt for doubt in tables.doubts if doubt.kind == "unscored"), None)
+    if doubt is None or config.max_unscored is None:
+        return
+    unscored = tables.case_unscored
+    on_whole_run = (config.min_pass_rate, config.max_failures, config.max_failed_cases) != (None,) * 3
+    if not (on_whole_run or "max_unscored" in config.model_fields_set):
+        tags = grouping(tables, "tag")
+        gated = np.array([tag in config.min_tag_pass_rate for tag in tags.labels], bool)
+        unscored = unscored[np.unique(tags.case[gated[tags.group]])]
+    if cases := int(unscored.sum()):
+        reason = doubt.reason if cases > config.max_unscored else None
+        yield Finding(doubt.key, f"≤ {config.max_unscored}", cases, reason)
+
+
+def _mean(
+    tables: Tables, summary: Summary, name: str, bound: float, at_least: bool, max_unscored: int | None
+) -> Iterator[Finding]:
+    """Hold a metric's mean to a bound, and the crashes that the mean leaves out to `max_unscored`."""
+    key, given = f"score:{name}", "min_scores" if at_least else "max_scores"
+    measured = find_measure(tables, name)
+    if measured is None:
+        observed = macro_f1(tables) if name == MACRO_F1 else None
+        unknown = _NO_CLASSES if name == MACRO_F1 else _absent("scorer", name, summary.metrics)
+        yield _hold(key, observed, bound, at_least, unknown)
+        return
+    if at_least and measured.sign < 0:
+        raise InputError(f"Lower is better for {name}, so give its limit in max_scores, not in min_scores.")
+    if not measured.scale.holds(bound):
+        raise InputError(
+            f"{given}: the limit for {name} must be {measured.scale.range_words}, but is {bound:g}."
+        )
+    observed = None if measured.unknown else measured.mean
+    yield _hold(key, observed, bound, at_least, measured.unknown or "no case has a value")
+    cases = len(np.unique(tables.rows[measured.crashed]))
+    if cases and max_unscored is not None:
+        reason = (
+            f"the mean of {name} leaves out cases that crashed or could not be scored ({cases:,}): "
+            "allow them with max_unscored"
+        )
+        yield Finding(f"crashed:{name}", f"≤ {max_unscored}", cases, reason if cases > max_unscored else None)
 
 
 def _limits(
@@ -52,8 +104,20 @@ def _limits(
     """Yield each limit's key, observed value, bound, whether it is a floor, and why it may be unknown."""
     untimed = int((np.isnan(tables.latency) & ~tables.has_status("error", "cancelled")).sum())
     latency = None if untimed else summary.average_latency_ms
-    yield "pass_rate", summary.pass_rate, config.min_pass_rate, True, "nothing decides any case"
-    yield "average_score", summary.average_score, config.min_average_score, True, "nothing was scored"
+    yield (
+        "pass_rate",
+        summary.pass_rate,
+        config.min_pass_rate,
+        True,
+        "no case has a reference or a scorer in pass_on",
+    )
+    yield (
+        "average_score",
+        summary.average_score,
+        config.min_average_score,
+        True,
+        "there is no score from 0 to 1",
+    )
     yield "failed_cases", summary.failed_cases, config.max_failed_cases, False, ""
     yield "failures", int(tables.failed.sum()), config.max_failures, False, ""
     yield (
@@ -64,10 +128,8 @@ def _limits(
         "not every answer has a latency",
     )
     yield "total_cost_usd", summary.cost, config.max_total_cost_usd, False, tables.usage.unknown_because or ""
-    for name, floor in config.min_scores.items():
-        values = tables.scores.column(name)
-        mean = None if values is None else estimate(tables.case_means(values))
-        yield f"score:{name}", mean and mean.mean, floor, True, _absent("scorer", name, summary.metrics)
+    if config.min_macro_f1 is not None:
+        yield MACRO_F1, macro_f1(tables), config.min_macro_f1, True, _NO_CLASSES
     for kind, floors, present in (
         ("tag", config.min_tag_pass_rate, summary.tags),
         ("metric", config.min_metric_pass_rate, summary.metrics),

@@ -42,6 +42,14 @@ class Grouping:
             return case_means[self.case]
         return group_means(self.member, trial_values[self.trial], len(self.case))[0]
 
+    def count(self, positions: np.ndarray, tables: Tables) -> np.ndarray:
+        """Return, for each group, how many of some trials are in it."""
+        if self.trial is None or self.member is None:
+            of_member = np.bincount(tables.rows[positions], minlength=len(tables.cases))[self.case]
+        else:
+            of_member = np.bincount(self.member[np.isin(self.trial, positions)], minlength=len(self.case))
+        return np.bincount(self.group, of_member, len(self.labels)).astype(np.int64)
+
     def trials_of(self, label: Any, tables: Tables) -> np.ndarray:
         """Return, for each trial, whether it is in the group of that label."""
         members = self.group == (self.labels.index(label) if label in self.labels else -1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,73 +14,170 @@ from .._util.values import to_text
 from ..tables.tables import Tables
 from .breakdown import latency_percentiles
 from .comparison import Paired, settings_of
-from .intervals import estimate
-from .significance import holm, verdict_of
+from .intervals import Estimate
+from .measure import Measure, common_metric, find_measure, measure, passing
+from .significance import ALPHA, holm
 
 if TYPE_CHECKING:
     import pandas as pd
 
 NOT_COMPARABLE = "not comparable"
 _REVERSED = {"better": "worse", "worse": "better"}
+_NOTHING = Estimate(np.nan, np.nan, np.nan, 0)
+
+
+class Standing(NamedTuple):
+    """One run's figures. What is unknown is NaN.
+
+    Attributes:
+        problem: In a word or two, why its figure cannot be set beside the others', or empty.
+    """
+
+    measure: Measure
+    estimate: Estimate
+    cost_usd: float
+    cost_per_trial: float
+    latency_ms: float
+    problem: str
 
 
 class Standings:
-    """Runs ranked by pass rate, best first, with the runs that cannot be trusted last.
+    """Runs ranked by one measure, best first, with the runs that cannot be trusted last.
+
+    No run stands above a trusted one that is shown to be better on the cases that they share.
 
     Attributes:
+        metric: What they are ranked by, or None for the pass rate.
         rows: Each run's figures, by name.
         settings: For each setting that differs between the runs, its value in each.
         verdicts: For each ordered pair of names, how the first compares with the second.
+        same_cases: Whether every pair was compared on all the cases of both.
+
+    Raises:
+        InputError: If no run has the metric, or two have it on different scales.
     """
 
-    def __init__(self, runs: Mapping[str, Tables], pair: Callable[[Tables, Tables], Paired]) -> None:
-        rows = {name: _figures(tables) for name, tables in runs.items()}
-        ranked = sorted(
-            rows, key=lambda name: (bool(runs[name].doubts), -np.nan_to_num(rows[name]["pass_rate"], nan=-1))
-        )
-        self.rows = {name: rows[name] for name in ranked}
-        settings = [settings_of(runs[name].experiment) for name in ranked]
+    def __init__(
+        self,
+        runs: Mapping[str, Tables],
+        pair: Callable[[Tables, Tables, str | None], Paired],
+        metric: str | None = None,
+    ) -> None:
+        self.metric = metric = _ranked_by(list(runs.values()), metric)
+        rows = {name: _standing(tables, metric) for name, tables in runs.items()}
+        valued = [name for name, row in rows.items() if row.estimate.cases]
+        for name in valued:
+            if not rows[name].measure.has_scale_of(rows[valued[0]].measure):
+                raise InputError(
+                    f"{valued[0]} and {name} have {metric} in different ranges, directions or units."
+                )
+        self.verdicts = dict.fromkeys(itertools.permutations(rows, 2), NOT_COMPARABLE)
+        self.same_cases = True
+        self._test_pairs({name: rows[name] for name in valued}, pair)
+        self.rows = {name: rows[name] for name in self._ranking(rows)}
+        settings = [settings_of(runs[name].experiment) for name in self.rows]
         by_key = {
             key: [each.get(key) for each in settings] for key in dict.fromkeys(itertools.chain(*settings))
         }
         self.settings = {key: values for key, values in by_key.items() if len(set(map(to_text, values))) > 1}
-        self.verdicts = dict.fromkeys(itertools.permutations(ranked, 2), NOT_COMPARABLE)
+
+    def _test_pairs(
+        self, rows: dict[str, Standing], pair: Callable[[Tables, Tables, str | None], Paired]
+    ) -> None:
         tests = []
-        for first, second in itertools.combinations(ranked, 2):
+        for first, second in itertools.combinations(rows, 2):
+            shared = 0
             with contextlib.suppress(InputError):  # they share no case
-                paired = pair(runs[first], runs[second])
-                if not paired.obstacles:
-                    tests.append((first, second, paired.p_value, paired.change))
-        for (first, second, _, change), p_value in zip(tests, holm(np.array([test[2] for test in tests]))):
-            verdict = verdict_of(p_value, change.low, change.high)
+                paired = pair(
+                    rows[first].measure.tables, rows[second].measure.tables, self.metric or "pass_rate"
+                )
+                shared = paired.change.cases
+                if not (paired.obstacles or paired.rests_on_unscored):
+                    tests.append((first, second, paired.p_value, paired.verdict))
+            self.same_cases &= shared == rows[first].estimate.cases == rows[second].estimate.cases
+        for (first, second, _, verdict), p_value in zip(tests, holm(np.array([test[2] for test in tests]))):
+            verdict = verdict if p_value < ALPHA else "inconclusive"
             self.verdicts[first, second], self.verdicts[second, first] = (
                 verdict,
                 _REVERSED.get(verdict, verdict),
             )
 
+    def _ranking(self, rows: dict[str, Standing]) -> list[str]:
+        def order(name: str) -> tuple[bool, bool, float]:
+            row = rows[name]
+            return (
+                not row.estimate.cases,
+                bool(row.problem),
+                -np.nan_to_num(row.estimate.mean) * row.measure.sign,
+            )
+
+        def is_beaten(name: str) -> bool:
+            return any(
+                self.verdicts.get((name, other)) == "worse" and not rows[other].problem for other in left
+            )
+
+        left, ranked = sorted(rows, key=order), []
+        while left:
+            ranked.append(next((name for name in left if not is_beaten(name)), left[0]))
+            left.remove(ranked[-1])
+        return ranked
+
+    @property
+    def leader(self) -> Standing:
+        """The first row, whose measure gives the scale of all."""
+        return next(iter(self.rows.values()))
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether the measure is a yes or a no in every run."""
+        return all(row.measure.is_rate for row in self.rows.values())
+
     def frame(self) -> pd.DataFrame:
         """Return a row for each run: its figures, the settings that differ, and each `vs_<name>`."""
         import pandas as pd
 
-        frame = pd.DataFrame(list(self.rows.values()), index=pd.Index(list(self.rows), name="name"))
-        more = {f"config_{key}" if key in frame else key: values for key, values in self.settings.items()}
+        frame = pd.DataFrame(
+            list(map(self._figures, self.rows.values())), pd.Index(list(self.rows), name="name")
+        )
+        more: dict[str, list[object]] = {
+            f"config_{key}" if key in frame else key: values for key, values in self.settings.items()
+        }
         more |= {
             f"vs_{other}": [self.verdicts.get((name, other)) for name in self.rows] for other in self.rows
         }
         return pd.concat([frame, pd.DataFrame(more, index=frame.index)], axis=1)
 
+    def _figures(self, row: Standing) -> dict[str, float | str]:
+        tables = row.measure.tables
+        figures: dict[str, float | str] = {
+            **dict(zip(("mean" if self.metric else "pass_rate", "ci_low", "ci_high", "cases"), row.estimate)),
+            "trials": len(tables.trials),
+            "cost_usd": row.cost_usd,
+            "cost_per_trial": row.cost_per_trial,
+            "latency_ms": row.latency_ms,
+            "status": tables.experiment.status + (" (subset)" if tables.experiment.subset else ""),
+        }
+        if self.metric:
+            rate = passing(tables).mean
+            figures |= {"crashed": len(row.measure.crashed), "pass_rate": np.nan if rate is None else rate}
+            figures.setdefault(self.metric, row.estimate.mean)
+        return figures
 
-def _figures(tables: Tables) -> dict[str, Any]:
-    rate, cost, latency = (
-        estimate(tables.case_passed),
-        tables.usage.total,
-        latency_percentiles(tables.finished_latency)[0],
+
+def _ranked_by(runs: list[Tables], metric: str | None) -> str | None:
+    if metric is None:
+        return common_metric([run for run in runs if run.case_trials.any()] or runs)
+    return measure(next((run for run in runs if find_measure(run, metric)), runs[0]), metric).name
+
+
+def _standing(tables: Tables, metric: str | None) -> Standing:
+    absent = Measure(tables, metric, np.full(len(tables.trials), np.nan))
+    measured = passing(tables) if metric is None else find_measure(tables, metric) or absent
+    doubts = [doubt.label for doubt in tables.doubts if metric is None or doubt.kind != "unscored"]
+    cost, latency = np.array(
+        [tables.usage.total, latency_percentiles(tables.finished_latency)[0]], float
+    ).tolist()
+    estimate = _NOTHING if measured.unknown else measured.estimate or _NOTHING
+    return Standing(
+        measured, estimate, cost, cost / max(len(tables.trials), 1), latency, next(iter(doubts), "")
     )
-    return {
-        **dict(zip(("pass_rate", "ci_low", "ci_high", "cases"), rate or (np.nan, np.nan, np.nan, 0))),
-        "trials": len(tables.trials),
-        "cost_usd": np.nan if cost is None else cost,
-        "cost_per_trial": np.nan if cost is None else cost / len(tables.trials),
-        "latency_ms": np.nan if latency is None else latency,
-        "status": tables.experiment.status + (" (subset)" if tables.experiment.subset else ""),
-    }

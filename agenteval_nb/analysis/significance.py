@@ -12,16 +12,21 @@ _TINY = 1e-12
 _MAX_WORK = 2e7
 
 
-def sign_flip_p(differences: np.ndarray) -> float:
+def sign_flip_p(differences: np.ndarray, clusters: np.ndarray | None = None) -> float:
     """Return the two-sided p of paired differences, had each been as likely to have the other sign.
 
+    The differences of one cluster change sign together.
     With differences of one size this is McNemar's exact test. Shares of attempts are also exact, to
     about 1e-14. Other values are first rounded to a fine grid, and many thousands of those are
     treated as normal.
     """
-    differences = differences[np.abs(differences) > _TINY]
+    largest = np.abs(differences).max(initial=0)
+    if clusters is not None:
+        differences = np.bincount(np.unique(clusters, return_inverse=True)[1], differences)
+    differences = differences[np.abs(differences) > _TINY * largest]
     if not len(differences):
         return 1.0
+    differences = differences / np.abs(differences).max()
     sizes = np.abs(differences)
     if sizes.max() - sizes.min() < _TINY:
         from scipy.special import bdtr
@@ -80,6 +85,11 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(corrected, 1.0)
 
 
-def verdict_of(p_value: float, low: float, high: float) -> str:
-    """Return `better`, `worse` or `inconclusive`. A verdict needs a small p and an interval clear of 0."""
-    return "inconclusive" if p_value >= ALPHA or low <= 0 <= high else "better" if low > 0 else "worse"
+def verdict_of(p_value: float, low: float, high: float, sign: int = 1) -> str:
+    """Return `better`, `worse` or `inconclusive`. `sign` is -1 where lower is better.
+
+    A verdict needs a small p and an interval clear of 0.
+    """
+    if p_value >= ALPHA or not (low > 0 or high < 0):
+        return "inconclusive"
+    return "better" if low * sign > 0 else "worse"

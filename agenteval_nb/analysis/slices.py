@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from .._util.values import shorten
 from ..tables.tables import Tables
-from .intervals import wilson
+from .intervals import Sample
 from .significance import ALPHA, excess_p
 
 if TYPE_CHECKING:
@@ -52,16 +52,23 @@ def find_slices(tables: Tables) -> list[Slice]:
     """Search tags, metadata, input length and pairs of these. Return the findings, strongest first."""
     rows = np.flatnonzero(~np.isnan(tables.case_passed))
     fails = 1 - tables.case_passed[rows]
+    clusters = None if tables.clusters is None else tables.clusters[rows]
     singles = [c for c in _conditions(tables, rows) if MIN_CASES <= len(c.members) <= len(rows) - MIN_CASES]
     if not singles or fails.min() == fails.max():
         return []
     tested = [*_test_singles(singles, fails), *_test_pairs(singles, fails)]
+    if clusters is not None:  # these tests are only a first sieve, since they take every case as independent
+        tested = [
+            (max(p, _clustered_p(cases, fails, clusters)), penalty, words, cases)
+            for p, penalty, words, cases in tested
+        ]
     found: list[Slice] = []
     unexplained = np.ones(len(rows), bool)
     for p_value, penalty, words, members in sorted(tested, key=lambda test: test[0] * test[1]):
         # What only repeats a stronger finding stops standing out once that one's cases are set aside.
         if (
             len(found) < MAX_SLICES
+            and p_value * penalty < ALPHA
             and _p(members[unexplained[members]], fails, unexplained) * penalty < ALPHA
         ):
             unexplained[members] = False
@@ -78,17 +85,21 @@ def slices_frame(tables: Tables) -> pd.DataFrame:
     """Return `find_slices` as a frame."""
     import pandas as pd
 
-    rows = [
-        (
-            s.name,
-            len(s.rows),
-            s.pass_rate,
-            *map(float, wilson(s.pass_rate, len(s.rows))),
-            s.rest_pass_rate,
-            s.p_value,
+    rows = []
+    for found in find_slices(tables):
+        clusters = None if tables.clusters is None else tables.clusters[found.rows]
+        _, low, high, _ = Sample(tables.case_passed[found.rows], clusters).rates()
+        rows.append(
+            (
+                found.name,
+                len(found.rows),
+                found.pass_rate,
+                low[0],
+                high[0],
+                found.rest_pass_rate,
+                found.p_value,
+            )
         )
-        for s in find_slices(tables)
-    ]
     return pd.DataFrame(
         rows, columns=["slice", "cases", "pass_rate", "ci_low", "ci_high", "rest_pass_rate", "p_value"]
     )
@@ -101,6 +112,15 @@ def _p(members: np.ndarray, fails: np.ndarray, among: np.ndarray | None = None) 
         if len(members)
         else 1.0
     )
+
+
+def _clustered_p(members: np.ndarray, fails: np.ndarray, clusters: np.ndarray) -> float:
+    """Test a slice against the rest as if each had only as many cases as it has clusters."""
+    inside = np.bincount(members, minlength=len(fails))
+    sample = Sample(fails, clusters, inside, 2)
+    sizes = np.floor(sample.independent + 1e-9)
+    failures = sample.mean * sizes
+    return excess_p(failures[1], int(sizes[1]), failures.sum(), int(sizes.sum()))
 
 
 def _suspicious(failures: np.ndarray, sizes: np.ndarray, fails: np.ndarray) -> list[int]:

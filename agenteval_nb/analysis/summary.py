@@ -13,10 +13,13 @@ from .._util.secrets import mask_value
 from .._util.values import jsonable
 from ..model.score import BUILTIN_EVALUATOR, Score
 from ..scorers.builtin.tools import TOOL_CHECKS
+from ..tables.masked import masked_trials
 from ..tables.tables import Tables
 from .breakdown import MetricSummary, breakdown, latency_percentiles, metrics
+from .classes import evident_confusion
 from .groups import UNTAGGED, grouping
-from .intervals import estimate, group_means, known
+from .intervals import group_means, known
+from .measure import passing
 
 _CHECKS = (*TOOL_CHECKS, "avoids_forbidden_text")
 
@@ -39,8 +42,8 @@ def _nested(value: Any) -> Any:
 
 def summarise(tables: Tables) -> Summary:
     """Return everything that the report shows."""
-    found = metrics(tables)
-    means = {metric.name: metric.estimate and metric.estimate.mean for metric in found}
+    found, classes = metrics(tables), evident_confusion(tables)
+    means = {metric.name: metric.measure.mean for metric in found}
     summary = {
         **_identity(tables),
         **_outcome(tables),
@@ -51,6 +54,7 @@ def summarise(tables: Tables) -> Summary:
         "tags": _tags(tables),
         "by_category": _by_category(tables),
         "retrieval_diagnosis": _retrieval_diagnosis(tables),
+        "macro_f1": classes and classes.macro_f1,
         "judge": _judge(tables),
         "live": _live(tables),
     }
@@ -81,9 +85,8 @@ def _identity(tables: Tables) -> dict[str, Any]:
 
 
 def _outcome(tables: Tables) -> dict[str, Any]:
-    rate, scores = estimate(tables.case_passed), tables.scores
-    values = scores.value[~scores.skipped]
-    failures = [tables.trials[at] for at in np.flatnonzero(tables.failed).tolist()]
+    rate, scores = passing(tables).estimate, tables.scores
+    values = scores.value[scores.poolable]
     traced = [tables.trials[at] for at in tables.usage.traced]
     retried = Counter(s.error_type for t in traced for s in t.spans if s.retry < t.retries and s.error_type)
     unexplained = sum(trial.retries for trial in tables.trials) - retried.total()
@@ -96,8 +99,11 @@ def _outcome(tables: Tables) -> dict[str, Any]:
         "total_cases": len(tables.case_rows),
         "passed_cases": int((tables.case_passed == 1).sum()),
         "failed_cases": int(tables.case_failed.sum()),
+        "unscored_cases": int(tables.case_unscored.sum()),
         "average_score": float(values.mean()) if len(values) else None,
-        "failures": dict(Counter(trial.failure_type for trial in failures if trial.failure_type)),
+        "failures": dict(Counter(trial.failure_type for trial in tables.failures if trial.failure_type)),
+        "provider_limited": len(tables.provider_limited),
+        "masked_trials": masked_trials(tables),
         "retries": {**retried, **({"other": unexplained} if unexplained > 0 else {})},
     }
 
@@ -131,6 +137,7 @@ def _cost_and_time(tables: Tables) -> dict[str, Any]:
         "average_latency_ms": None if np.isnan(latency).all() else float(np.nanmean(latency)),
         "latency_ms": dict(zip(("p50", "p95"), latency_percentiles(latency))),
         "latency_working_ms": dict(zip(("p50", "p95"), latency_percentiles(working))),
+        "waited_ms": tables.waited_ms,
         "duration_ms": tables.experiment.duration_ms,
     }
 
@@ -139,7 +146,7 @@ def _other_scores(tables: Tables, found: list[MetricSummary]) -> dict[str, Any]:
     builtin = {score.metric for score in tables.scores.distinct if score.evaluator == BUILTIN_EVALUATOR}
     return {
         metric.name: {
-            "mean": metric.estimate and metric.estimate.mean,
+            "mean": metric.measure.mean,
             "trials": metric.scored,
             "errors": metric.errors,
         }
@@ -150,7 +157,8 @@ def _other_scores(tables: Tables, found: list[MetricSummary]) -> dict[str, Any]:
 
 def _pooled_metrics(tables: Tables) -> dict[str, Any]:
     scores, size = tables.scores, len(tables.scores.metrics)
-    mean, total = group_means(scores.metric, np.where(scores.skipped, np.nan, scores.value), size)
+    mean = group_means(scores.metric, np.where(scores.skipped, np.nan, scores.value), size)[0]
+    total = np.bincount(scores.metric[~scores.skipped], None, size)
     passed, skipped = (
         np.bincount(scores.metric[cells], None, size) for cells in (scores.passed, scores.skipped)
     )
@@ -169,7 +177,7 @@ def _pooled_metrics(tables: Tables) -> dict[str, Any]:
 
 def _tags(tables: Tables) -> dict[str, Any]:
     groups, scores = grouping(tables, "tag"), tables.scores
-    size, rows = len(groups.labels), tables.rows[scores.trial[~scores.skipped]]
+    size, rows = len(groups.labels), tables.rows[scores.trial[scores.poolable]]
 
     def total(per_case: np.ndarray) -> np.ndarray:
         return np.bincount(groups.group, per_case[groups.case], size)
@@ -180,7 +188,7 @@ def _tags(tables: Tables) -> dict[str, Any]:
         total(tables.case_failed),
     )
     rate = group_means(groups.group, tables.case_passed[groups.case], size)[0]
-    sums = total(np.bincount(rows, scores.value[~scores.skipped], len(tables.cases)))
+    sums = total(np.bincount(rows, scores.value[scores.poolable], len(tables.cases)))
     counts = total(np.bincount(rows, None, len(tables.cases)))
     return {
         tag: {

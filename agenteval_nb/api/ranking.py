@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from .._util.errors import InputError
 from ..results.leaderboard import Leaderboard
@@ -13,21 +12,24 @@ from ..results.results import Results
 from .loading import load_all
 
 
-def leaderboard(runs: Mapping[str, Results] | Iterable[Results] | str | os.PathLike[str]) -> Leaderboard:
-    """Rank runs by pass rate, and test each pair.
+def leaderboard(
+    runs: Mapping[str, Results] | Iterable[Results] | str | os.PathLike[str], metric: str | None = None
+) -> Leaderboard:
+    """Rank runs by pass rate or by a metric, and test each pair.
 
     Args:
         runs: A dict of names to `Results`, a list of them, or the path of a database.
+        metric: A scorer, or one such as `cost_usd`. By default the pass rate, or without one a shared scorer.
     """
     if isinstance(runs, str | os.PathLike):
-        return leaderboard(load_all(runs))
-    given: list[Any] = [*runs.values()] if isinstance(runs, Mapping) else [*runs]
+        return leaderboard(load_all(runs), metric)
+    given = [*runs.values()] if isinstance(runs, Mapping) else [*runs]
     if not given or not all(isinstance(run, Results) for run in given):
         raise InputError(
             "leaderboard takes Results in a dict or a list, or a database with at least one run."
         )
     names = list(map(str, runs)) if isinstance(runs, Mapping) else _distinct_names(given)
-    return Leaderboard({name: run._tables for name, run in zip(names, given)})
+    return Leaderboard({name: run._tables for name, run in zip(names, given)}, metric)
 
 
 def _distinct_names(runs: list[Results]) -> list[str]:

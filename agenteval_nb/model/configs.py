@@ -7,7 +7,7 @@ import email.utils
 import random
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from .._util.validation import Validated
 
@@ -22,8 +22,11 @@ class GateConfig(Validated):
     A limit on something that the run does not know, or on a tag or metric that it lacks, fails.
 
     Attributes:
-        min_average_score: On the mean of all scores, pooled.
-        min_scores: On each named scorer's mean over cases.
+        min_average_score: On the mean of all scores from 0 to 1, pooled.
+        min_scores: On each named metric's mean over cases, in its own units, or on `macro_f1`.
+        max_scores: The same, for metrics on which lower is better, such as `latency_ms` or `tokens`.
+        max_unscored: On the cases that a pass rate or a mean leaves out: unscored ones, and crashes on
+            a scale without a worst value. Unless it is given, it holds only for the limits that rest on them.
         max_failed_cases: On cases with any failed attempt. `max_failures` counts trials.
         max_total_cost_usd: On the agent's cost. Judges have `max_judge_cost_usd`.
         min_metric_pass_rate: On the share of a metric's scores that passed.
@@ -32,7 +35,10 @@ class GateConfig(Validated):
 
     min_pass_rate: Rate | None = 1.0
     min_average_score: Rate | None = None
-    min_scores: dict[str, Rate] = Field(default_factory=dict)
+    min_scores: dict[str, FiniteFloat] = Field(default_factory=dict)
+    max_scores: dict[str, FiniteFloat] = Field(default_factory=dict)
+    min_macro_f1: Rate | None = None
+    max_unscored: Count | None = 0
     max_failed_cases: Count | None = None
     max_failures: Count | None = None
     max_average_latency_ms: Annotated[float, Field(gt=0)] | None = None
@@ -44,6 +50,14 @@ class GateConfig(Validated):
     min_judge_agreement: Rate | None = None
     max_timed_out_cases: Count | None = None
     max_target_error_cases: Count | None = None
+
+
+class ComparisonLimits(Validated):
+    """Limits for a comparison, as `Comparison.check` describes them."""
+
+    max_drop: Amount | None = None
+    max_broken: Count | None = None
+    max_unscored: Count | None = 0
 
 
 MAX_RETRY_AFTER = 300.0

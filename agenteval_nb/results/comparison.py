@@ -6,29 +6,37 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .._util.errors import InputError
 from .._util.files import write_file
 from ..analysis.comparison import Paired
+from ..model.configs import ComparisonLimits
 from ..tables.tables import Tables
-from ..views.comparison import comparison_report, p_words
+from ..views.comparison import comparison_report, shortfall
 from ..views.document import Document
-from ..views.text import printable
-from ..views.words import points
 from .reportable import Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
+
+    from ..views.explorer.widget import ComparisonExplorer
 
 
 def pair(new: Tables, old: Tables, metric: str | None = None) -> Paired:
-    """Pair two runs. If only one is redacted, the other's texts are redacted too for finding the pairs."""
+    """Pair two runs. If only one is redacted, a redacted copy stands in for the other in every view."""
     if new.experiment.redacted == old.experiment.redacted:
         return Paired(new, old, metric)
-    from ..store.redact.run import redact_text
+    from ..store.redact.run import redact_record, redact_text
 
-    return Paired(new, old, metric, redact_text)
+    def redacted(run: Tables) -> Tables:
+        if run.experiment.redacted:
+            return run
+        copy = Tables(redact_record(run.record))
+        copy.clusters = run.clusters
+        return copy
+
+    return Paired(redacted(new), redacted(old), metric, redact_text)
 
 
 class Comparison(Reportable):
@@ -36,7 +44,8 @@ class Comparison(Reportable):
 
     Attributes:
         verdict: `better`, `worse` or `inconclusive`.
-        delta: The change in the pass rate, or in the metric's mean. 0.08 is eight points.
+        metric: What is compared, or None for the pass rate.
+        delta: The new mean less the baseline's, in the metric's units. For a rate, 0.08 is eight points.
         interval: The change's 95% interval.
         p_value: Of the exact sign-flip test on the cases' differences.
         cases: How many cases were compared.
@@ -46,20 +55,30 @@ class Comparison(Reportable):
 
     def __init__(self, paired: Paired) -> None:
         self._paired = paired
-        self.verdict, self.p_value = paired.verdict, paired.p_value
+        self.metric, self.verdict, self.p_value = paired.metric, paired.verdict, paired.p_value
         self.delta, self.cases = paired.change.delta, paired.change.cases
         self.interval = paired.change.low, paired.change.high
         self.warnings, self.config_changes = paired.warnings, paired.config_changes
 
     @cached_property
-    def fixed(self) -> pd.DataFrame:
-        """The cases in which every attempt failed before and passes now, with both outputs."""
+    def improved(self) -> pd.DataFrame:
+        """The cases in which every attempt beats every one before, with both outputs, statuses and errors."""
         return self._paired.flips_frame("fixed")
 
     @cached_property
-    def broken(self) -> pd.DataFrame:
-        """The cases in which every attempt passed before and fails now, with both outputs."""
+    def worsened(self) -> pd.DataFrame:
+        """The cases in which every attempt is worse than every attempt before, in the same form."""
         return self._paired.flips_frame("broken")
+
+    @property
+    def fixed(self) -> pd.DataFrame:
+        """The cases that always failed and now always pass. Empty for a graded metric: see `improved`."""
+        return self.improved if self._paired.is_rate else self.improved.head(0)
+
+    @property
+    def broken(self) -> pd.DataFrame:
+        """The cases that always passed and now always fail. Empty for a graded metric: see `worsened`."""
+        return self.worsened if self._paired.is_rate else self.worsened.head(0)
 
     @cached_property
     def flaky(self) -> pd.DataFrame:
@@ -67,13 +86,10 @@ class Comparison(Reportable):
         return self._paired.flips_frame("flaky")
 
     def metrics(self) -> pd.DataFrame:
-        """Return the change in each shared scorer, and in `cost_usd` and `latency_ms` a trial."""
+        """Return the change in each shared scorer, and in a trial's cost, latency, tokens and calls."""
         import pandas as pd
 
-        paired, nan = self._paired, float("nan")
-        spent = {"cost_usd": paired.cost, "latency_ms": paired.latency}
-        rows = {name: change._replace(low=nan, high=nan) for name, change in spent.items() if change}
-        rows |= paired.metrics
+        rows = self._paired.usage | self._paired.metrics
         columns = ["baseline", "new", "delta", "ci_low", "ci_high", "cases"]
         return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="metric"), columns)
 
@@ -85,46 +101,39 @@ class Comparison(Reportable):
         """Return about how many cases give an 80% chance of a verdict on a true change of `delta`."""
         return self._paired.cases_needed(delta)
 
-    def check(self, max_drop: float | None = None, by: str | Sequence[str] | None = None) -> Comparison:
+    def check(
+        self,
+        max_drop: float | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        max_broken: int | None = None,
+        max_unscored: int = 0,
+    ) -> Comparison:
         """Return this comparison, unless the run is worse or cannot be compared.
 
         Args:
-            max_drop: Also fail if the interval allows a fall of more than this, such as 0.02.
+            max_drop: Also fail if the interval allows more than this change for the worse, such as 0.02.
             by: Hold each group by this tag or column to the same.
+            max_broken: Also fail if more cases are `broken`, or for a graded metric `worsened`.
+            max_unscored: How many shared cases may be left out: unscored ones, and new crashes on a
+                scale without a worst value.
 
         Raises:
-            AssertionError: Naming each shortfall.
+            AssertionError: Naming each shortfall, and the broken cases.
         """
         __tracebackhide__ = True
-        if max_drop is not None and not 0 <= max_drop <= 1:
-            raise InputError(
-                f"max_drop is a fall in the rate, such as 0.02 for two points, but is {max_drop!r}."
-            )
-        reasons = [f"the runs cannot be compared: {obstacle}" for obstacle in self._paired.obstacles]
-        rows = [("the run", self.delta, *self.interval, self.p_value, self.verdict)]
-        if by is not None:
-            groups = self._paired.breakdown(by)
-            if not groups.labels:
-                raise InputError(f"check(by={by!r}) has no groups to check: no case has a tag.")
-            wanted = ("delta", "ci_low", "ci_high", "p_value", "verdict")
-            rows += zip(map(str, groups.labels), *(groups.columns[name] for name in wanted))
-        for name, delta, low, high, p_value, verdict in rows:
-            change = f"{points(delta)} points ({points(low)} to {points(high)})"
-            if verdict == "worse":
-                reasons.append(f"{name} is worse: {change}, {p_words(p_value)}")
-            elif max_drop is not None and low < -max_drop:
-                reasons.append(f"{name} may have fallen by more than {max_drop * 100:g} points: {change}")
-        if reasons:
-            raise AssertionError(printable("\n- ".join(["The comparison fell short:", *reasons])))
+        limits = {"max_drop": max_drop, "max_broken": max_broken, "max_unscored": max_unscored}
+        if message := shortfall(self._paired, ComparisonLimits.checked(limits, "check()"), by):
+            raise AssertionError(message)
         return self
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """Return a Plotly figure of the change, overall and by group, with intervals."""
         from ..views.figures import comparison_figure
 
         return comparison_figure(self._paired)
 
-    def explore(self) -> Any:
+    def explore(self) -> ComparisonExplorer:
         """Return a widget with the verdict, the change by tag, and the cases that flipped, side by side."""
         from ..views.explorer.widget import explore_comparison
 

@@ -16,9 +16,11 @@ import pyarrow as pa
 from .._util.errors import InputError
 from .._util.files import write_file
 from ..analysis import breakdown
+from ..analysis.calibration import GivenLabels
+from ..analysis.classes import MACRO_F1, Confusion, macro_f1
 from ..analysis.failure_groups import failure_groups_frame
 from ..analysis.gates import findings
-from ..analysis.intervals import estimate
+from ..analysis.measure import find_measure, passing
 from ..analysis.slices import slices_frame
 from ..analysis.summary import Summary, summarise
 from ..model.configs import GateConfig
@@ -35,7 +37,7 @@ from ..views.text import printable, render_text
 from .comparison import Comparison, pair
 from .diagnosis import Calibration
 from .gate import GateDecision
-from .labels import add_label, labels_frame
+from .labels import LabelAgreement, RunLabels, labels_frame
 from .reportable import Reportable, run_file
 from .sequences import Cases, Trials
 from .subsets import Names, choose, subset
@@ -43,6 +45,7 @@ from .subsets import Names, choose, subset
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..views.explorer.widget import RunExplorer
     from ..views.figures import RunPlots
 
 
@@ -56,7 +59,7 @@ class Origin:
         unredacted: With `redact=True`, the run as it was, for rescoring in the process that made it.
     """
 
-    rescore: Callable[[RunRecord, Origin, Iterable[UserScorerLike], RescoreOptions], Results]
+    rescore: Callable[[RunRecord, Origin, Iterable[UserScorerLike], RescoreOptions, object], Results]
     db: Path | None = None
     unredacted: RunRecord | None = None
 
@@ -69,7 +72,7 @@ class Results(Reportable):
 
     def __init__(self, record: RunRecord, origin: Origin) -> None:
         self._record, self._origin = record, origin
-        self._tables = Tables(record)
+        self._tables, self._labels = Tables(record), RunLabels(record, origin.db)
 
     @property
     def experiment(self) -> Experiment:
@@ -95,14 +98,13 @@ class Results(Reportable):
 
     @property
     def pass_rate(self) -> float | None:
-        """The mean over cases of the share of attempts that passed. None if nothing decides any case."""
-        rate = estimate(self._tables.case_passed)
-        return None if rate is None else rate.mean
+        """The mean over cases of the share of attempts that passed. None if no case can pass or fail."""
+        return passing(self._tables).mean
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Wilson's 95% interval of the pass rate, with the number of cases as n."""
-        rate = estimate(self._tables.case_passed)
+        """Wilson's 95% interval of the pass rate. Repeated and clustered cases count as one."""
+        rate = passing(self._tables).estimate
         return None if rate is None else (rate.low, rate.high)
 
     @property
@@ -140,26 +142,39 @@ class Results(Reportable):
         return Trials(self._tables, np.flatnonzero(self._tables.failed))
 
     def score(self, name: str) -> float | None:
-        """Return one scorer's mean over cases, or None if it scored nothing."""
-        values = self._tables.scores.column(name)
-        mean = None if values is None else estimate(self._tables.case_means(values))
-        return None if mean is None else mean.mean
+        """Return a scorer's mean over cases, that of `tokens` and the like, or `macro_f1`; or else None."""
+        measured = find_measure(self._tables, name)
+        if measured is None:
+            return macro_f1(self._tables) if name == MACRO_F1 else None
+        return None if measured.unknown else measured.mean
 
     def metrics(self) -> pd.DataFrame:
-        """Return each scorer's `mean`, `ci_low`, `ci_high`, and trials `scored`, `errors` and `skipped`."""
+        """Return each scorer's `mean`, `ci_low`, `ci_high`, and trials `scored`, `errors` and `skipped`.
+
+        `crashed` counts the trials that are outside the mean because its scale has no worst value.
+        """
         return breakdown.metrics_frame(self._tables)
 
-    def breakdown(self, by: str | Sequence[str] = "tag") -> pd.DataFrame:
+    def breakdown(self, by: str | Sequence[str] = "tag", metric: str | None = None) -> pd.DataFrame:
         """Return cases, trials, pass rate, interval and each scorer's mean by `tag`, `tool` or any columns.
 
+        With `metric`, or in a run without a pass rate, the interval is that of the metric's `mean`.
         By `tool`, `within_case_delta` is how much more often an attempt that called the tool passed
         than one at the same case that did not.
         """
-        return breakdown.breakdown(self._tables, by).frame()
+        return breakdown.breakdown(self._tables, by, metric=metric).frame()
 
     def reliability(self) -> pd.DataFrame:
-        """Return the chance that some (`pass_at_k`) and all (`pass_all_k`) of k attempts pass, by k."""
+        """Return, by k, the chance that some (`pass_at_k`) and all (`pass_all_k`) of k attempts pass."""
         return breakdown.reliability(self._tables)
+
+    def confusion(self) -> pd.DataFrame:
+        """Return the number of trials for each class expected (rows) and answered (columns)."""
+        return Confusion(self._tables).frame()
+
+    def classification(self) -> pd.DataFrame:
+        """Return each class's `precision`, `recall`, `f1` and `support`."""
+        return Confusion(self._tables).figures_frame()
 
     def where(self, mask: Any = None, *, tag: Names = None, status: Names = None) -> Results:
         """Return the results of some of the trials, marked as a subset.
@@ -186,10 +201,10 @@ class Results(Reportable):
 
         Args:
             min_pass_rate: The lowest pass rate.
-            min_scores: The lowest mean of each named scorer.
+            min_scores: The lowest mean of each named scorer, or the lowest `macro_f1`.
             max_cost: The most dollars that the agent may have cost.
             max_failures: The most trials in `failures()`.
-            **limits: Any other field of `GateConfig`.
+            **limits: Any other field of `GateConfig`, such as `max_scores` or `max_unscored`.
 
         Raises:
             AssertionError: Naming each limit missed and the first failures. A partial run always fails.
@@ -201,7 +216,9 @@ class Results(Reportable):
             for k, v in (*named.items(), ("max_failures", max_failures), *limits.items())
             if v not in (None, {})
         }
-        asked = given or {"min_pass_rate": 1.0, "max_failures": 0}
+        asked = (
+            given if given.keys() - {"max_unscored"} else {"min_pass_rate": 1.0, "max_failures": 0, **given}
+        )
         config = GateConfig.checked(
             {"min_pass_rate": None, "max_judge_unavailable_scores": None, **asked}, "check()"
         )
@@ -216,18 +233,31 @@ class Results(Reportable):
         return GateDecision(findings(self._tables, self.summary, config), self.summary, self.experiment)
 
     @Accepts(RescoreOptions)
-    def rescore(self, scorers: Iterable[UserScorerLike] = (), **options: Unpack[RescoreOptions]) -> Results:
+    def rescore(
+        self,
+        scorers: Iterable[UserScorerLike] = (),
+        *,
+        cases: object = None,
+        **options: Unpack[RescoreOptions],
+    ) -> Results:
         """Return a new run with scores added, or replaced by name. The agent is not called.
 
         Args:
             scorers: In any form.
+            cases: Corrected cases, in any form that `load_cases` takes. Their inputs must be unchanged.
             **options: `extract` and `pass_on` replace this run's. `db` is by default the database that
                 holds this run, which is kept.
         """
-        return self._origin.rescore(self._record, self._origin, scorers, options)
+        return self._origin.rescore(self._record, self._origin, scorers, options, cases)
 
     def compare(self, baseline: Results, metric: str | None = None) -> Comparison:
-        """Return whether this run is better than `baseline`: in passing, or in the mean of one scorer."""
+        """Return whether this run is better than `baseline`: in passing, or in the mean of a metric.
+
+        Args:
+            baseline: Another run of the same cases.
+            metric: A scorer, `cost_usd`, `latency_ms`, `tokens`, `input_tokens`, `output_tokens` or
+                `tool_calls`. By default the pass rate, or without one the first scorer that both have.
+        """
         if not isinstance(baseline, Results):
             raise InputError(
                 f"compare takes the Results of another run, but got a {type(baseline).__name__}."
@@ -253,16 +283,28 @@ class Results(Reportable):
             raise InputError(f"The run has no trial with the id {trial_id!r}.")
         return self._record.trials[at]
 
-    def label(self, trial_id: int, passed: bool, note: str = "") -> None:
-        """Record a person's verdict on a trial, in place of any earlier one. It is saved with the run."""
-        add_label(self._record, self._origin.db, self.trial(trial_id).id, passed, note)
+    def label(self, trial_id: int, passed: bool, note: str = "", by: str | None = None) -> None:
+        """Record a person's verdict on a trial, in place of their last. `by` defaults to the login name."""
+        self._labels.put(self.trial(trial_id).id, passed, note, by)
+
+    def unlabel(self, trial_id: int, by: str | None = None) -> None:
+        """Remove a person's label of a trial. `by` defaults to the login name."""
+        self._labels.remove(self.trial(trial_id).id, by)
 
     @property
     def labels(self) -> pd.DataFrame:
-        """The labels so far: `trial_id`, `passed`, `note` and `labelled_at`."""
+        """Everyone's labels so far: `trial_id`, `passed`, `note`, `labelled_at` and `by`."""
+        self._labels.refresh()
         return labels_frame(self._tables)
 
-    def calibrate(self, scorer: str, labels: Any = None, threshold: float | None = None) -> Calibration:
+    def label_agreement(self) -> LabelAgreement:
+        """Return how far the people who labelled the same trials agree, and where they do not."""
+        self._labels.refresh()
+        return LabelAgreement(self._tables)
+
+    def calibrate(
+        self, scorer: str, labels: GivenLabels = None, threshold: float | None = None
+    ) -> Calibration:
         """Return how far a judge agrees with labels, and the pass rate corrected for its mistakes.
 
         Args:
@@ -270,17 +312,18 @@ class Results(Reportable):
             labels: A column's name, or a dict by trial id. By default, those from `label`.
             threshold: The lowest value that counts as a pass. By default, the score's own verdict.
         """
+        self._labels.refresh()
         return Calibration(self._tables, scorer, labels, threshold)
 
     @property
     def plot(self) -> RunPlots:
-        """Plotly figures: `plot.scores()`, `plot.breakdown()`, `plot.latency()` and `plot.cost()`."""
+        """Plotly figures: `plot.scores()`, `breakdown()`, `confusion()`, `latency()` and `cost()`."""
         from ..views.figures import RunPlots
 
         return RunPlots(self._tables)
 
-    def explore(self, view: str = "failures") -> Any:
-        """Return a widget for `failures`, `breakdown`, `flaky` or `label`. Its `selection` is a DataFrame."""
+    def explore(self, view: str = "failures") -> RunExplorer:
+        """Return a widget that opens on one of its views. Its `selection` is a DataFrame."""
         from ..views.explorer.widget import explore_run
 
         return explore_run(self._tables, view, self.label)
@@ -297,7 +340,7 @@ class Results(Reportable):
         """Return a table as one dict for each row."""
         return self.to_arrow(table).to_pylist()
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def save(self, path: str | os.PathLike[str]) -> Path:

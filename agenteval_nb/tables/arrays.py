@@ -11,7 +11,8 @@ import numpy as np
 from .._util.secrets import mask
 from .._util.values import encodable
 from ..model.experiment import RunRecord
-from ..model.trial import FAILURES, STATUSES
+from ..model.trial import FAILURES, STATUSES, Trial
+from .clusters import clusters_of
 from .columns import runs_from
 from .costs import Usage
 from .scores import ScoreArrays
@@ -63,11 +64,31 @@ class Arrays:
         return self.has_status(*FAILURES)
 
     @cached_property
+    def failures(self) -> list[Trial]:
+        """The trials that are `failed`."""
+        return list(map(self.trials.__getitem__, np.flatnonzero(self.failed).tolist()))
+
+    @cached_property
+    def provider_limited(self) -> np.ndarray:
+        """The positions of the failures that a provider's refusal or limit reached."""
+        return np.flatnonzero(self.failed)[np.array([t.provider_limited for t in self.failures], bool)]
+
+    @cached_property
+    def tools_unseen(self) -> list[Trial]:
+        """The trials whose tool use could not be seen."""
+        return [trial for trial in self.trials if trial.tools_unseen]
+
+    @cached_property
+    def waited_ms(self) -> float:
+        """How long the trials waited for providers' limits, in all."""
+        return sum([trial.waited_ms for trial in self.trials if trial.waited_ms])
+
+    @cached_property
     def passed(self) -> np.ndarray:
         """For each trial 1 or 0, or NaN if it is outside the pass rate."""
         passed = np.where(self.has_status("passed"), 1.0, np.nan)
         failed = np.flatnonzero(self.failed)
-        passed[failed[np.array([self.trials[at].passed is False for at in failed.tolist()], bool)]] = 0.0
+        passed[failed[np.array([trial.passed is False for trial in self.failures], bool)]] = 0.0
         return passed
 
     @cached_property
@@ -128,6 +149,21 @@ class Arrays:
     def case_failed(self) -> np.ndarray:
         """For each case, whether any of its trials is a failure."""
         return np.bincount(self.rows[self.failed], minlength=len(self.cases)) > 0
+
+    @cached_property
+    def case_unscored(self) -> np.ndarray:
+        """For each case, whether it has an unscored trial, apart from those whose tool use was unseen."""
+        rows = [
+            t.row
+            for at in np.flatnonzero(self.has_status("unscored"))
+            if not (t := self.trials[at]).tools_unseen
+        ]
+        return np.bincount(np.array(rows, np.int64), minlength=len(self.cases)) > 0
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """For each case, a number shared by the cases that are not independent of it. None if all are."""
+        return clusters_of(self.cases, self.experiment.clustered_by, self.experiment.redacted)
 
     @cached_property
     def tags(self) -> Tags:

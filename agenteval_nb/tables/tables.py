@@ -133,6 +133,7 @@ class Tables(Arrays):
             "failure_type": self._sparse("failure_type"),
             "error": self._sparse("error"),
             "latency_ms": number_column(self.latency),
+            "waited_ms": float_column([trial.waited_ms for trial in trials]),
             "stalled_ms": float_column([trial.stalled_ms for trial in trials]),
             "cost_usd": number_column(usage.cost),
             "input_tokens": number_column(usage.input_tokens, pa.int64()),
@@ -170,10 +171,15 @@ class Tables(Arrays):
 
     @cached_property
     def scores_table(self) -> pa.Table:
-        """One row for each score of each trial. The value of a skipped score is null."""
+        """One row for each score of each trial. A skipped score is null, as is a crash on an open scale."""
         scores = self.scores.distinct
         columns = record_columns(scores, Score)
-        columns["value"] = float_column([None if score.skipped else score.value for score in scores])
+        columns["value"] = float_column(
+            [
+                None if s.skipped or (s.metadata and s.stands_for and s.scale.worst is None) else s.value
+                for s in scores
+            ]
+        )
         table = pa.table(columns).take(self.scores.which)
         return table.add_column(0, "trial_id", pa.array(self.trial_ids[self.scores.owner]))
 

@@ -14,7 +14,13 @@ from .._util.errors import headline
 from ..model.trial import ENVIRONMENT_ERROR
 from .arrays import Arrays
 
-DoubtKind = Literal["partial", "ungraded", "unobserved"]
+DoubtKind = Literal["partial", "ungraded", "unscored", "unobserved"]
+_LABELS = {
+    "partial": "partial run",
+    "ungraded": "set-up failed",
+    "unscored": "unscored cases",
+    "unobserved": "tool use unseen",
+}
 
 
 class Doubt(NamedTuple):
@@ -31,10 +37,15 @@ class Doubt(NamedTuple):
     observed: float | None
     reason: str
 
+    @property
+    def label(self) -> str:
+        """What is wrong, in two or three words."""
+        return _LABELS[self.kind]
+
 
 def doubts_about(run: Arrays) -> list[Doubt]:
     """Return every reason not to rely on a run. A run without any can be trusted."""
-    return [*_partial(run), *_ungraded(run), *_unobserved(run)]
+    return [*_partial(run), *_ungraded(run), *_unobserved(run), *_unscored(run)]
 
 
 def _partial(run: Arrays) -> Iterator[Doubt]:
@@ -59,7 +70,25 @@ def _ungraded(run: Arrays) -> Iterator[Doubt]:
         yield Doubt("ungraded", "environment_errors", "= 0", len(unset), reason)
 
 
+def _unscored(run: Arrays) -> Iterator[Doubt]:
+    if run.counts["unscored"] and not np.isnan(run.case_passed).all() and run.case_unscored.any():
+        cases, total = int(run.case_unscored.sum()), int(np.count_nonzero(run.case_trials))
+        first = run.cases.ids[int(run.case_unscored.argmax())]
+        reason = (
+            f"{cases:,} of {total:,} cases are unscored and outside the pass rate, such as case {first}: "
+            "give each a reference and have deciding scorers return False rather than None, "
+            "or allow them with check(max_unscored=)"
+        )
+        yield Doubt("unscored", "unscored_cases", "≤ 0", cases, reason)
+
+
 def _unobserved(run: Arrays) -> Iterator[Doubt]:
+    if unseen := run.tools_unseen:
+        where = f"{len(unseen):,} of {len(run.trials):,} trials"
+        reason = f"tool use could not be seen in {where}: {unseen[0].tools_unseen}"
+        yield Doubt("unobserved", "trials_with_unseen_tools", "= 0", len(unseen), reason)
+        return
+    # Trials that were stored in format 1 do not say so themselves.
     forbidden = run.cases.columns.get("forbidden_tools")
     if not forbidden or not any(forbidden[row] for row in np.unique(run.rows).tolist()):
         return

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .document import COLOURS, Tone
-from .words import excerpt
+from .scales import number
+from .words import excerpt, told_apart
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-GREY = "#6b6b6b"
+# A figure cannot know the notebook's theme. So it has no background, and its grey reads on any.
+GREY, _CLEAR = "#7a7a7a", "rgba(0,0,0,0)"
 RATE_AXIS = {"tickformat": ".0%", "range": [-0.02, 1.02]}
 _SYMBOLS = {"good": "triangle-up", "bad": "triangle-down", "warn": "circle-open", "plain": "circle"}
 
@@ -22,7 +24,7 @@ _SYMBOLS = {"good": "triangle-up", "bad": "triangle-down", "warn": "circle-open"
 class Dot(NamedTuple):
     """A value with its interval. `words` stand beside it."""
 
-    label: Any
+    label: object
     value: float
     low: float
     high: float
@@ -30,9 +32,14 @@ class Dot(NamedTuple):
     tone: Tone = "plain"
 
 
-def literal(value: Any, limit: int = 40) -> str:
+def literal(value: object, limit: int = 40) -> str:
     """Return a user's value so that Plotly reads neither tags nor maths in it."""
     return html.escape(" ".join(excerpt(value, limit).split()), quote=False).replace("$", "&#36;")
+
+
+def labels_of(dots: Sequence[Dot], limit: int = 40) -> list[str]:
+    """Return the dots' labels as `literal` does, keeping the parts in which long ones differ."""
+    return [literal(name, limit + 2) for name in told_apart([excerpt(dot.label, 400) for dot in dots], limit)]
 
 
 def figure(title: str, subtitle: str, height: int = 380, **layout: Any) -> Figure:
@@ -40,16 +47,17 @@ def figure(title: str, subtitle: str, height: int = 380, **layout: Any) -> Figur
     from plotly.graph_objects import Figure
 
     axis = {
-        "gridcolor": "#ececec",
+        "gridcolor": "rgba(128,128,128,0.2)",
+        "exponentformat": "none",
         "zeroline": False,
         "automargin": True,
         "ticklabelstandoff": 4,
         "title": {"standoff": 10, "font": {"size": 13}},
     }
     style = {
-        "font": {"family": "system-ui, -apple-system, 'Segoe UI', sans-serif", "size": 13, "color": "#222"},
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "font": {"family": "system-ui, -apple-system, 'Segoe UI', sans-serif", "size": 13, "color": GREY},
+        "paper_bgcolor": _CLEAR,
+        "plot_bgcolor": _CLEAR,
         "xaxis": axis,
         "yaxis": axis,
         "hoverlabel": {"bgcolor": "white", "font": {"color": "#222"}},
@@ -85,7 +93,7 @@ def points_with_intervals(dots: Sequence[Dot], places: Sequence[Any], across: bo
         f"error_{value}": {
             "array": [max(0.0, dot.high - dot.value) for dot in dots],
             "arrayminus": [max(0.0, dot.value - dot.low) for dot in dots],
-            "color": "#9db4c8",
+            "color": "rgba(110,150,185,0.65)",
             "thickness": 2,
             "width": 0 if across else 4,
         },
@@ -110,7 +118,7 @@ def dot_plot(
         subtitle,
         140 + 28 * max(len(dots), 2),
         xaxis=axis,
-        yaxis={**side, "ticktext": [literal(dot.label) for dot in dots]},
+        yaxis={**side, "ticktext": labels_of(dots)},
         yaxis2={
             **side,
             "ticktext": [dot.words for dot in dots],
@@ -126,11 +134,61 @@ def dot_plot(
     return made
 
 
+def name_dots(
+    made: Figure, dots: Sequence[Dot], across: Sequence[float], edge: float, up: Sequence[float]
+) -> None:
+    """Write the dots' labels in a column at `edge`, a line apart, each joined to its dot.
+
+    `across` has the dots' places on the horizontal axis, and `up` the ends of the vertical one.
+    """
+    order = sorted(range(len(dots)), key=lambda at: (-dots[at].value, across[at]))
+    line = (up[1] - up[0]) * 17 / (made.layout.height - 150)
+    heights = np.array([dots[at].value for at in order]) + line * np.arange(len(dots))
+    lowest = up[0] + line * (len(dots) - 0.5)
+    heights = np.maximum(np.minimum.accumulate(heights), lowest) - line * np.arange(len(dots))
+    labels = labels_of(dots, 28)
+    style = {"axref": "x", "ayref": "y", "xanchor": "left", "arrowwidth": 0.7, "standoff": 8}
+    style["arrowcolor"] = "rgba(128,128,128,0.45)"
+    made.update_layout(
+        annotations=[
+            {**style, "text": labels[at], "x": across[at], "y": dots[at].value, "ax": edge, "ay": height}
+            for at, height in zip(order, heights.tolist())
+        ],
+        margin_r=30 + 8 * min(30, max(map(len, labels))),
+    )
+
+
+def matrix(
+    title: str, subtitle: str, rows: Sequence[str], columns: Sequence[str], counts: np.ndarray
+) -> Figure:
+    """Return a grid of counts, each shaded by its share of its row."""
+    axes = {
+        axis: {"title": name, "tickvals": list(range(len(labels))), "showgrid": False}
+        | {"ticktext": [literal(label, 26) for label in told_apart(labels, 24)]}
+        for axis, name, labels in (("xaxis", "Answered", columns), ("yaxis", "Expected", rows))
+    }
+    made = figure(title, subtitle, 190 + max(150, 26 * len(rows)), **axes)
+    made.add_heatmap(
+        z=(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).round(3).tolist(),
+        text=[[f"{n:,}" if n else "" for n in row] for row in counts.tolist()],
+        texttemplate="%{text}",
+        textfont={"color": "#111"},
+        hovertemplate="%{text} trials, %{z:.0%} of the row<extra></extra>",
+        colorscale=[[0, "#e4edf5"], [1, COLOURS["plain"]]],
+        zmin=0,
+        zmax=1,
+        xgap=2,
+        ygap=2,
+        showscale=False,
+    )
+    return made.update_yaxes(autorange="reversed")
+
+
 def log_ticks(low: float, high: float) -> dict[str, Any]:
     """Return a log axis's ticks with their values in full, where Plotly would put a bare 2 or 5."""
     powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
     ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if len(powers) < 6 else (1,))]
-    return {"tickvals": ticks, "ticktext": [f"{tick:,.10g}" for tick in ticks]}
+    return {"tickvals": ticks, "ticktext": [number(tick, 1) for tick in ticks]}
 
 
 def histogram(title: str, subtitle: str, unit: str, parts: dict[str, np.ndarray], bins: int = 30) -> Figure:
@@ -168,7 +226,9 @@ def histogram(title: str, subtitle: str, unit: str, parts: dict[str, np.ndarray]
                 x=((drawn[:-1] + drawn[1:]) / 2).tolist(),
                 y=counts,
                 marker={"color": COLOURS[status], "pattern": {"shape": pattern, "size": 6, "solidity": 0.2}},
-                hovertext=[f"{n:,} {name}: {a:.3g} to {b:.3g}" for n, a, b in zip(counts, edges, edges[1:])],
+                hovertext=[
+                    f"{n:,} {name}: {number(a)} to {number(b)}" for n, a, b in zip(counts, edges, edges[1:])
+                ],
                 hoverinfo="text",
             )
     return made.update_layout(showlegend=True)

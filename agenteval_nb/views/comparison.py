@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from .._util.errors import InputError
 from ..analysis.comparison import Change, Paired
-from ..analysis.leaderboard import NOT_COMPARABLE, Standings
+from ..analysis.measure import measure
+from ..model.configs import ComparisonLimits
 from ..model.trial import Trial
 from .document import (
     Block,
@@ -23,9 +25,11 @@ from .document import (
     Tone,
 )
 from .report import why_failed
-from .words import count, decimal, dollars, duration, excerpt, percent, percent_range, points
+from .scales import Wording
+from .text import printable
+from .words import count, dollars, duration, excerpt, excerpts, told_apart
 
-MAX_GROUPS, MAX_METRICS, MAX_FLIPS, MAX_RUNS = 12, 12, 3, 40
+MAX_GROUPS, MAX_METRICS, MAX_FLIPS, MAX_NAMED = 12, 12, 3, 20
 TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "inconclusive": "plain"}
 
 
@@ -39,32 +43,46 @@ def run_names(paired: Paired) -> tuple[str, str]:
     ours, theirs = paired.new.experiment, paired.old.experiment
     for field in ("name", "model", "agent"):
         if getattr(ours, field) and getattr(theirs, field) and getattr(ours, field) != getattr(theirs, field):
-            return excerpt(getattr(ours, field), 60), excerpt(getattr(theirs, field), 60)
+            new, old = told_apart([getattr(ours, field), getattr(theirs, field)], 60)
+            return new, old
     return excerpt(ours.name, 60), "its baseline"
+
+
+def wording_of(paired: Paired) -> Wording:
+    """Return how to write what a comparison compares."""
+    return Wording(paired.measure, paired.is_rate)
 
 
 def verdict_blocks(paired: Paired) -> Document:
     """Return the top of the report: the verdict, its evidence, and the warnings."""
-    change, flips = paired.change, paired.flips
+    change, words = paired.change, wording_of(paired)
     moved = ", ".join(
-        f"{len(places):,} {kind}" for kind, places in flips.items() if len(places) or kind != "flaky"
+        f"{len(places):,} {paired.flip_words[kind]}"
+        for kind, places in paired.flips.items()
+        if len(places) or kind != "flaky"
     )
-    shown = percent if paired.metric is None else decimal
-    what = "The pass rate" if paired.metric is None else f"The mean of {excerpt(paired.metric, 60)}"
+    what = "The pass rate" if paired.metric is None else f"The mean of {words.name}"
     evidence = (
-        f"{what} went from {shown(change.baseline)} to {shown(change.new)} ({p_words(paired.p_value)})."
+        f"{what}{f' ({words.about})' * bool(words.about)} went from {words.value(change.baseline)} "
+        f"to {words.value(change.new)} ({p_words(paired.p_value)})."
     )
-    if paired.verdict == "inconclusive" and not paired.obstacles:
-        size = max(abs(change.delta), 0.05)
+    size = max(abs(change.delta), 0.05) if paired.is_rate else abs(change.delta)
+    if paired.verdict == "inconclusive" and size and not (paired.obstacles or paired.rests_on_unscored):
         evidence += (
-            f" These cases cannot tell the runs apart: seeing a change of {size * 100:.0f} points"
+            f" These cases cannot tell the runs apart: seeing a change of {words.amount(size).lstrip('+')}"
             f" would take about {paired.cases_needed(size):,}."
         )
+    shared = f"{count(change.cases, 'case')} in both"
+    if paired.clusters is not None and (clusters := len(np.unique(paired.clusters))) < change.cases:
+        by = paired.new.experiment.clustered_by or paired.old.experiment.clustered_by
+        shared += f", counted as {count(clusters, 'group')} " + (
+            f"by {excerpt(by, 40)}" if by else "of repeats"
+        )
     return [
-        Title(" against ".join(run_names(paired)), f"{count(change.cases, 'case')} in both"),
+        Title(" against ".join(run_names(paired)), shared),
         Headline(
             f"{paired.verdict.title()}:",
-            f"{points(change.delta)} points ({_span(change.low, change.high)}), {moved}",
+            f"{words.amount(change.delta)} ({words.change_span(change.low, change.high)}), {moved}",
             TONES[paired.verdict],
         ),
         Paragraph(evidence),
@@ -82,73 +100,98 @@ def comparison_report(paired: Paired) -> Document:
     ]
 
 
-def _span(low: float, high: float) -> str:
-    return f"{points(low)} to {points(high)}"
+def _drawn(delta: float, low: float, high: float, sign: int, reach: float = 0) -> Range:
+    tone: Tone = "plain" if not (low > 0 or high < 0) else "good" if delta * sign > 0 else "bad"
+    reach = reach or _reach([delta, low, high])
+    return Range(delta, -reach if low != low else low, reach if high != high else high, reach, tone)
 
 
-def _drawn(delta: float, low: float, high: float, reach: float) -> Range:
-    return Range(delta, low, high, reach, "good" if low > 0 else "bad" if high < 0 else "plain")
+def _reach(values: Sequence[float]) -> float:
+    return max((abs(value) for value in values if value == value), default=0) or 1.0
 
 
 def _groups(paired: Paired) -> Document:
-    groups = paired.breakdown()
+    groups, words, sign = paired.breakdown(), wording_of(paired), paired.measure.sign
     if len(groups.labels) < 2:
         return []
     cases, before, after, delta, low, high, _, verdict = groups.columns.values()
-    order = np.lexsort((delta, high >= 0)).tolist()
+    worse = high < 0 if sign > 0 else low > 0
+    order = np.lexsort((delta * sign, ~worse)).tolist()
     shown = order if len(order) <= MAX_GROUPS else order[: MAX_GROUPS - 4] + order[-4:]
-    reach, value = (
-        max(np.abs(low[shown]).max(), np.abs(high[shown]).max()),
-        decimal if paired.metric else percent,
-    )
+    reach = _reach([*delta[shown], *low[shown], *high[shown]])
     rows: list[list[str | Range]] = [
         [
             excerpt(groups.labels[at], 60),
             f"{cases[at]:,}",
-            value(before[at]),
-            value(after[at]),
-            points(delta[at]),
-            _drawn(delta[at], low[at], high[at], reach),
-            _span(low[at], high[at]),
+            words.value(before[at]),
+            words.value(after[at]),
+            words.change(delta[at]),
+            _drawn(delta[at], low[at], high[at], sign, reach),
+            words.change_span(low[at], high[at]),
             "unclear" if verdict[at] == "inconclusive" else verdict[at],
         ]
         for at in shown
     ]
     name = excerpt(groups.names[0], 40)
-    footer = f"Verdicts allow for looking at {len(order):,} groups." + " breakdown() has them all." * (
-        len(shown) < len(order)
-    )
-    headers = [name, "cases", "before", "after", "points", "", "95% interval", "verdict"]
+    footer = f"Verdicts allow for looking at {len(order):,} groups."
+    footer += f" breakdown({name!r}) has them all." * (len(shown) < len(order))
+    headers = [
+        name,
+        "cases",
+        "before",
+        "after",
+        "points" if paired.is_rate else "change",
+        "",
+        "95% interval",
+        "verdict",
+    ]
     doubt = {"worse": "", "inconclusive": ", which may be chance"}
     fell = [
-        f"{excerpt(groups.labels[at], 60)} ({points(delta[at])} points{doubt[verdict[at]]})"
+        f"{excerpt(groups.labels[at], 60)} ({words.amount(delta[at])}{doubt[verdict[at]]})"
         for at in order[:5]
-        if high[at] < 0 and paired.verdict != "worse"
+        if worse[at] and paired.verdict != "worse"
     ]
-    notice = [Paragraph(f"It fell in {', '.join(fell)}.", notice=True)] * bool(fell)
+    notice = [Paragraph(f"It {'fell' if sign > 0 else 'rose'} in {', '.join(fell)}.", notice=True)] * bool(
+        fell
+    )
     return [*notice, Table(f"By {name}", headers, "lrrrrlrl", rows, footer)]
 
 
+def metric_wording(paired: Paired, name: str) -> Wording:
+    """Return how to write one of `paired.metrics`."""
+    ours, theirs = measure(paired.new, name), measure(paired.old, name)
+    return Wording(ours, ours.is_rate and theirs.is_rate)
+
+
 def _metrics(paired: Paired) -> Block | None:
-    changes = sorted(paired.metrics.items(), key=lambda pair: -abs(pair[1].delta))[:MAX_METRICS]
+    def clearest(pair: tuple[str, Change]) -> float:
+        return -float(np.nan_to_num(abs(pair[1].delta) / (pair[1].high - pair[1].low or 1)))
+
+    changes = sorted(paired.metrics.items(), key=clearest)[:MAX_METRICS]
     if len(changes) < 2 and all(change == paired.change for _, change in changes):
         return None
-    reach = max(max(abs(change.low), abs(change.high)) for _, change in changes)
-    rows: list[list[str | Range]] = [
-        [
-            excerpt(name, 60),
-            f"{c.cases:,}",
-            decimal(c.baseline),
-            decimal(c.new),
-            points(c.delta),
-            _drawn(c.delta, c.low, c.high, reach),
-            _span(c.low, c.high),
-        ]
-        for name, c in changes
-    ]
+    wordings = {name: metric_wording(paired, name) for name, _ in changes}
+    usual = {name for name, words in wordings.items() if words.scale.range == (0, 1)}
+    reach = _reach([value for name, change in changes if name in usual for value in change[2:5]])
+    rows: list[list[str | Range]] = []
+    for name, (before, after, delta, low, high, cases) in changes:
+        words = wordings[name]
+        rows.append(
+            [
+                words.name + f" ({words.about})" * bool(words.about),
+                f"{cases:,}",
+                words.value(before),
+                words.value(after),
+                words.amount(delta),
+                _drawn(
+                    delta, low, high, 1 if words.scale.better == "higher" else -1, reach * (name in usual)
+                ),
+                words.change_span(low, high),
+            ]
+        )
     more = "metrics() has them all." * (len(paired.metrics) > len(rows))
     return Table(
-        "Scorers", ["scorer", "cases", "before", "after", "points", "", "95% interval"], "lrrrrlr", rows, more
+        "Scorers", ["scorer", "cases", "before", "after", "change", "", "95% interval"], "lrrrrlr", rows, more
     )
 
 
@@ -165,96 +208,99 @@ def _changes(paired: Paired) -> Block:
         return f"{before} → {after} a trial{ratio}"
 
     items = [("Cost", moved(paired.cost, dollars)), ("Latency", moved(paired.latency, duration))]
-    for key, (before, after) in list(paired.config_changes.items())[:12]:
-        changed = "changed" if key == "agent_source" else f"{excerpt(before, 120)} → {excerpt(after, 120)}"
-        items.append(("agent's code" if key == "agent_source" else excerpt(key, 40), changed))
-    return Facts(
-        "What changed", items if paired.config_changes else [*items, ("Settings", "no recorded change")]
-    )
+    changes = paired.new.experiment.changes_since(paired.old.experiment)
+    owners = [*changes.agent.items(), *changes.graders.items()][:12]
+    found = [
+        (
+            excerpt(owner.removeprefix("the ").capitalize() if owner in changes.agent else owner, 40),
+            excerpt(", ".join(parts), 300),
+        )
+        for owner, parts in owners
+    ]
+    settings = [(key, values) for key, values in paired.config_changes.items() if key != "agent_source"]
+    found += [(excerpt(key, 40), " → ".join(excerpts(*values, 120))) for key, values in settings[:12]]
+    return Facts("What changed", items + (found or [("Settings", "no recorded change")]))
 
 
-def _said(trial: Trial) -> str:
-    return excerpt(why_failed(trial) if trial.output is None and trial.failure_type else trial.output, 240)
+def _said(before: Trial, after: Trial) -> list[str]:
+    """Return two trials' outputs, or for one without any, why."""
+    return [
+        excerpt(why_failed(trial), 240) if trial.output is None and trial.failure_type else text
+        for trial, text in zip((before, after), excerpts(before.output, after.output, 240))
+    ]
 
 
 def _flips(paired: Paired, kind: str) -> Block | None:
-    every = paired.flips[kind]
-    places, items = every[:MAX_FLIPS], []
+    every, words, called = paired.flips[kind], wording_of(paired), paired.flip_words[kind]
+    largest = (
+        every if paired.is_rate else every[np.argsort(-np.abs(paired.differences[every]), kind="stable")]
+    )
+    places, items = largest[:MAX_FLIPS], []
     for place, ours, theirs in zip(places, *paired.telling_trials(places)):
         after, before = paired.new.trials[ours], paired.old.trials[theirs]
         fields = [("Input", excerpt(after.input, 240))]
         fields += [("Expected", excerpt(after.expected, 160))] * (after.expected is not None)
-        fields += [("Before", _said(before)), ("After", _said(after))]
-        value = decimal if paired.metric else percent
-        means = f": {value(paired.old_means[place])} → {value(paired.new_means[place])}"
+        if before.output is not None or after.output is not None or after.failure_type or before.failure_type:
+            fields += zip(("Before", "After"), _said(before, after))
+        means = f": {words.value(paired.old_means[place])} → {words.value(paired.new_means[place])}"
         heading = f"Case {excerpt(after.case_id, 60)}" + means * (
             kind == "flaky" or paired.metric is not None
         )
         items.append(
             Example(heading, fields, {"fixed": "passed", "broken": "failed", "flaky": "score_error"}[kind])
         )
-    more = f"The first {len(items)} of {len(every):,}; .{kind} has them all." * (len(every) > len(items))
-    return Examples(kind.title(), items, more) if items else None
+    which, member = "first" if paired.is_rate else "largest", "flaky" if kind == "flaky" else called
+    more = f"The {which} {len(items)} of {len(every):,}; .{member} has them all." * (len(every) > len(items))
+    return Examples(called.title(), items, more) if items else None
 
 
-def leaderboard_report(standings: Standings) -> Document:
-    """Return runs ranked by pass rate, with the runs that each is shown to beat."""
-    names = list(standings.rows)
-    keys = [key for key in standings.settings if key != "agent_source"][:3]
-    rows: list[list[str | Range]] = []
-    for at, (name, run) in enumerate(list(standings.rows.items())[:MAX_RUNS]):
-        beaten = [
-            f"#{place}"
-            for place, other in enumerate(names, 1)
-            if standings.verdicts.get((name, other)) == "better"
-        ]
-        rate = np.nan_to_num([run["pass_rate"], run["ci_low"], run["ci_high"]]).tolist()
-        rows.append(
-            [
-                f"#{at + 1}",
-                excerpt(name, 40) + ("" if run["status"] == "completed" else f" ({run['status']})"),
-                percent(run["pass_rate"]),
-                Range(rate[0], rate[1], rate[2]),
-                percent_range(run["ci_low"], run["ci_high"]),
-                " ".join(beaten) if len(beaten) <= 6 else count(len(beaten), "run"),
-                dollars(run["cost_usd"]),
-                duration(run["latency_ms"]),
-                *(excerpt(standings.settings[key][at], 30) for key in keys),
-            ]
+def shortfall(paired: Paired, limits: ComparisonLimits, by: str | Sequence[str] | None) -> str | None:
+    """Return the message of a failed check, which names the broken cases, or None if the check passes."""
+    if limits.max_drop is not None and limits.max_drop > (paired.measure.width or np.inf):
+        example = (
+            "the rate, such as 0.02 for two points" if paired.is_rate else f"the mean of {paired.metric}"
         )
-    headers = [
-        "",
-        "run",
-        "passed",
-        "",
-        "95% interval",
-        "better than",
-        "cost",
-        "latency",
-        *(excerpt(k, 20) for k in keys),
-    ]
-    footer = "“Better than” is a paired test on shared cases, corrected for the number of pairs."
-    footer += f" The first {len(rows)} of {len(names):,} runs." * (len(names) > len(rows))
-    table = Table("", headers, "llrlrlrr" + "l" * len(keys), rows, footer)
-    return [Title("Leaderboard", count(len(names), "run")), *_leader(standings), table]
-
-
-def _leader(standings: Standings) -> Document:
-    best, *others = standings.rows
-    verdicts = {other: standings.verdicts[best, other] for other in others}
-    close = [
-        excerpt(other, 40) for other, verdict in verdicts.items() if verdict in ("inconclusive", "worse")
-    ]
-    said = f"is first, but cannot be told apart from {', '.join(close[:3])}{' and others' * (len(close) > 3)}"
-    if not close:
-        said = "is better than every other run" if set(verdicts.values()) == {"better"} else "is first"
-    blocks: Document = [Headline(excerpt(best, 60), said)]
-    if NOT_COMPARABLE in standings.verdicts.values():
-        blocks.append(
-            Paragraph(
-                "Some runs cannot be compared: they are partial, or their cases or scorers differ.", True
-            )
+        raise InputError(f"max_drop is a fall in {example}, but is {limits.max_drop!r}.")
+    reasons = [f"the runs cannot be compared: {obstacle}" for obstacle in paired.obstacles]
+    reasons += _falls(paired, limits.max_drop, by)
+    left_out = paired.unscored + paired.newly_crashed
+    if limits.max_unscored is not None and left_out > limits.max_unscored:
+        how = "with unscored trials" if paired.unscored else "that newly crashed"
+        reasons.append(
+            f"it leaves out {count(left_out, 'case')} {how}, but max_unscored is {limits.max_unscored}"
         )
-    if len({run["cases"] for run in standings.rows.values()}) > 1:
-        blocks.append(Paragraph("The pass rates are over different numbers of cases.", True))
-    return blocks
+    broken, called = paired.flips["broken"], paired.flip_words["broken"]
+    if limits.max_broken is not None and len(broken) > limits.max_broken:
+        reasons.append(f"{count(len(broken), 'case')} {called}, but max_broken is {limits.max_broken}")
+    if not reasons:
+        return None
+    lines = ["\n- ".join(["The comparison fell short:", *reasons])]
+    if len(broken):
+        lines.append(f"\n{called.title()} cases:")
+        for at in paired.telling_trials(broken[:MAX_NAMED])[0].tolist():
+            trial = paired.new.trials[at]
+            said = f"{excerpt(trial.case_id, 60)}: {excerpt(trial.input, 80)}"
+            why = f" ({excerpt(why, 120)})" if (why := why_failed(trial)) else ""
+            lines.append("  " + " ".join((said + why).split()))
+        lines += [f"  and {len(broken) - MAX_NAMED:,} more in .{called}"] * (len(broken) > MAX_NAMED)
+    return printable("\n".join(lines))
+
+
+def _falls(paired: Paired, max_drop: float | None, by: str | Sequence[str] | None) -> Iterator[str]:
+    """Say where the run is worse, or may be worse by more than `max_drop`."""
+    _, _, delta, low, high, _ = paired.change
+    rows = [("the run", delta, low, high, paired.p_value, paired.verdict_at(paired.p_value, low, high))]
+    if by is not None:
+        groups = paired.breakdown(by)
+        if not groups.labels:
+            raise InputError(f"check(by={by!r}) has no groups to check: no case has a tag.")
+        wanted = ("delta", "ci_low", "ci_high", "p_value", "verdict")
+        rows += zip(map(str, groups.labels), *(groups.columns[name] for name in wanted))
+    words, rises = wording_of(paired), paired.measure.sign < 0
+    for name, delta, low, high, p_value, verdict in rows:
+        change = f"{words.amount(delta)} ({words.change_span(low, high)})"
+        if verdict == "worse":
+            yield f"{name} is worse: {change}, {p_words(p_value)}"
+        elif max_drop is not None and not (high if rises else -low) <= max_drop:
+            bound = f"{max_drop * 100:g} points" if paired.is_rate else f"{max_drop:g}"
+            yield f"{name} may have {'risen' if rises else 'fallen'} by more than {bound}: {change}"

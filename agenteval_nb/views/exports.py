@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..analysis.gates import Finding
+from ..model.experiment import now
 from ..tables.columns import TEXT
 from ..tables.tables import Tables
 from .report import trial_example, why_failed
@@ -61,9 +62,12 @@ def _xml_text(text: str) -> str:
 
 
 class _Suite:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, began: str, duration_ms: float | None = None) -> None:
         self._name = _xml_text(name)
         self._suite = ElementTree.Element("testsuite", name=self._name)
+        # The schema's timestamp has neither a zone nor fractions of a second. Ours is in UTC.
+        self._suite.set("timestamp", began[:19])
+        self._seconds, self._duration_ms = 0.0, duration_ms
         self._counts = {"failure": 0, "error": 0, "skipped": 0}
 
     def add(
@@ -71,6 +75,7 @@ class _Suite:
     ) -> None:
         attributes = {"classname": self._name, "name": _xml_text(name), "time": f"{seconds:.3f}"}
         case = ElementTree.SubElement(self._suite, "testcase", attributes)
+        self._seconds += seconds
         if outcome is not None:
             ElementTree.SubElement(case, outcome, message=_xml_text(message)).text = _xml_text(text)
             self._counts[outcome] += 1
@@ -82,6 +87,7 @@ class _Suite:
             "errors": self._counts["error"],
         }
         totals = {key: str(number) for key, number in counts.items()}
+        totals["time"] = f"{self._seconds if self._duration_ms is None else self._duration_ms / 1000:.3f}"
         self._suite.attrib.update(totals, skipped=str(self._counts["skipped"]))
         root = ElementTree.Element("testsuites", totals)
         root.append(self._suite)
@@ -91,7 +97,7 @@ class _Suite:
 
 def junit(tables: Tables) -> str:
     """Return a test case for each case. It fails if any attempt did, and each doubt is an error."""
-    suite = _Suite(tables.experiment.name)
+    suite = _Suite(tables.experiment.name, tables.experiment.created_at, tables.experiment.duration_ms)
     failed = np.flatnonzero(tables.failed)[::-1]
     first_failure = dict(zip(tables.rows[failed].tolist(), failed.tolist()))
     seconds = np.bincount(tables.rows, np.nan_to_num(tables.latency), len(tables.cases)) / 1000
@@ -104,16 +110,24 @@ def junit(tables: Tables) -> str:
             outcome = "failure" if trial.status == "failed" else "error"
             suite.add(name, outcome, excerpt(why_failed(trial), 300), text, seconds[row])
         elif np.isnan(tables.case_passed[row]):
-            suite.add(name, "skipped", "nothing decides this case" if tables.case_trials[row] else "not run")
+            suite.add(name, "skipped", _why_skipped(tables, row))
         else:
             suite.add(name, None, seconds=seconds[row])
     for doubt in tables.doubts:
-        suite.add(f"the run is not {doubt.kind}", "error", sentence(doubt.reason))
+        suite.add(
+            f"the run is not {doubt.kind}" if doubt.kind == "partial" else f"the whole run: {doubt.label}",
+            "error",
+            sentence(doubt.reason),
+        )
     return suite.xml()
+
+
+def _why_skipped(tables: Tables, row: int) -> str:
+    return "unscored: no reference or scorer passed or failed it" if tables.case_trials[row] else "not run"
 
 
 def gate_junit(findings: Sequence[Finding]) -> str:
     """Return a gate's decision as one test case."""
-    suite, reasons = _Suite("gate"), [finding.reason for finding in findings if finding.reason]
+    suite, reasons = _Suite("gate", now()), [finding.reason for finding in findings if finding.reason]
     suite.add("gate", "failure" if reasons else None, "; ".join(reasons), "\n".join(reasons))
     return suite.xml()

@@ -8,6 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._util.errors import InputError
+from ..analysis.breakdown import latency_percentiles, metrics, weakest
+from ..analysis.classes import Confusion
+from ..analysis.comparison import Paired
+from ..analysis.groups import grouping
+from ..analysis.intervals import Estimate
+from ..analysis.leaderboard import Standings
+from ..analysis.measure import measure
+from ..tables.tables import Tables
 from .charts import (
     GREY,
     RATE_AXIS,
@@ -18,26 +26,44 @@ from .charts import (
     histogram,
     literal,
     log_ticks,
+    matrix,
+    name_dots,
     points_with_intervals,
 )
+from .comparison import TONES, run_names, wording_of
 from .document import COLOURS
-from .words import count, decimal, dollars, duration, percent, percent_range, points
+from .scales import Wording
+from .words import count, decimal, dollars, duration, percent, percent_range
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
-
-    from ..analysis.comparison import Paired
-    from ..tables.tables import Tables
 
 MAX_ROWS = 30
 MAX_RUNS = 500
 _RATE = {**RATE_AXIS, "title": "Pass rate, with 95% interval"}
 
 
-def _rate(label: Any, rate: float, low: float, high: float, more: str, partial: bool = False) -> Dot:
+def _rate(label: object, rate: float, low: float, high: float, more: str, partial: bool = False) -> Dot:
     words = f"{percent(rate)} ({percent_range(low, high)}) · {more}"
     return Dot(label, float(rate), float(low), float(high), words, "warn" if partial else "plain")
+
+
+def _dot(label: object, one: Estimate, words: Wording, more: str, doubted: bool = False) -> Dot:
+    said = literal(f"{words.value(one.mean)} ({words.span(one.low, one.high)})", 80)
+    return Dot(label, *one[:3], f"{said} · {more}", "warn" if doubted else "plain")
+
+
+def _axis(words: Wording, shown: Sequence[Estimate]) -> dict[str, Any]:
+    """Return an axis for a measure: all of 0 to 1, or on another scale the part that is shown."""
+    if words.is_passing:
+        return _RATE
+    values = [value for one in shown for value in one[:3] if value == value]
+    low, high = (0.0, 1.0) if words.scale.range == (0, 1) else (min(values), max(values))
+    margin = (high - low or abs(high) or 1) * (0.02 if words.scale.range == (0, 1) else 0.1)
+    about = ", ".join(filter(None, [words.scale.unit, words.about]))
+    title = literal(f"Mean {words.name}{f' ({about})' * bool(about)}", 120)
+    return {"range": [low - margin, high + margin], "title": f"{title}, with 95% interval"}
 
 
 class RunPlots:
@@ -48,60 +74,76 @@ class RunPlots:
 
     def _about(self, *more: str) -> str:
         run = self._tables.experiment
-        marks = [f"<b>{doubt.kind} run</b>" for doubt in self._tables.doubts] + ["<b>subset</b>"] * bool(
+        marks = [f"<b>{doubt.label}</b>" for doubt in self._tables.doubts] + ["<b>subset</b>"] * bool(
             run.subset
         )
         name = f"{literal(run.name)}\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
         return " · ".join(filter(None, [name, *marks, *more]))
 
     def scores(self) -> Figure:
-        """Return each scorer's mean over cases, with its 95% interval."""
-        from ..analysis.breakdown import metrics
-
-        dots = [
-            Dot(
-                metric.name,
-                *metric.estimate[:3],
-                f"{decimal(metric.estimate.mean)} · {count(metric.estimate.cases, 'case')}"
-                + f" · {count(metric.errors, 'error')}" * bool(metric.errors),
-            )
-            for metric in metrics(self._tables)
-            if metric.estimate
-        ]
+        """Return each scorer's mean over cases with its 95% interval, each drawn along its own scale."""
+        dots, usual = [], True
+        for metric in metrics(self._tables):
+            if found := metric.measure.estimate:
+                words, crashed = Wording(metric.measure), len(metric.measure.crashed)
+                more = [
+                    words.about,
+                    count(found.cases, "case"),
+                    metric.errors and count(metric.errors, "error"),
+                ]
+                said = [words.value(found.mean), *more, crashed and f"{crashed:,} crashed"]
+                bar = words.bar(found)
+                dots.append(
+                    Dot(
+                        metric.name,
+                        bar.value,
+                        bar.low,
+                        bar.high,
+                        literal(" · ".join(s for s in said if s), 120),
+                    )
+                )
+                usual &= words.scale.range == (0, 1)
         if not dots:
             return blank("Scores", "Nothing was scored.")
         shown = sorted(dots, key=lambda dot: dot.value)[:MAX_ROWS]
         about = self._about(f"the lowest {len(shown)} of {len(dots):,}" * (len(dots) > len(shown)))
-        axis = {"range": RATE_AXIS["range"], "title": "Mean score from 0 to 1, with 95% interval"}
+        where = "score from 0 to 1" if usual else "along each scorer's own scale"
+        axis = {
+            "range": RATE_AXIS["range"],
+            "title": f"Mean {where}, with 95% interval",
+            "showticklabels": usual,
+        }
         return dot_plot("Scores", about, shown, axis, None)
 
-    def breakdown(self, by: str | Sequence[str] = "tag") -> Figure:
-        """Return the pass rate by `tag`, `tool` or any columns, weakest first."""
-        from ..analysis.breakdown import breakdown
-        from ..analysis.intervals import estimate
-
-        groups, overall = breakdown(self._tables, by, with_scores=False), estimate(self._tables.case_passed)
-        title = f"Pass rate by {literal(' and '.join(groups.names), 60)}"
-        rate, low, high, cases = (groups.columns[key] for key in ("pass_rate", "ci_low", "ci_high", "cases"))
-        known = np.flatnonzero(~np.isnan(rate))
-        if overall is None or not len(known):
-            return blank(title, "No case has a tag." if overall else "Nothing decides these cases.")
-        # Among many groups, the lowest rates are mostly those with a case or two.
-        shown = sorted(
-            known[np.argsort(high[known], kind="stable")[:MAX_ROWS]].tolist(), key=rate.__getitem__
+    def breakdown(self, by: str | Sequence[str] = "tag", metric: str | None = None) -> Figure:
+        """Return the pass rate, or a metric's mean, by `tag`, `tool` or any columns, weakest first."""
+        measured, groups = measure(self._tables, metric), grouping(self._tables, by)
+        words, overall, shown = Wording(measured), measured.mean, weakest(measured, groups, MAX_ROWS)
+        what = "Pass rate" if words.is_passing else literal(words.name, 60)
+        title = f"{what} by {literal(' and '.join(groups.names), 60)}"
+        if overall is None or not shown:
+            return blank(title, "No case has a value." if overall is None else "No case has a tag.")
+        dots = [_dot(_joined(label), one, words, count(one.cases, "case")) for label, one in shown]
+        cut = f"the weakest {len(shown)} of {len(groups.labels):,}" * (
+            len(groups.labels) > len(shown) == MAX_ROWS
         )
-        dots = [
-            _rate(_joined(groups.labels[at]), rate[at], low[at], high[at], count(cases[at], "case"))
-            for at in shown
-        ]
-        cut = f"the weakest {len(shown)} of {len(known):,}" * (len(known) > len(shown))
-        about = self._about(f"the dashed line is all cases, {percent(overall.mean)}", cut)
-        return dot_plot(title, about, dots, _RATE, overall.mean)
+        about = self._about(f"the dashed line is all cases, {literal(words.value(overall))}", cut)
+        return dot_plot(title, about, dots, _axis(words, [one for _, one in shown]), overall)
+
+    def confusion(self) -> Figure:
+        """Return the number of trials for each class expected and answered, of the commonest classes."""
+        found = Confusion(self._tables)
+        rows = np.sort(np.argsort(-found.figures["support"], kind="stable")[:MAX_ROWS]).tolist()
+        columns = [*rows, *range(len(found.classes), len(found.columns))]
+        cut = f"the commonest {len(rows)} of {len(found.classes):,} classes" * (
+            len(found.classes) > len(rows)
+        )
+        about = self._about(f"macro-F1 {decimal(found.macro_f1)}", cut)
+        names = [found.classes[at] for at in rows], [found.columns[at] for at in columns]
+        return matrix("Confusion matrix", about, *names, found.counts[np.ix_(rows, columns)])
 
     def latency(self) -> Figure:
         """Return a histogram of the trials' latencies, by outcome."""
-        from ..analysis.breakdown import latency_percentiles
-
         latency = self._tables.finished_latency
         median, slow = latency_percentiles(latency)
         if median is None:
@@ -126,21 +168,23 @@ class RunPlots:
         return histogram(title, self._about(literal(said, 100), missing), unit, parts)
 
     def __repr__(self) -> str:
-        return "<Figures: scores(), breakdown(by='tag'), latency(), cost()>"
+        return "<Figures: scores(), breakdown(by='tag'), confusion(), latency(), cost()>"
 
 
-def _joined(label: Any) -> Any:
+def _joined(label: object) -> object:
     return ", ".join(map(str, label)) if isinstance(label, tuple) else label
 
 
 def comparison_figure(paired: Paired) -> Figure:
-    """Return the change over all cases and in each group, in points, with 95% intervals."""
-    from .comparison import TONES, run_names
+    """Return the change over all cases and in each group, with 95% intervals. That of a rate is in points."""
+    words, times = wording_of(paired), 100 if paired.is_rate else 1
 
-    def dot(label: Any, cases: int, delta: float, low: float, high: float, verdict: str) -> Dot:
-        words = f"{points(delta)} ({points(low)} to {points(high)}) · {count(cases, 'case')}"
-        said = "" if verdict == "inconclusive" else f" · <b>{verdict}</b>"
-        return Dot(label, delta * 100, low * 100, high * 100, words + said, TONES[verdict])
+    def dot(label: object, cases: int, delta: float, low: float, high: float, verdict: str) -> Dot:
+        said = literal(
+            f"{words.change(delta)} ({words.change_span(low, high)}) · {count(cases, 'case')}", 120
+        )
+        said += "" if verdict == "inconclusive" else f" · <b>{verdict}</b>"
+        return Dot(label, delta * times, low * times, high * times, said, TONES[verdict])
 
     change, groups = paired.change, paired.breakdown()
     columns = [groups.columns[key] for key in ("cases", "delta", "ci_low", "ci_high", "verdict")]
@@ -154,48 +198,54 @@ def comparison_figure(paired: Paired) -> Figure:
     ]
     if len(groups.labels) > len(surest):
         about.append(f"the {len(shown)} clearest changes among {len(groups.labels):,} groups")
-    what = "pass rate" if paired.metric is None else literal(paired.metric)
-    axis = {
-        "title": f"Change in {what} in points, with 95% interval",
-        "tickformat": "+",
-        "labelalias": {"+0": "0"},
-    }
-    return dot_plot(
-        f"{paired.verdict.title()}: {points(change.delta)} points", " · ".join(about), dots, axis, 0
+    unit = "points" if paired.is_rate else words.scale.unit
+    what = words.name + f" in {unit}" * bool(unit) + f" ({words.about})" * bool(words.about)
+    axis: dict[str, Any] = {"title": f"Change in {literal(what, 120)}, with 95% interval"}
+    axis |= {"tickformat": "+", "labelalias": {"+0": "0"}} if paired.is_rate else {}
+    title = f"{paired.verdict.title()}: {literal(words.amount(change.delta))}"
+    return dot_plot(title, " · ".join(about), dots, axis, 0)
+
+
+def leaderboard_figure(standings: Standings) -> Figure:
+    """Return each run's figure against its cost a trial. If any cost is unknown, return the ranking."""
+    rows = [(name, row) for name, row in standings.rows.items() if row.estimate.cases][:MAX_RUNS]
+    if not rows:
+        return blank("Leaderboard", "No run has a pass rate, and they share no metric.")
+    words, sign = Wording(standings.leader.measure), standings.leader.measure.sign
+    costs, dots = np.array([row.cost_per_trial for _, row in rows]), []
+    for (name, row), cost in zip(rows, costs.tolist()):
+        said = "cost unknown" if cost != cost else f"{literal(dollars(cost))} a trial"
+        dots.append(
+            _dot(name, row.estimate, words, said + f" · {row.problem}" * bool(row.problem), bool(row.problem))
+        )
+    quality = _axis(words, [row.estimate for _, row in rows])
+    if np.isnan(costs).any() or standings.metric == "cost_usd":
+        unknown = int(np.isnan(costs).sum())
+        notes = [f"not drawn against cost, which is unknown for {count(unknown, 'run')}"] * bool(unknown)
+        notes += [f"the first {MAX_ROWS} of {len(dots):,}"] * (len(dots) > MAX_ROWS)
+        return dot_plot("Leaderboard", " · ".join(notes), dots[:MAX_ROWS], quality, None)
+    wide = bool(costs.min() > 0 and costs.max() > 20 * costs.min())
+    across = np.log10(costs) if wide else costs
+    ends = (
+        [across.min() - 0.15, across.max() + 0.15]
+        if wide
+        else [-0.03 * (across.max() or 1), (across.max() or 1) * 1.1]
     )
-
-
-def leaderboard_figure(frame: pd.DataFrame) -> Figure:
-    """Return each run's pass rate against its cost a trial. If any cost is unknown, return the ranking."""
-    frame = frame[frame["pass_rate"].notna()].head(MAX_RUNS)
-    if frame.empty:
-        return blank("Leaderboard", "No run has a pass rate.")
-    costs, partial = frame["cost_per_trial"].to_numpy(float), (frame["status"] != "completed").to_numpy()
-    said = [
-        ("cost unknown" if cost != cost else f"{literal(dollars(cost))} a trial") + f" · {status}" * bool(odd)
-        for cost, status, odd in zip(costs, frame["status"], partial)
-    ]
-    rates = zip(frame.index, frame["pass_rate"], frame["ci_low"], frame["ci_high"], said, partial)
-    dots = [_rate(*row) for row in rates]
-    if np.isnan(costs).any():
-        about = f"not drawn against cost, which is unknown for {count(int(np.isnan(costs).sum()), 'run')}"
-        about += f" · the first {MAX_ROWS} of {len(dots):,}" * (len(dots) > MAX_ROWS)
-        return dot_plot("Leaderboard", about, dots[:MAX_ROWS], _RATE, None)
-    wide = costs.min() > 0 and costs.max() > 20 * costs.min()
-    axis = {"title": "US dollars a trial" + " (log scale)" * bool(wide), "exponentformat": "none"}
-    axis |= {"type": "log", **log_ticks(costs.min(), costs.max())} if wide else {"rangemode": "tozero"}
-    about = "up and to the left is better · the dotted line joins the best pass rates at each cost"
-    made = figure("Quality against cost", about, 440, xaxis=axis, yaxis=_RATE, margin_r=90)
+    axis = {"title": "US dollars a trial" + " (log scale)" * wide, "range": ends}
+    axis |= {"type": "log", **log_ticks(costs.min(), costs.max())} if wide else {}
+    about = "up" if sign > 0 else "down"
+    about += " and to the left is better · the dotted line joins the best at each cost"
+    height = max(440, 170 + 17 * min(len(dots), MAX_ROWS))
+    made = figure("Quality against cost", about, height, xaxis=axis, yaxis=quality)
     best: list[int] = []
-    for at in sorted(np.flatnonzero(~partial).tolist(), key=lambda at: (costs[at], -dots[at].value)):
-        if not best or dots[at].value > dots[best[-1]].value:
+    for at in sorted(range(len(dots)), key=lambda at: (costs[at], -dots[at].value * sign)):
+        if dots[at].tone == "plain" and (not best or (dots[at].value - dots[best[-1]].value) * sign > 0):
             best.append(at)
     frontier = {"color": GREY, "dash": "dot", "width": 1, "shape": "hv"}
     made.add_scatter(x=costs[best].tolist(), y=[dots[at].value for at in best], mode="lines", line=frontier)
     made.update_traces(hoverinfo="skip")
-    names = [f" {literal(dot.label, 24)}" if at < MAX_ROWS else "" for at, dot in enumerate(dots)]
-    labelled = {"mode": "markers+text", "text": names, "textposition": "top right"}
-    return made.add_trace({**points_with_intervals(dots, costs.tolist(), across=False), **labelled})
+    name_dots(made, dots[:MAX_ROWS], across.tolist(), ends[1] - (ends[1] - ends[0]) / 1000, quality["range"])
+    return made.add_trace(points_with_intervals(dots, costs.tolist(), across=False))
 
 
 def plot_history(history: pd.DataFrame) -> Figure:

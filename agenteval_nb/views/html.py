@@ -7,21 +7,24 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .document import COLOURS, MARKS, Document, Range, Title
 from .text import printable, render_text
 from .words import STATUS_WORDS
 
+if TYPE_CHECKING:
+    import jinja2
+
 
 @functools.cache
-def template(name: str) -> Any:
+def template(name: str) -> jinja2.Template:
     """Return one of the templates beside this module. What they print is escaped, and secrets are masked."""
     return _environment().get_template(name)
 
 
 @functools.cache
-def _environment() -> Any:
+def _environment() -> jinja2.Environment:
     import jinja2
 
     environment = jinja2.Environment(

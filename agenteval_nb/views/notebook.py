@@ -6,10 +6,12 @@ Nothing that a user wrote goes into Markdown or code, apart from the file's name
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..analysis.breakdown import breakdown, reliability
+from ..analysis.classes import evident_confusion
 from ..analysis.failure_groups import failure_groups_frame
+from ..analysis.measure import measure
 from ..analysis.slices import slices_frame
 from ..tables.tables import Tables
 from .document import Document, Table
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS, _COLUMNS = 15, 16
+_SHOW_TEXT_WHOLE = (
+    'pd.set_option("display.max_colwidth", 200)\n'
+    'pd.set_option("display.html.use_mathjax", False)  # a dollar sign is not maths\n'
+)
 
 
 class _Step(NamedTuple):
@@ -35,7 +41,7 @@ def analysis_notebook(tables: Tables, run_file_name: str) -> str:
     """Return the notebook as JSON. Its first cell loads `run_file_name` from the notebook's folder."""
     from nbformat import v4, writes
 
-    cells: list[Any] = []
+    cells: list[object] = []
     for step in _steps(tables, run_file_name):
         outputs = [v4.new_output("display_data", bundle(step.shown))] if step.shown else []
         cells += [v4.new_markdown_cell(step.text), v4.new_code_cell(step.code, outputs=outputs)]
@@ -46,15 +52,24 @@ def analysis_notebook(tables: Tables, run_file_name: str) -> str:
 def _steps(tables: Tables, run_file_name: str) -> Iterator[_Step]:
     yield _Step(
         "# Evaluation findings\n\nThe run is in a file beside this one. The cells call no agent.",
-        f"import agenteval_nb as ae\n\nresults = ae.load({run_file_name!r})\nresults",
+        f"import pandas as pd\n\nimport agenteval_nb as ae\n\n{_SHOW_TEXT_WHOLE}\n"
+        f"results = ae.load({run_file_name!r})\nresults",
         run_report(tables),
     )
     tags = breakdown(tables).frame()
     if len(tags):
+        lead = measure(tables)
+        column, rising = "pass_rate" if lead.name is None else "mean", lead.sign > 0
         yield _Step(
             "## By tag\n\nWeakest first. `ci_low` and `ci_high` are the ends of the 95% interval.",
-            f'results.breakdown().sort_values("pass_rate", kind="stable").head({_ROWS})',
-            _frame(tags.sort_values("pass_rate", kind="stable").reset_index()),
+            f'results.breakdown().sort_values("{column}", ascending={rising}, kind="stable").head({_ROWS})',
+            _frame(tags.sort_values(column, ascending=rising, kind="stable").reset_index()),
+        )
+    if classes := evident_confusion(tables):
+        yield _Step(
+            "## Classes\n\nRows are the classes expected, and columns those answered.",
+            "results.confusion()",
+            _frame(classes.frame().reset_index(allow_duplicates=True)),
         )
     if tables.failed.any():
         yield from _failures(tables)
@@ -83,8 +98,7 @@ def _failures(tables: Tables) -> Iterator[_Step]:
         f"results.failure_groups().head({_ROWS})",
         _frame(failure_groups_frame(tables)),
     )
-    failures = [tables.trials[at] for at in tables.failed.nonzero()[0].tolist()]
-    yield _Step("## The failures", "results.failures()", trials_report(failures))
+    yield _Step("## The failures", "results.failures()", trials_report(tables.failures))
 
 
 def _frame(frame: pd.DataFrame) -> Document:
@@ -92,7 +106,7 @@ def _frame(frame: pd.DataFrame) -> Document:
     top = frame.iloc[:_ROWS, :_COLUMNS]
     align = "".join("r" if kind.kind in "if" else "l" for kind in top.dtypes)
     rows = [
-        [f"{value:.3g}" if isinstance(value, float) else excerpt(value, 120) for value in row]
+        [f"{value:.3g}" if isinstance(value, float) else excerpt(value, 200) for value in row]
         for row in top.itertuples(index=False)
     ]
     return [Table("", [excerpt(name, 40) for name in top.columns], align, rows)]

@@ -7,12 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._util.errors import headline
-from ..analysis.breakdown import breakdown, latency_percentiles, metrics
+from .._util.secrets import PLACEHOLDER
+from ..analysis.breakdown import latency_percentiles, metrics, reliability_by_k, weakest
+from ..analysis.causes import FAILURE_WORDS, STOPPED, causes_of
+from ..analysis.classes import Confusion, evident_confusion
 from ..analysis.gates import Finding
-from ..analysis.intervals import estimate
+from ..analysis.groups import grouping
+from ..analysis.measure import Measure, common_metric, measure
 from ..model.experiment import Experiment
 from ..model.score import BUILTIN_EVALUATOR
 from ..model.trial import Trial
+from ..tables.masked import masked_trials
 from ..tables.tables import Tables
 from .document import (
     MARKS,
@@ -28,6 +33,7 @@ from .document import (
     Table,
     Title,
 )
+from .scales import Wording
 from .words import (
     STATUS_WORDS,
     count,
@@ -35,6 +41,7 @@ from .words import (
     dollars,
     duration,
     excerpt,
+    excerpts,
     percent,
     percent_range,
     sentence,
@@ -42,40 +49,186 @@ from .words import (
 )
 
 MAX_SCORERS, MAX_TAGS, MAX_FAILURES, MAX_TRIAL_ROWS = 16, 8, 5, 12
+_UNNAMED = "python-run"
 
 
 def run_report(tables: Tables) -> Document:
     """Return a run's whole report."""
-    sections = [_scorers(tables), _weakest_tags(tables), _cost_and_latency(tables), first_failures(tables)]
-    return [*overview(tables), *filter(None, sections)]
+    lead, classes = measure(tables), evident_confusion(tables)
+    sections = [
+        _scorers(tables),
+        classes and _classes(classes),
+        _weakest_tags(lead),
+        _cost_and_latency(tables),
+    ]
+    return [
+        *_overview(lead),
+        *_reliability(tables),
+        *_class_summary(classes),
+        *_causes(tables),
+        *filter(None, [*sections, first_failures(tables)]),
+        *_storage(tables),
+    ]
 
 
 def overview(tables: Tables) -> Document:
-    """Return the top of the report: the pass rate, what decided it, and every trial accounted for."""
-    run, rate = tables.experiment, estimate(tables.case_passed)
+    """Return the top of the report: the main figure, what it rests on, and every trial accounted for."""
+    return _overview(measure(tables))
+
+
+def run_title(run: Experiment) -> str:
+    """Return a run's name, or its agent's if it was given none."""
+    return run.agent if run.name == _UNNAMED and run.agent and run.agent != "<lambda>" else run.name
+
+
+def _overview(lead: Measure) -> Document:
+    tables, run = lead.tables, lead.tables.experiment
     size = count(len(tables.case_rows), "case") + (f" × {run.attempts} attempts" if run.attempts > 1 else "")
     detail = [run.model, None if run.dataset_name in ("inline", run.name) else run.dataset_name, size]
-    blocks: Document = [
-        Title(excerpt(run.name, 100), " · ".join(excerpt(part, 100) for part in detail if part))
-    ]
-    if rate is None:
-        why = "nothing decides these cases" if tables.case_trials.any() else "no trial has finished"
-        blocks.append(Headline("No pass rate:", why))
-    else:
-        so_far = "" if tables.complete else " so far"
-        blocks.append(
-            Headline(
-                percent(rate.mean), f"passed{so_far} (95% interval {percent_range(rate.low, rate.high)})"
-            )
-        )
-        left_out = int((tables.case_trials > 0).sum()) - rate.cases
-        outside = f" {count(left_out, 'case')} that nothing decides left out." if left_out else ""
-        blocks.append(Paragraph(f"Decided by {excerpt(', '.join(run.deciders), 300)}.{outside}"))
     return [
-        *blocks,
+        Title(excerpt(run_title(run), 100), " · ".join(excerpt(part, 100) for part in detail if part)),
+        _headline(lead),
+        *filter(None, [_basis(lead)]),
         *(Paragraph(excerpt(text, 500), notice=True) for text in notices(tables)),
         Counts(tables.counts),
     ]
+
+
+def _headline(lead: Measure) -> Headline:
+    tables, found, words = lead.tables, lead.estimate, Wording(lead)
+    if found is None:
+        why = (
+            "no case has a reference or a scorer in pass_on"
+            if tables.case_trials.any()
+            else "no trial has finished"
+        )
+        return Headline("No pass rate:", ("tool use could not be seen" if tables.tools_unseen else why))
+    what = "passed" if lead.name is None else f"mean {words.name}"
+    so_far = "" if tables.complete else " so far"
+    about = "; ".join(filter(None, [f"95% interval {words.span(found.low, found.high)}", words.about]))
+    return Headline(words.value(found.mean), f"{what}{so_far} ({about}){_left_out(lead)}")
+
+
+def _left_out(lead: Measure) -> str:
+    """Return the end of a headline: what its figure does not cover."""
+    said = []
+    for doubt in lead.tables.doubts:
+        if doubt.kind == "unscored":
+            said.append(f"{count(int(doubt.observed or 0), 'unscored case')} left out")
+        elif doubt.kind != "partial":
+            said.append(doubt.label)
+    if len(lead.crashed):
+        said.append(f"{count(len(lead.crashed), 'crashed trial')} left out")
+    return "".join(f", {words}" for words in said)
+
+
+def _basis(lead: Measure) -> Paragraph | None:
+    """Say what decided the pass rate, and how many of the cases are independent."""
+    tables, run = lead.tables, lead.tables.experiment
+    if lead.estimate is None:
+        return None
+    said = [f"Decided by {excerpt(', '.join(run.deciders), 300)}." if lead.name is None else "No pass rate."]
+    graded = common_metric([tables])
+    if graded is not None:
+        mean = measure(tables, graded)
+        words = Wording(mean)
+        if lead.name is None and mean.mean is not None:
+            said.append(f"Nothing passed, but the mean {words.name} is {words.value(mean.mean)}.")
+        said.append(f"pass_on={{{words.name!r}: …}} sets the value that passes.")
+    if tables.clusters is not None:
+        clusters, cases = (
+            np.count_nonzero(np.bincount(tables.clusters[tables.case_rows])),
+            len(tables.case_rows),
+        )
+        if run.clustered_by:
+            said.append(
+                f"Intervals count {count(clusters, 'group')} by {excerpt(run.clustered_by, 40)}, "
+                f"not {cases:,} cases."
+            )
+        elif clusters < cases:
+            said.append(
+                f"Cases repeat, so intervals count {count(clusters, 'distinct case')}, not {cases:,}."
+            )
+    return Paragraph(" ".join(said))
+
+
+def _reliability(tables: Tables) -> Document:
+    found = reliability_by_k(tables, only_last=True) if tables.experiment.attempts > 1 else []
+    return [
+        Paragraph(
+            f"Of {k} attempts, at least one passes (pass@{k}) in {percent(some.mean)} of cases "
+            f"({percent_range(some.low, some.high)}), and all do (pass^{k}) in {percent(every.mean)} "
+            f"({percent_range(every.low, every.high)})."
+        )
+        for k, some, every in found
+        if k > 1
+    ]
+
+
+def _class_summary(classes: Confusion | None) -> Document:
+    if classes is None:
+        return []
+    said = f"Macro-F1 is {decimal(classes.macro_f1)} over {len(classes.classes)} classes."
+    missed = [
+        excerpt(name, 40) for name, recall in zip(classes.classes, classes.figures["recall"]) if not recall
+    ]
+    return [Paragraph(said + f" Never answered rightly: {', '.join(missed)}." * bool(missed), bool(missed))]
+
+
+def _classes(classes: Confusion) -> Block:
+    figures = [classes.figures[name] for name in ("precision", "recall", "f1")]
+    rows = [
+        [
+            excerpt(name, 40),
+            *(f"{n:,}" for n in classes.counts[at]),
+            *(decimal(column[at]) for column in figures),
+        ]
+        for at, name in enumerate(classes.classes)
+    ]
+    headers = [
+        "expected",
+        *(f"→\xa0{excerpt(name, 20)}" for name in classes.columns),
+        "precision",
+        "recall",
+        "F1",
+    ]
+    footer = "Trials by the class expected (rows) and the class answered (columns)."
+    return Table("Classes", headers, "l" + "r" * (len(headers) - 1), rows, footer)
+
+
+def _causes(tables: Tables) -> Document:
+    found = causes_of(tables)
+    said = [f"In {count(n, 'failed trial')}, {FAILURE_WORDS[kind]}." for kind, n in found.stopped.items()]
+    if found.provider_limited:
+        said.append(
+            f"{count(found.provider_limited, 'failure')} followed a provider's refusal or rate limit, "
+            "and may not be the agent's fault."
+        )
+    if found.wordy:
+        said.append(
+            f"In {'about ' * found.wordy_is_estimate}{count(found.wordy, 'failed trial')}, "
+            "the reference is inside a longer answer. If those are right, take the answer out with extract=, "
+            "or name ae.icontains, ae.choice_match or ae.math_match in scorers= and pass_on=. "
+            "rescore() does so without calling the agent."
+        )
+    blocks: Document = [Paragraph(text, notice=True) for text in said]
+    if found.not_retrieved or found.misread:
+        blocks.append(
+            Paragraph(
+                f"Failures: {found.not_retrieved:,} not retrieved; "
+                f"{found.misread:,} retrieved, but answered wrongly."
+            )
+        )
+    return blocks
+
+
+def _storage(tables: Tables) -> Document:
+    masked, saved_to = masked_trials(tables), tables.experiment.saved_to
+    items = [("Saved in", excerpt(saved_to, 200))] * bool(saved_to)
+    items += [
+        ("Masked", f"credentials in {count(masked, 'trial')} are shown and stored as {PLACEHOLDER}")
+    ] * bool(masked)
+    return [Facts("Storage", items)] * bool(items)
 
 
 def notices(tables: Tables) -> list[str]:
@@ -93,58 +246,68 @@ def notices(tables: Tables) -> list[str]:
 
 
 def one_line(tables: Tables) -> str:
-    """Return the pass rate and the trials' statuses, for a repr."""
-    rate, run = estimate(tables.case_passed), tables.experiment
-    result = (
-        "no pass rate" if rate is None else f"{percent(rate.mean)} ({percent_range(rate.low, rate.high)})"
-    )
-    decided = f", by {excerpt(', '.join(run.deciders), 80)}" if rate else ""
-    return f"{excerpt(run.name, 60)}: {result}{decided}; {tally(tables.counts) or 'no trials'}"
+    """Return the main figure and the trials' statuses, for a repr."""
+    lead, run = measure(tables), tables.experiment
+    result, words = "no pass rate", Wording(lead)
+    if found := lead.estimate:
+        result = f"{words.value(found.mean)} ({words.span(found.low, found.high)})"
+        result = (
+            f"mean {words.name} {result}"
+            if lead.name
+            else f"{result}, by {excerpt(', '.join(run.deciders), 80)}"
+        )
+    return f"{excerpt(run.name, 60)}: {result}{_left_out(lead)}; {tally(tables.counts) or 'no trials'}"
 
 
 def _scorers(tables: Tables) -> Block | None:
     found = sorted(metrics(tables), key=lambda metric: (not metric.decides, not metric.errors))
-    erred = any(metric.errors for metric in found)
-    rows: list[list[str | Range]] = [
-        [
-            excerpt(metric.name, 60) + (" (decides)" if metric.decides else ""),
-            decimal(metric.estimate and metric.estimate.mean),
-            Range(*(metric.estimate or (0, 0, 0))[:3]),
-            f"{metric.estimate.low:.2f}-{metric.estimate.high:.2f}" if metric.estimate else "–",
-            f"{metric.scored:,}",
-            *([count(metric.errors, "error") if metric.errors else ""] if erred else []),
-        ]
-        for metric in found[:MAX_SCORERS]
-    ]
+    erred, crashed = (
+        any(metric.errors for metric in found),
+        any(len(metric.measure.crashed) for metric in found),
+    )
+    rows: list[list[str | Range]] = []
+    for metric in found[:MAX_SCORERS]:
+        words, mean = Wording(metric.measure), metric.measure.estimate
+        about = ", ".join(filter(None, ["decides" * metric.decides, words.about]))
+        rows.append(
+            [
+                words.name + f" ({about})" * bool(about),
+                words.value(mean.mean) if mean else "–",
+                words.bar(mean if metric.measure.width else None),
+                words.span(mean.low, mean.high) if mean else "–",
+                f"{metric.scored:,}",
+                *[count(metric.errors, "error") if metric.errors else ""] * erred,
+                *[f"{len(metric.measure.crashed):,}"] * crashed,
+            ]
+        )
     footer = f"And {len(found) - MAX_SCORERS:,} more in metrics(). " if len(found) > MAX_SCORERS else ""
     if erred:
         first = next(score for score in tables.scores.distinct if score.error is not None)
         cause = f"{excerpt(first.name, 60)}: {excerpt(first.explanation, 200)}"
-        footer += f"A scorer's error counts as 0. The first was in {cause}"
-    headers = ["scorer", "mean", "", "95% interval", "trials", *(["errors"] if erred else [])]
-    return Table("Scorers", headers, "lrlrrr", rows, footer) if rows else None
+        footer += f"A scorer's error counts as the worst value. The first was in {cause} "
+    footer += "A scale without a worst value leaves crashes and errors out of its mean." * crashed
+    headers = ["scorer", "mean", "", "95% interval", "trials", *["errors"] * erred, *["crashed"] * crashed]
+    return Table("Scorers", headers, "lrlrrrr", rows, footer.strip()) if rows else None
 
 
-def _weakest_tags(tables: Tables) -> Block | None:
-    tags = breakdown(tables, "tag", with_scores=False)
-    rate, low, high, cases = (tags.columns[name] for name in ("pass_rate", "ci_low", "ci_high", "cases"))
-    order = [at for at in np.lexsort((-cases, rate)).tolist() if not np.isnan(rate[at])]
-    if len(order) > MAX_TAGS:  # among many tags, the lowest rates are mostly those with a case or two
-        order = sorted(sorted(order, key=high.__getitem__)[:MAX_TAGS], key=rate.__getitem__)
+def _weakest_tags(lead: Measure) -> Block | None:
+    tags, words = grouping(lead.tables, "tag"), Wording(lead)
+    shown = weakest(lead, tags, MAX_TAGS)
     rows: list[list[str | Range]] = [
         [
-            excerpt(tags.labels[at], 60),
-            percent(rate[at]),
-            Range(rate[at], low[at], high[at]),
-            percent_range(low[at], high[at]),
-            f"{cases[at]:,}",
+            excerpt(tag, 60),
+            words.value(one.mean),
+            words.bar(one, [other for _, other in shown]),
+            words.span(one.low, one.high),
+            f"{one.cases:,}",
         ]
-        for at in order
+        for tag, one in shown
     ]
     footer = (
-        f"Of {len(tags.labels):,} tags; breakdown() has them all." if len(tags.labels) > len(rows) else ""
-    )
-    headers = ["tag", "passed", "", "95% interval", "cases"]
+        f"Of {len(tags.labels):,} tags: the {MAX_TAGS // 2} worst, and the {MAX_TAGS - MAX_TAGS // 2} others "
+        "that their intervals show most surely to be weak. breakdown() has them all."
+    ) * (len(tags.labels) > len(rows) == MAX_TAGS)
+    headers = ["tag", "passed" if lead.name is None else words.name, "", "95% interval", "cases"]
     return Table("Weakest tags", headers, "lrlrr", rows, footer) if len(rows) > 1 else None
 
 
@@ -166,7 +329,12 @@ def _cost_and_latency(tables: Tables) -> Block:
             ("Tokens", f"{np.nansum(usage.input_tokens):,.0f} in, {np.nansum(usage.output_tokens):,.0f} out")
         )
     latency = "unknown" if median is None else f"median {duration(median)}, 95th percentile {duration(slow)}"
-    return Facts("Cost and latency", [*items, ("Latency", latency)])
+    items.append(("Latency", latency))
+    if tables.waited_ms >= 1000:
+        items.append(
+            ("Waited", f"{duration(tables.waited_ms)} in all for providers' limits, not counted as latency")
+        )
+    return Facts("Cost and latency", items)
 
 
 def first_failures(tables: Tables) -> Examples | None:
@@ -182,13 +350,10 @@ def first_failures(tables: Tables) -> Examples | None:
 
 def why_failed(trial: Trial) -> str:
     """Return the cause of a failure: the error, or what each deciding score found."""
-    if trial.error is not None:
+    if trial.error is not None and trial.failure_type not in STOPPED:
         return headline(trial.error)
     if trial.failure_type is not None:
-        return {
-            "no_answer": "extract found no answer in the output",
-            "empty_output": "the output is empty",
-        }.get(trial.failure_type, trial.failure_type)
+        return FAILURE_WORDS.get(trial.failure_type, trial.failure_type)
     failed = [score for score in trial.scores if score.required and not score.passed]
     return "\n".join(f"{score.name}: {score.explanation or decimal(score.value)}" for score in failed[:4])
 
@@ -196,12 +361,13 @@ def why_failed(trial: Trial) -> str:
 def trial_example(trial: Trial, tables: Tables) -> Example:
     """Return one trial, with what was expected against what came."""
     fields = [("Input", excerpt(trial.input, 300))]
+    expected, output = excerpts(trial.expected, trial.output, 300)
     if trial.expected is not None:
-        fields.append(("Expected", excerpt(trial.expected, 200)))
+        fields.append(("Expected", expected))
     if tables.experiment.extract and trial.answer is not None:
         fields.append(("Answer", excerpt(trial.answer, 200)))
     if trial.output is not None:
-        fields.append(("Output", excerpt(trial.output, 300)))
+        fields.append(("Output", output))
     why = why_failed(trial)
     failed = [score for score in trial.scores if score.required and not score.passed]
     only_mismatched = [(s.name, s.evaluator, s.error) for s in failed] == [

@@ -77,7 +77,8 @@ def _text(block: Block) -> list[str]:
             ]
             return [*filter(None, [_one_line(block.title)]), *grid, *_footer(block.footer)]
     lines_of = [
-        [f"  {MARKS[e.status]} {_one_line(e.heading)}", *_labelled(e.fields, "      ")] for e in block.items
+        [f"  {MARKS[e.status]} {_one_line(e.heading)}", *_labelled([*e.fields, *e.folded], "      ")]
+        for e in block.items
     ]
     return [block.title, *(line for lines in lines_of for line in lines), *_footer(block.footer)]
 
@@ -88,7 +89,24 @@ def _footer(footer: str) -> list[str]:
 
 def _labelled(items: Sequence[tuple[str, str]], indent: str) -> list[str]:
     width = max((len(_one_line(label)) for label, _ in items), default=0)
-    return [f"{indent}{_one_line(label):<{width}}  {_one_line(value)}" for label, value in items]
+    return [
+        f"{indent}{'' if at else _one_line(label):<{width}}  {line}".rstrip()
+        for label, value in items
+        for at, line in enumerate(_lines(value))
+    ]
+
+
+def _lines(text: str) -> list[str]:
+    """Return a text's lines with their indentation, as code and tracebacks need."""
+    return printable(text.replace("\r\n", "\n")).strip("\n").expandtabs(4).splitlines() or [""]
+
+
+def _markdown_field(label: str, text: str) -> str:
+    lines = _lines(text)
+    if len(lines) == 1:
+        return f"\n  - {_escaped(label)}: {_escaped(text)}"
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"\n  - {_escaped(label)}:" + "".join(f"\n    {line}" for line in (fence, *lines, fence))
 
 
 def _escaped(text: str) -> str:
@@ -119,7 +137,7 @@ def _markdown(block: Block) -> list[str]:
             grid = "\n".join(f"| {' | '.join(row)} |" for row in cells)
             return [block.title and f"### {_escaped(block.title)}", grid, _escaped(block.footer)]
     bullets = [
-        f"- **{_escaped(e.heading)}**" + "".join(f"\n  - {_escaped(k)}: {_escaped(v)}" for k, v in e.fields)
+        f"- **{_escaped(e.heading)}**" + "".join(_markdown_field(*field) for field in (*e.fields, *e.folded))
         for e in block.items
     ]
     return [f"### {block.title}", "\n".join(bullets), _escaped(block.footer)]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+
+from rapidfuzz.distance import Prefix
 
 from .._util.secrets import mask
 from .._util.values import encodable, masked_text
@@ -23,16 +25,16 @@ def percent(rate: float | None) -> str:
     """Return `78%`, with a decimal where that would otherwise read as 0% or 100%."""
     if rate is None or rate != rate:
         return "–"
-    if 0 < rate < 0.005 or 0.995 <= rate < 1:
+    if 0 < rate < 0.01 or 0.99 < rate < 1:
         return "<0.1%" if rate < 0.001 else ">99.9%" if rate > 0.999 else f"{rate:.1%}"
     return f"{rate:.0%}"
 
 
 def percent_range(low: float, high: float) -> str:
-    """Return `69-85%`, with a decimal if the ends are close."""
+    """Return `69-85%`, with a decimal if the ends are close to each other, or one is nearly 0% or 100%."""
     if low != low:
         return "–"
-    digits = 1 if high - low < 0.02 else 0
+    digits = 1 if high - low < 0.02 or 0 < low < 0.01 or 0.99 < high < 1 else 0
     return f"{low * 100:.{digits}f}-{high * 100:.{digits}f}%"
 
 
@@ -84,7 +86,7 @@ def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {STATUS_WORDS[status]}" for status, number in counts.items() if number)
 
 
-def excerpt(value: Any, limit: int = 400) -> str:
+def excerpt(value: object, limit: int = 400) -> str:
     """Return a user's value as masked text, keeping its beginning and its end if it is long."""
     if value is None:
         return "(none)"
@@ -93,6 +95,36 @@ def excerpt(value: Any, limit: int = 400) -> str:
         head, tail = mask(text[: limit + 200]), mask(text[-limit - 200 :])
         text = f"{head[: limit * 3 // 5]} … {tail[-(limit * 2 // 5 - 3) :]}"
     return mask(encodable(text)) if text.strip() else "(empty)"
+
+
+def excerpts(first: object, second: object, limit: int) -> tuple[str, str]:
+    """Return two values as `excerpt` does, but from where they begin to differ if it would hide that."""
+    shown = excerpt(first, limit), excerpt(second, limit)
+    if shown[0] != shown[1] or first is None or second is None:
+        return shown
+    texts = [
+        mask(encodable(value if isinstance(value, str) else masked_text(value))) for value in (first, second)
+    ]
+    if texts[0] == texts[1]:
+        return shown
+    start = max(0, Prefix.similarity(*texts) - limit // 3)
+    one, other = (
+        "… " * (start > 0) + text[start : start + limit] + " …" * (start + limit < len(text))
+        for text in texts
+    )
+    return one, other
+
+
+def told_apart(names: Sequence[str], limit: int) -> list[str]:
+    """Return names cut to a length, each around the part in which it differs from the most similar other."""
+    shown = [excerpt(name, limit) for name in names]
+    for at, name in enumerate(names):
+        if len(name) > limit:
+            shared = max((Prefix.similarity(name, o) for o in names if o != name), default=0)
+            text = mask(encodable(name))
+            start = max(0, min(shared - limit // 3, len(text) - limit))
+            shown[at] = "…" * (start > 0) + text[start : start + limit] + "…" * (start + limit < len(text))
+    return shown
 
 
 def sentence(clause: str) -> str:

@@ -126,11 +126,11 @@ def test_llmbar(data, name, kappa):
         {
             "input": row["input"],
             "judge": row["results"][-1]["swap = False"]["winner"] == "1",
-            "gold": row["label"] == 1,
+            "person": row["label"] == 1,
         }
         for row in json.loads((data / f"llmbar/{name}.result.json").read_text())
     ]
     assert (
-        round(ae.evaluate_recorded(rows, score_columns=["judge"]).calibrate("judge", "gold").kappa, 4)
+        round(ae.evaluate_recorded(rows, score_columns=["judge"]).calibrate("judge", "person").kappa, 4)
         == kappa
     )

@@ -15,7 +15,7 @@ import agenteval_nb as ae
 def recorded(passes, **columns):
     """Return the results of a cases × attempts array of passes."""
     cases, attempts = passes.shape
-    frame = pd.DataFrame({"id": np.arange(cases), "input": "q", "expected": "yes", **columns})
+    frame = pd.DataFrame({"id": np.arange(cases), "input": np.arange(cases), "expected": "yes", **columns})
     frame = frame.loc[frame.index.repeat(attempts)]
     outputs = np.where(passes.ravel(), "yes", "no")
     return ae.evaluate_recorded(frame.assign(attempt=np.tile(np.arange(attempts), cases), output=outputs))

@@ -1,0 +1,74 @@
+"""Kinds of failure that call for another remedy than changing the agent's prompt."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.trial import Trial
+from ..scorers.builtin.matching import holds_reference
+from ..tables.tables import Tables
+
+FAILURE_WORDS = {
+    "no_answer": "extract found no answer in the output",
+    "empty_output": "the output is empty",
+    "token_limit": "the reply was cut off at the token limit",
+    "filtered": "the reply was blocked by a content filter",
+    "refused": "the model refused to answer",
+}
+STOPPED = ("token_limit", "filtered", "refused")
+_MOST_READ = 200
+_MANY, _MANY_SHARE = 3, 0.25
+
+
+class Causes(NamedTuple):
+    """Numbers of failed trials.
+
+    Attributes:
+        stopped: By each of `STOPPED` that occurs.
+        provider_limited: Those that a provider's refusal or limit reached.
+        not_retrieved, misread: Those that retrieved no relevant document, and those that did but were wrong.
+        wordy: Those whose answer holds the reference inside a longer text, if they are many, and otherwise 0.
+        wordy_is_estimate: Whether that was counted on a sample.
+    """
+
+    stopped: dict[str, int]
+    provider_limited: int
+    not_retrieved: int
+    misread: int
+    wordy: int
+    wordy_is_estimate: bool
+
+
+def causes_of(tables: Tables) -> Causes:
+    """Count a run's failures of each kind."""
+    types = Counter([trial.failure_type for trial in tables.failures])
+    wrong = np.flatnonzero(tables.has_status("failed"))
+    found: Counter[bool | None] = Counter()
+    if "relevant_docs" in tables.cases.columns:
+        found.update(relevant_found(tables.trials[at]) for at in wrong.tolist())
+    read = wrong[np.linspace(0, len(wrong) - 1, min(len(wrong), _MOST_READ)).astype(np.int64)].tolist()
+    wordy = sum(_is_wordy(tables.trials[at]) for at in read)
+    many = wordy >= max(_MANY_SHARE * len(read), min(_MANY, len(tables.trials)), 1)
+    return Causes(
+        {kind: types[kind] for kind in STOPPED if types[kind]},
+        len(tables.provider_limited),
+        found[False],
+        found[True],
+        round(wordy * len(wrong) / len(read)) if many else 0,
+        len(read) < len(wrong),
+    )
+
+
+def _is_wordy(trial: Trial) -> bool:
+    match = trial.score("exact_match")
+    missed = match is not None and match.required and not match.passed and trial.failure_type is None
+    return missed and holds_reference(trial.answer, trial.expected)
+
+
+def relevant_found(trial: Trial) -> bool | None:
+    """Whether a trial retrieved a relevant document."""
+    score = trial.score("retrieval_recall")
+    return None if score is None or score.skipped else score.value > 0

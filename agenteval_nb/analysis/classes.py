@@ -1,0 +1,173 @@
+"""A run as a classifier: which class each trial expected, which it answered, and how often they agree."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._util.errors import InputError
+from .._util.secrets import mask
+from .._util.values import encodable, to_text
+from ..scorers.builtin.matching import label_of
+from ..tables.tables import Tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MACRO_F1 = "macro_f1"
+OTHER, NO_ANSWER = "(other)", "(no answer)"
+MAX_CLASSES = 1000
+_FEW_CLASSES, _CASES_PER_CLASS, _LONGEST_LABEL, _FEW_STRAYS = 12, 3, 40, 3
+
+
+class Confusion:
+    """The classes of a run's references against those of its answers, counted in trials.
+
+    Attributes:
+        classes: The distinct references, each as it was first written.
+        columns: The classes; then the answers that are none of them, or `OTHER` if those are many; then
+            `NO_ANSWER`, if a trial had none.
+        expected, answered: For each trial, its place in `classes` and in `columns`. Both are -1 for a
+            trial that was cancelled or has no reference.
+        counts: A row for each class, and a column for each of `columns`.
+
+    Raises:
+        InputError: If the references are not labels.
+    """
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._label: Callable[[str], str] = functools.cache(label_of)
+        self._chosen = _choices(tables)
+        labels = self._expected_labels()
+        self._place = {label: at for at, label in enumerate(labels)}
+        self.classes = [mask(encodable(text)) for text in labels.values()]
+        self.answered, strays = self._answers()
+        self.columns = [*self.classes, *strays]
+        counted, shape = self.expected >= 0, (len(self.classes), len(self.columns))
+        cells = self.expected[counted] * shape[1] + self.answered[counted]
+        self.counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def _expected_labels(self) -> dict[str, str]:
+        """Set `expected`, and return each class's text by its label, in order."""
+        tables = self._tables
+        references = list(tables.cases.expected)
+        for at, (expected, _) in self._chosen.items():
+            references[tables.rows[at]] = expected
+        if any(isinstance(reference, dict | list | tuple | set) for reference in references):
+            raise InputError("Classes need one label as each case's reference, but some are lists or dicts.")
+        texts = [
+            None if reference is None else to_text(reference).strip() or None for reference in references
+        ]
+        used = np.flatnonzero(tables.case_trials).tolist()
+        written = dict.fromkeys(text for row in used if (text := texts[row]) is not None)
+        if not 0 < len(written) <= MAX_CLASSES:
+            raise InputError(
+                f"Classes need 1 to {MAX_CLASSES:,} distinct references, but there are {len(written):,}."
+            )
+        first = {self._label(text): text for text in reversed(written)}
+        labels = dict(sorted(first.items(), key=lambda pair: (len(pair[0]) * pair[0].isdecimal(), pair[0])))
+        place = {label: at for at, label in enumerate(labels)}
+        of_text = {text: place[self._label(text)] for text in written}
+        of_case = np.array([of_text.get(text or "", -1) for text in texts], np.int64)
+        self.expected = np.where(tables.has_status("cancelled"), -1, of_case[tables.rows])
+        return labels
+
+    def _answers(self) -> tuple[np.ndarray, list[str]]:
+        """Return each trial's column, and the columns beyond the classes."""
+        tables, matched = self._tables, self._tables.scores.columns.get("exact_match")
+        right = np.zeros(len(tables.trials), bool) if matched is None else matched == 1
+        answered = np.where(right, self.expected, -1)
+        rest = np.flatnonzero(~right & (self.expected >= 0))
+        texts = [self._answer_text(at) for at in rest.tolist()]
+        strays = {
+            self._label(text): text
+            for text in Counter(texts)
+            if text and self._label(text) not in self._place
+        }
+        named = len(strays) <= _FEW_STRAYS and all(len(text) <= _LONGEST_LABEL for text in strays.values())
+        more = [mask(encodable(text)) for text in strays.values()] if named else [OTHER]
+        place = self._place | {label: len(self.classes) + at * named for at, label in enumerate(strays)}
+        answered[rest] = [
+            place[self._label(text)] if text else len(self.classes) + len(more) for text in texts
+        ]
+        return answered, more + [NO_ANSWER] * ("" in texts)
+
+    def _answer_text(self, at: int) -> str:
+        trial = self._tables.trials[at]
+        answer = self._chosen[at][1] if at in self._chosen else trial.answer
+        return "" if answer is None or trial.failure_type is not None else to_text(answer).strip()
+
+    @cached_property
+    def figures(self) -> dict[str, np.ndarray]:
+        """Each class's `precision`, `recall`, `f1` and `support`. A class never answered has precision 0."""
+        right, support = self.counts.diagonal(), self.counts.sum(axis=1)
+        answered = self.counts.sum(axis=0)[: len(self.classes)]
+        return {
+            "precision": right / np.maximum(answered, 1),
+            "recall": right / support,
+            "f1": 2 * right / (answered + support),
+            "support": support,
+        }
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean of the classes' F1, in which a rare class counts as much as a common one."""
+        return float(self.figures["f1"].mean())
+
+    def frame(self) -> pd.DataFrame:
+        """Return `counts` with its labels."""
+        import pandas as pd
+
+        index, columns = pd.Index(self.classes, name="expected"), pd.Index(self.columns, name="answered")
+        return pd.DataFrame(self.counts, index, columns)
+
+    def figures_frame(self) -> pd.DataFrame:
+        """Return `figures` with a row for each class."""
+        import pandas as pd
+
+        return pd.DataFrame(self.figures, pd.Index(self.classes, name="class"))
+
+
+def _choices(tables: Tables) -> dict[int, tuple[object, object]]:
+    """Return the options expected and chosen, by a trial's position, where `choice_match` read them."""
+    scores = tables.scores
+    if "choice_match" not in scores.metrics:
+        return {}
+    cells = scores.metric == scores.metrics.index("choice_match")
+    details = (scores.distinct[place].metadata for place in scores.source[cells].tolist())
+    return {
+        at: (detail["expected"], detail.get("chosen"))
+        for at, detail in zip(scores.trial[cells].tolist(), details)
+        if "expected" in detail
+    }
+
+
+def evident_confusion(tables: Tables) -> Confusion | None:
+    """Return the confusion if the references are a few labels, and the answers are mostly such labels."""
+    references = tables.cases.expected
+    some = [reference for reference in references[:: len(references) // 500 + 1] if reference is not None]
+    if not all(isinstance(one, str | int) and len(str(one)) <= _LONGEST_LABEL for one in some):
+        return None
+    if not 0 < len(set(some)) <= 2 * _FEW_CLASSES:  # a label may be written in two ways
+        return None
+    try:
+        found = Confusion(tables)
+    except InputError:
+        return None
+    classes, cases = len(found.classes), int(np.count_nonzero(tables.case_trials))
+    few = 2 <= classes <= min(_FEW_CLASSES, cases // _CASES_PER_CLASS)
+    return found if few and 2 * found.counts[:, :classes].sum() >= found.counts.sum() else None
+
+
+def macro_f1(tables: Tables) -> float | None:
+    """Return the run's macro-F1, or None if its references are not labels."""
+    try:
+        return Confusion(tables).macro_f1
+    except InputError:
+        return None

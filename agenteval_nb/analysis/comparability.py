@@ -1,0 +1,110 @@
+"""Why two runs cannot be compared, and what else a reader of their comparison should know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.experiment import describe_changes
+from ..scorers.builtin.requirements import REQUIREMENT_METRICS
+from .measure import Measure
+from .pairing import Pairs
+
+
+class Side(NamedTuple):
+    """One of two runs: its name in a sentence, what is compared, and the rows of the cases compared."""
+
+    name: str
+    measure: Measure
+    rows: np.ndarray
+
+
+def obstacles(new: Side, old: Side, pairs: Pairs) -> list[str]:
+    """Return each reason for which there can be no verdict, as a clause."""
+    found = [*_untrusted(new), *_untrusted(old), *_graded_differently(new, old)]
+    if pairs.requirements_differ:
+        found.append("the requirements of over a tenth of the cases were changed between the runs")
+    return [*found, *_chosen_by_outcome(new, old), *_chosen_by_outcome(old, new)]
+
+
+def _untrusted(side: Side) -> Iterator[str]:
+    run = side.measure.tables
+    for doubt in run.doubts:
+        if doubt.kind == "partial":
+            yield f"{side.name} is partial ({run.experiment.status})"
+        elif doubt.kind != "unscored":  # the comparison works out whether those matter
+            yield f"in {side.name}, {doubt.reason}"
+    if side.measure.unknown:
+        yield f"{side.measure.name} is unknown in {side.name}: {side.measure.unknown}"
+
+
+def _graded_differently(new: Side, old: Side) -> Iterator[str]:
+    ours, theirs, metric = new.measure.tables, old.measure.tables, new.measure.name
+    if metric is None and set(here := _deciding(new)) != set(before := _deciding(old)):
+        yield f"the deciding scorers differ: {', '.join(here)} here, {', '.join(before)} in the baseline"
+    if not new.measure.has_scale_of(old.measure):
+        yield f"the range, direction or unit of {metric} was changed between the runs"
+    for name, parts in ours.experiment.changes_since(theirs.experiment).graders.items():
+        if _rests_on(new.measure, name):
+            what = "" if name == "extract" else "the scorer "
+            yield (
+                f"{what}{name} was changed between the runs{describe_changes({'': parts})}: "
+                "rescore() the baseline with the new one"
+            )
+
+
+def _rests_on(measured: Measure, grader: str) -> bool:
+    scores, metric = measured.tables.scores.distinct, measured.name
+    used = (s for s in scores if (s.required if metric is None else metric in (s.metric, s.name)))
+    return any(grader in (score.evaluator, "extract") for score in used)
+
+
+def _deciding(side: Side) -> list[str]:
+    """Return a run's deciding scorers, without the requirements that only unpaired cases have."""
+    tables = side.measure.tables
+    if len(side.rows) == len(tables.cases):
+        return tables.experiment.deciders
+    scores = tables.scores
+    paired = np.bincount(side.rows, minlength=len(tables.cases))[tables.rows[scores.trial]] > 0
+    used = np.bincount(scores.metric[paired & scores.required], minlength=len(scores.metrics))
+    unused = {name for name, count in zip(scores.metrics, used) if not count}
+    unseen = REQUIREMENT_METRICS.difference(scores.metrics)
+    return [name for name in tables.experiment.deciders if name not in unused and name not in unseen]
+
+
+def _chosen_by_outcome(side: Side, other: Side) -> Iterator[str]:
+    run = side.measure.tables
+    fewer = (other.measure.tables.case_trials > 0).sum() < (run.case_trials > 0).sum()
+    rest_passed = fewer and (run.case_passed == 1).any()
+    if (rest_passed or run.experiment.subset) and run.case_failed[side.rows].all():
+        yield f"only cases that failed in {side.name} are compared, and some would pass by luck alone"
+    elif "status" in run.experiment.subset_by:
+        yield f"{side.name} is a subset that was chosen by status"
+
+
+def caveats(new: Side, old: Side, pairs: Pairs) -> Iterator[str]:
+    """Yield a sentence for each thing that was left out or differs, but does not prevent a verdict."""
+    ours, theirs = new.measure.tables, old.measure.tables
+    shared = len(pairs.new) + pairs.changed_references + pairs.changed_requirements
+    counted = {
+        "Left out, because the reference changed": pairs.changed_references,
+        "Left out, because the requirements changed": pairs.changed_requirements,
+        "Left out, because they are only in this run": int((ours.case_trials > 0).sum()) - shared,
+        "Left out, because they are only in the baseline": int((theirs.case_trials > 0).sum()) - shared,
+        "Left out, because they are not scored in both runs": len(pairs.new) - len(new.rows),
+        "Kept, although the input changed under the same id": pairs.changed_inputs,
+    }
+    yield from (f"{what}: {n:,} case{'s' * (n > 1)}." for what, n in counted.items() if n)
+    yield from ours.experiment.changes_since(theirs.experiment).unchecked
+    if ours.experiment.attempts != theirs.experiment.attempts:
+        here, before = ours.experiment.attempts, theirs.experiment.attempts
+        yield f"Attempts differ: {here} here, {before} in the baseline."
+    if {ours.experiment.style, theirs.experiment.style} == {"evaluate", "suite"}:
+        yield "One run is a suite, whose exact_match is stricter than the other's."
+    for name, measured, _ in (new, old):
+        if crashed := len(measured.crashed):
+            yield f"In {name}, the mean leaves out trials that crashed or could not be scored: {crashed:,}."
+        elif broken := int(measured.tables.has_status("error", "timed_out", "score_error").sum()):
+            yield f"In {name}, {broken:,} of the failures are crashes, timeouts or scorer errors."

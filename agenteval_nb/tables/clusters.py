@@ -1,0 +1,115 @@
+"""Cases that share their luck: repeats of one case, and those with one value of `clustered_by`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from .._util.errors import OptionError, suggestion
+from .._util.secrets import PLACEHOLDER, REDACTED
+from .._util.values import jsonable, to_text
+from ..model.caseset import CaseSet
+
+_encode = json.JSONEncoder(sort_keys=True, default=jsonable).encode
+
+
+def cluster_column(cases: CaseSet, name: str) -> list[object]:
+    """Return each case's value of the column that `clustered_by` names, or None where it has none.
+
+    Raises:
+        OptionError: If no case has a value in that column.
+    """
+    metadata = [row or {} for row in cases.columns.get("metadata", ())]
+    fields = {"category": cases.columns.get("category", []), "input": cases.inputs}
+    for values in ([row.get(name) for row in metadata], fields.get(name, [])):
+        if not all(map(_is_missing, values)):
+            return values
+    known = [*dict.fromkeys(str(key) for row in metadata for key in row if key != name)]
+    known += [field for field, values in fields.items() if any(values)]
+    raise OptionError(
+        f"clustered_by={name!r}, but no case has a value in such a column.{suggestion(name, known)} "
+        f"The columns are: {', '.join(known[:20]) or 'none'}."
+    )
+
+
+def clusters_of(cases: CaseSet, clustered_by: str | None, redacted: bool) -> np.ndarray | None:
+    """Return a number for each case that its whole cluster shares, or None if every case is alone."""
+    clusters = _repeats(cases, (PLACEHOLDER, *(REDACTED if redacted else ())))
+    if clustered_by is None:
+        return clusters
+    try:
+        values = cluster_column(cases, clustered_by)
+    except OptionError:  # the column was dropped from the cases that are left
+        return clusters
+    missing = np.array(list(map(_is_missing, values)), bool)
+    own = np.arange(len(cases)) if clusters is None else clusters
+    return _numbered(np.where(missing, own + len(cases), _codes(values)))
+
+
+def joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """Return the clusters of cases that are together in either of two ways of clustering them."""
+    if first is None or second is None or np.array_equal(first, second):
+        return second if first is None else first
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    offset = int(first.max()) + 1
+    size = offset + int(second.max()) + 1
+    links = coo_matrix((np.ones(len(first), bool), (first, second + offset)), (size, size))
+    return connected_components(links, directed=False)[1][first].astype(np.int64)
+
+
+def _repeats(cases: CaseSet, placeholders: Sequence[str]) -> np.ndarray | None:
+    """Cluster the cases that are equal in all but their id and name.
+
+    A case without an input, or whose input was masked, is not known to equal any other.
+    """
+    try:
+        if len(set(cases.inputs)) == len(cases):
+            return None
+    except TypeError:
+        pass
+    rows, codes = np.arange(len(cases)), np.zeros(len(cases), np.int64)
+    others = [column for name, column in cases.columns.items() if name != "name"]
+    for column in (cases.inputs, cases.expected, *others):
+        values = [column[row] for row in rows.tolist()]
+        codes = np.unique(codes * len(rows) + _codes(values), return_inverse=True)[1]
+        repeated = np.bincount(codes)[codes] > 1
+        rows, codes = rows[repeated], codes[repeated]
+        if not len(rows):
+            return None
+    _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
+    stated = np.array([_is_stated(cases, row, placeholders) for row in rows[firsts].tolist()], bool)[codes]
+    clusters = np.arange(len(cases))
+    clusters[rows[stated]] = rows[firsts][codes[stated]]
+    return _numbered(clusters)
+
+
+def _is_stated(cases: CaseSet, row: int, placeholders: Sequence[str]) -> bool:
+    asked = cases.get("simulated_user", row) or cases.inputs[row]
+    return not _is_missing(asked) and not any(mark in to_text(asked) for mark in placeholders)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, str | float) and (value == "" or value != value))
+
+
+def _key(value: object) -> Hashable:
+    if value is None or type(value) in (str, int, float):
+        return value
+    try:
+        return (_encode(value),)
+    except (TypeError, ValueError, RecursionError):
+        return (to_text(value),)
+
+
+def _codes(values: Sequence[object]) -> np.ndarray:
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(_key(value), len(codes)) for value in values], np.int64)
+
+
+def _numbered(clusters: np.ndarray) -> np.ndarray | None:
+    distinct, codes = np.unique(clusters, return_inverse=True)
+    return None if len(distinct) == len(codes) else codes
