@@ -264,7 +264,7 @@ class _Agent(TypedDict, total=False):
     ]
 
 
-class RescoreOptions(_Name, _Scoring, total=False):
+class RescoreOptions(_Name, _Registry, _Scoring, total=False):
     """The options of `Results.rescore`."""
 
 
