@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 import datetime
@@ -10,16 +11,21 @@ import hashlib
 import json
 import math
 import operator
+import re
 import sys
+import types
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from .introspect import attributes_of, is_users_module
 from .secrets import mask, mask_value
 
 MAX_NESTING = 100
 _LONGEST_INTEGER_BITS = 14_000  # Python refuses to write out more than 4,300 digits
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+_MAX_OBJECTS = 1000  # inside one plain object, which may lead to everything in the process
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -30,11 +36,11 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
-def jsonable(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+def jsonable(value: Any, _parents: tuple[int, ...] = (), _objects: list[object] | None = None) -> Any:
     """Return `value` as plain JSON data.
 
-    Models and dataclasses become dicts, sets and arrays lists, NaN null, and anything else its text.
-    A cycle, or nesting past `MAX_NESTING`, is cut with `...`.
+    Models, dataclasses and plain objects become dicts, sets and arrays lists, NaN null, and anything else
+    its text. A cycle, or nesting past `MAX_NESTING`, is cut with `...`.
     """
     kind = type(value)
     if kind is str:
@@ -51,12 +57,14 @@ def jsonable(value: Any, _parents: tuple[int, ...] = ()) -> Any:
     try:
         if kind is dict or isinstance(value, Mapping):
             return {
-                encodable(key) if type(key) is str else to_text(key): jsonable(item, parents)
+                encodable(key) if type(key) is str else to_text(key): jsonable(item, parents, _objects)
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple):
-            return [jsonable(item, parents) for item in value]
-        return jsonable(_simpler(value), parents)
+            return [jsonable(item, parents, _objects) for item in value]
+        if (simpler := _simpler(value)) is not value:
+            return jsonable(simpler, parents, _objects)
+        return _attributes_as_json(value, parents, _objects)
     except Exception:
         return f"<{kind.__name__}>"
 
@@ -81,7 +89,21 @@ def _simpler(value: Any) -> Any:
             return getattr(value, method)()
     if callable(value) and hasattr(value, "__qualname__"):
         return value.__qualname__
-    return str(value)
+    if type(value).__repr__ is object.__repr__ and type(value).__str__ is object.__str__:
+        return value  # its text would be only its address
+    text = str(value)
+    return _ADDRESS.sub("", text) if text.startswith("<") else text
+
+
+def _attributes_as_json(value: object, parents: tuple[int, ...], opened: list[object] | None) -> object:
+    """Return an object's public attributes. Inside one, a library's object is only named."""
+    kind = type(value)
+    if opened is not None and (len(opened) >= _MAX_OBJECTS or not is_users_module(kind.__module__)):
+        return f"<{kind.__name__}>"
+    opened = [] if opened is None else opened
+    opened.append(value)
+    public = {name: item for name, item in attributes_of(value).items() if not name.startswith("_")}
+    return jsonable(public, parents, opened) if public else f"<{kind.__name__}>"
 
 
 def to_text(value: Any) -> str:
@@ -115,14 +137,53 @@ def quote(value: Any, limit: int = 120) -> str:
 
 
 def detach(value: Any) -> Any:
-    """Return a copy that later changes to `value` cannot reach. What cannot be copied is shared."""
+    """Return a copy that later changes to `value` cannot reach. Only uncopyable parts are shared."""
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
     try:
         return copy.deepcopy(value)
     except Exception:
+        pass
+    try:
+        return copy.deepcopy(value, _uncopyable_parts(value))
+    except Exception:
         return copy.copy(value) if kind in (list, dict, set) else value
+
+
+def _uncopyable_parts(value: object) -> dict[int, Any]:
+    """Return, by id, the locks, clients and the like in containers and in the user's own objects."""
+    found, seen, waiting = {}, set(), [value]
+    while waiting:
+        part = waiting.pop()
+        if type(part) in _IMMUTABLE or id(part) in seen:
+            continue
+        seen.add(id(part))
+        if (inside := _parts_of(part)) is not None:
+            waiting += inside
+            continue
+        try:
+            copy.deepcopy(part)
+        except Exception:
+            found[id(part)] = part
+    return found
+
+
+def _parts_of(value: object) -> list[object] | None:
+    """Return what a value holds, or None if it must be copied or shared whole."""
+    kind = type(value)
+    if isinstance(value, dict):
+        return [*value, *value.values(), *attributes_of(value).values()]
+    if isinstance(value, list | tuple | set | frozenset | collections.deque):
+        return [*value, *attributes_of(value).values()]
+    own = [vars(base) for base in kind.__mro__ if is_users_module(base.__module__)]
+    copies_itself = ("__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__")
+    if any(name in members for members in own for name in copies_itself):
+        return None
+    is_record = (
+        kind is types.SimpleNamespace or dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields")
+    )
+    return list(attributes_of(value).values()) if own or is_record else None
 
 
 def decoded(value: Any) -> Any:

@@ -211,17 +211,23 @@ def moved(trial: Trial, old: CaseSet, new: CaseSet) -> Trial:
     return moved
 
 
+def has_placeholder(trial: Trial, redacted: bool) -> bool:
+    """Whether a stored answer lacks some of its text, and so must not be graded.
+
+    Only personal data, not a masked key, is something that checks look for in a tool's arguments or result.
+    """
+    steps = [(span.input, span.output) for span in trial.spans] if redacted else []
+    marks = set(PLACEHOLDERS.findall(to_text([trial.output, trial.transcript, steps])))
+    return bool(marks) if redacted else PLACEHOLDER in marks
+
+
 def _answer_of(trial: Trial, old: RunRecord, cases: CaseSet) -> Trial | None:
     """Return a live trial ready to be scored again, or None if the agent has to answer again."""
     if trial.status in UNANSWERED or trial.latency_ms is None:
         return None
     if trial.status == "cancelled" and trial.output is None:
         return None
-    # A placeholder must not be graded. Only personal data, not a masked key, is something that checks
-    # look for in a tool's arguments or result.
-    steps = [(span.input, span.output) for span in trial.spans] if old.experiment.redacted else []
-    marks = set(PLACEHOLDERS.findall(to_text([trial.output, trial.transcript, steps])))
-    if marks if old.experiment.redacted else PLACEHOLDER in marks:
+    if has_placeholder(trial, old.experiment.redacted):
         return None
     again = moved(trial, old.cases, cases)
     again.status, again.passed, again.scores, again.answer = "unscored", None, (), trial.output

@@ -96,12 +96,13 @@ def differences_from(record: RunRecord, new: Experiment, job: Job) -> list[str]:
     if found or old.fingerprint is not None or new.live:
         return found
     answers = {trial.id: trial.output for trial in job.answered}
-    same = (t.id in answers and _stored(answers[t.id]) == _stored(t.output) for t in record.trials)
+    same = (t.id in answers and as_stored(answers[t.id]) == as_stored(t.output) for t in record.trials)
     return [] if all(same) else ["the recorded answers differ"]
 
 
-def _stored(output: Any) -> object:
-    return mask_value(jsonable(output))
+def as_stored(value: object) -> object:
+    """Return a value as a saved run would give it back."""
+    return mask_value(jsonable(value))
 
 
 def refuse_different(record: RunRecord, new: Experiment, job: Job) -> None:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Generator
-from typing import Any
+from typing import Any, ClassVar
 
 from .._util.async_calls import in_thread
 from ..results.results import Results
-from ..views.document import Document
+from ..views.document import Document, Paragraph
 from ..views.html import bundle
-from ..views.live import LiveView, live_report
+from ..views.live import Execution, LiveView, live_report
 from ..views.progress import NotebookProgress, in_notebook
 from ..views.report import run_report
 from .session import Session
@@ -22,19 +23,80 @@ _REST_PER_PAINT = 20  # so that snapshots of a large run take a twentieth of the
 class Run:
     """What `start` returns. `await run` is `wait()` without blocking the event loop.
 
-    In a notebook it displays live, with a Stop button, and ends as the run's report.
+    In a notebook it displays live, with a Stop button, and ends as the run's report. If its cell is
+    run again while it lasts, it is shown there again.
     """
 
+    _going: ClassVar[list[Run]] = []  # those that a notebook has shown, or started
+
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self._session, self._lock = session, threading.Lock()
+        self._views: dict[LiveView, bool] = {}  # whether each shows the whole report, or only progress
+        self._painted = False
+        shown_here = isinstance(session.display, NotebookProgress)
+        session.display = None if shown_here else session.display
         session.start()
         session.paint()
-        self._painters = [] if session.display is None else [in_thread(self._keep_painting)]
+        if in_notebook() and not session.nested:
+            self._execution = Execution.current()
+            self._show_cleared_runs()
+            Run._going.append(self)
+        if shown_here:
+            self._show(whole=False)
+        self._painter = in_thread(self._keep_painting)
+
+    def _show_cleared_runs(self) -> None:
+        """Show the runs that an earlier execution of this cell left going without a display."""
+        for run in Run._going.copy():
+            shown_in = [view.execution for view in list(run._views)] or [run._execution]
+            if not run.done and all(map(self._execution.may_have_cleared, shown_in)):
+                run._show(whole=False, earlier=True)
+
+    def _show(self, whole: bool, earlier: bool = False) -> None:
+        from IPython.display import display
+
+        with self._lock:
+            if earlier:
+                warning = "A run that was started earlier is still going:"
+                display(bundle([Paragraph(warning)]), raw=True)
+            now = Execution.current()
+            brief = next(
+                (v for v, all_of_it in self._views.items() if v.execution == now and not all_of_it), None
+            )
+            if self._painted:
+                display(bundle(self._document(whole)), raw=True)
+            elif brief is not None:
+                self._views[brief] = whole
+                brief.show(self._document(whole))
+            else:
+                self._views[LiveView(self._session.experiment.name, self._document(whole), self.cancel)] = (
+                    whole
+                )
+
+    def _document(self, whole: bool) -> Document:
+        if not whole:
+            return self._session.progress().document()
+        if self.done:
+            return run_report(self.results._tables)
+        return live_report(self._session.progress(), self.results._tables)
 
     def _keep_painting(self) -> None:
+        due = time.monotonic() + _REPAINT_SECONDS
         for _ in self._session.ticks():
             self._session.paint()
+            if (began := time.monotonic()) >= due:
+                with self._lock:
+                    for view, whole in self._views.items():
+                        view.show(self._document(whole))
+                due = began + max(_REPAINT_SECONDS, _REST_PER_PAINT * (time.monotonic() - began))
         self._session.paint()
+        with self._lock:
+            self._painted = True
+            if self in Run._going:
+                Run._going.remove(self)
+            for view, whole in self._views.items():
+                view.end(self._document(whole))
+            self._views.clear()
 
     @property
     def done(self) -> bool:
@@ -63,8 +125,7 @@ class Run:
             raise TimeoutError(
                 f"The run is still going after {timeout:g} s: {self._session.progress().line()}."
             )
-        for painter in self._painters:
-            painter.result()
+        self._painter.result()
         return self._session.finish()
 
     def cancel(self) -> Results:
@@ -76,30 +137,10 @@ class Run:
         return self._session.await_end(paint=False).__await__()
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
-
-        if not in_notebook():
-            print(repr(self))
-            return
-        if isinstance(self._session.display, NotebookProgress):
-            self._session.display.hide()
-        if self.done:
-            display(bundle(self._report()), raw=True)
+        if in_notebook():
+            self._show(whole=True)
         else:
-            self._painters.append(in_thread(self._keep_live, LiveView(self._report(), self.cancel)))
-
-    def _report(self) -> Document:
-        if self.done:
-            return run_report(self.results._tables)
-        return live_report(self._session.progress(), self.results._tables)
-
-    def _keep_live(self, view: LiveView) -> None:
-        due = time.monotonic() + _REPAINT_SECONDS
-        for _ in self._session.ticks():
-            if (began := time.monotonic()) >= due:
-                view.show(self._report())
-                due = began + max(_REPAINT_SECONDS, _REST_PER_PAINT * (time.monotonic() - began))
-        view.end(self._report())
+            print(repr(self))
 
     def __repr__(self) -> str:
         return f"<Run {self._session.progress().text()}>"

@@ -236,8 +236,6 @@ def open_run(
 
 
 def _saver_for(db: str | os.PathLike[str] | None, resume: object, job: Job, nested: bool) -> Saver | None:
-    if db is None and isinstance(resume, Results):  # TEMPORARY
-        db = resume._origin.db
     if db is None:
         return None
     if db != AUTO:

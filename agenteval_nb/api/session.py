@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from .._util.errors import OptionError, StoreError, error_line
-from .._util.fingerprint import Configured, RunFingerprints
+from .._util.fingerprint import RunFingerprints
 from .._util.values import digest
 from ..engine.admission import RunAdmission
 from ..engine.watchdog import start_here
@@ -23,13 +23,13 @@ from ..model.experiment import AGENT, ENVIRONMENT, SIMULATOR, Experiment, RunRec
 from ..model.trial import STATUSES, Trial
 from ..options import RescoreOptions
 from ..results.results import Origin, Results
-from ..scorers.arguments import NamedScorer, UserScorerLike
+from ..scorers.arguments import UserScorerLike
 from ..scorers.pass_rule import AwaitedNames
 from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
 from .plans import Plan
-from .rescore import plan_rescore
-from .saving import AUTO, open_run
+from .rescore import Remembered, plan_rescore, subject_of
+from .saving import open_run
 
 if TYPE_CHECKING:
     from ..engine.cluster.serialise import SerialisedJob
@@ -47,20 +47,22 @@ class Session:
 
     Attributes:
         latest: The session of this process that started last, not counting runs inside trials.
+        nested: Whether it was started inside a trial of another run.
         ended: Resolves when the run has ended and is saved.
         from_redacted: Whether some of its trials were read from a redacted run, and so lack their text.
     """
 
     latest: ClassVar[Session | None] = None
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, remembered: Remembered | None = None) -> None:
+        self._remembered = remembered or Remembered()
         self.experiment, self.job, self.options = plan.experiment, plan.job, plan.options
         self.labels, self.from_redacted, options = plan.labels, plan.from_redacted, plan.options
         self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.ended.set_running_or_notify_cancel()
-        self._nested = CURRENT.get() is not None
+        self.nested = CURRENT.get() is not None
         self.display = progress_display(
-            False if self._nested and options["progress"] is None else options["progress"]
+            False if self.nested and options["progress"] is None else options["progress"]
         )
         self._reported: list[Trial] = []
         self._results: Results | None = None
@@ -84,7 +86,7 @@ class Session:
             self._report_checking_names if self._awaited.missing else reported.append, self._end
         )
         self.admission = RunAdmission(self.job, self.state)
-        if not self._nested:
+        if not self.nested:
             Session.latest = self
         try:
             if saver is not None:
@@ -125,11 +127,8 @@ class Session:
             SIMULATOR: self.options["user_simulator"],
         }
         called = {owner: each for owner, each in called.items() if each is not None and stated is None}
-        for name, grader in job.pipeline.graders.items():
-            if isinstance(grader, NamedScorer):
-                grader = Configured(grader.scorer, {"config": grader.config, "scale": repr(grader.scale)})
-            called[name] = grader
-        self._fingerprints = RunFingerprints(called)
+        graders = {name: subject_of(grader) for name, grader in job.pipeline.graders.items()}
+        self._fingerprints = RunFingerprints(called | graders)
         self.experiment.fingerprints |= self._fingerprints.by_owner
         if stated is not None:
             self.experiment.agent_version = stated
@@ -137,7 +136,7 @@ class Session:
 
     def _open_store(self) -> None:
         """Store the run's beginning, or take up the run that it resumes."""
-        opening, self._saver = open_run(self.experiment, self.labels, self.job, self.options, self._nested)
+        opening, self._saver = open_run(self.experiment, self.labels, self.job, self.options, self.nested)
         self.experiment, self.labels, self._opening = opening.experiment, opening.labels, opening
         self.from_redacted |= opening.from_redacted
         self._fingerprints.by_owner = opening.experiment.fingerprints
@@ -203,7 +202,9 @@ class Session:
         experiment, trials = self.experiment if ended else self._experiment_now(), self.state.trials()
         record = RunRecord(experiment, self.job.cases, self._opening.merged(trials), self.labels)
         db = self._saver.path if self._saver is not None and self._saver.saved else None
-        origin = Origin(functools.partial(_rescore, None if self.options["db"] is None else AUTO), db)
+        origin = Origin(
+            functools.partial(_rescore, self._remembered.after(self.job.pipeline, self.options)), db
+        )
         results = self._redacted(record, origin) if experiment.redacted else Results(record, origin)
         if ended:
             self._results = results
@@ -319,7 +320,7 @@ class Session:
 
         One line of advice takes the place of the interrupt's traceback through this package.
         """
-        if self._nested:
+        if self.nested:
             return
         self.paint()
         results = self.results()
@@ -344,15 +345,15 @@ class Session:
 
 def results_of(record: RunRecord, db: Path | None = None) -> Results:
     """Return a run as `Results`. `db` is the database that holds it."""
-    return Results(record, Origin(functools.partial(_rescore, AUTO), db))
+    return Results(record, Origin(functools.partial(_rescore, Remembered()), db))
 
 
 def _rescore(
-    db: str | None,
+    remembered: Remembered,
     record: RunRecord,
     origin: Origin,
     scorers: Iterable[UserScorerLike],
     given: RescoreOptions,
     cases: object = None,
 ) -> Results:
-    return Session(plan_rescore(record, origin, scorers, given, db)).run()
+    return Session(plan_rescore(record, origin, scorers, given, cases, remembered), remembered).run()
