@@ -9,13 +9,16 @@ from typing import TypeVar
 
 from .._util.values import quote
 from ..model.case import EvaluatorConfig
+from ..model.configs import RetryPolicy
 from ..model.experiment import Style
 from ..model.score import BUILTIN_EVALUATOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import Trial
-from .arguments import Form, NamedScorer, context_form
+from .arguments import Form, NamedScorer, context_form, form_of, output_of
+from .builtin.retrieval import Retrieval
 from .builtin.simple import SHORTFALLS
 from .evaluators import LIBRARY, Evaluator
-from .judges.judge import Judge, LLMRubricEvaluator
+from .judges.judge import Judge, LLMJudgeEvaluator
+from .judges.material import Material
 from .pass_rule import PassRule
 from .protocol import (
     Scorer,
@@ -62,6 +65,7 @@ class UserScorer(Scorer):
 
     Attributes:
         may_decide: Whether one of its results may hold a name that `pass_on` is waiting for.
+        score_names: The scores that it is known to give.
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class UserScorer(Scorer):
     ) -> None:
         self.name, self.form, self.scale = name, form, scale
         self.quick, self.may_decide = shortfall is not None, False
+        self.score_names: tuple[str, ...] = (name,)
         self._mark, self._shortfall = mark, shortfall
         self._shared: dict[float, Scores] = {}
 
@@ -85,12 +90,14 @@ class UserScorer(Scorer):
         kind = type(result)
         if kind is bool or kind is float or kind is int:
             return self._shared.get(result) or self._plain(result, trial)
-        result = context.resolve(result) if inspect.isawaitable(result) else result
-        scores = tuple(map(self._mark, read_scores(result, self.name, self.scale)))
+        if not form.is_ours:
+            result = context.resolve(result) if inspect.isawaitable(result) else result
+            result = read_scores(result, self.name, self.scale)
+        scores = tuple(map(self._mark, result))
         if failed and all(score.skipped for score in scores):
-            (worst,) = self.unanswered(trial)
-            if worst.required or self.may_decide:  # skipping a crash must not lift it out of the pass rate
-                return (worst,)
+            worst = self.unanswered(trial)
+            if self.may_decide or any(score.required for score in worst):
+                return worst  # skipping a crash must not lift it out of the pass rate
         return scores
 
     def _plain(self, value: float, trial: Trial) -> Scores:
@@ -105,13 +112,34 @@ class UserScorer(Scorer):
         return (score,)
 
     def unanswered(self, trial: Trial) -> Scores:
-        return (self._mark(unanswered_score(self.name, trial, scale=self.scale)),)
+        return tuple(self._mark(unanswered_score(n, trial, scale=self.scale)) for n in self.score_names)
 
     def on_error(self, trial: Trial, error: BaseException) -> Scores:
-        return (self._mark(error_score(self.name, error, scale=self.scale)),)
+        if self.form.timed_out is not None and isinstance(error, TimeoutError):
+            return (self._mark(self.form.timed_out()),)
+        return tuple(self._mark(error_score(n, error, scale=self.scale)) for n in self.score_names)
 
     def name_on(self, trial: Trial) -> str | None:
         return None if self.quick else self.name
+
+
+def form_for(named: NamedScorer, style: Style, extracts: bool) -> Form:
+    """Return how to call one of the scorers that a run was given."""
+    if isinstance(named.scorer, Judge):
+        return _evaluator_form(named.scorer, EvaluatorConfig(name=named.name, config=named.config), style)
+    return form_of(named, style, extracts)
+
+
+def _evaluator_form(evaluator: Evaluator, config: EvaluatorConfig, style: Style) -> Form:
+    """A judge is shown the trial itself, which has what was retrieved and needs no context built."""
+    if not isinstance(evaluator, Judge) or evaluator.is_overridden:
+        return context_form(evaluator, config, style)
+
+    def call(trial: Trial, context: TrialContext) -> Scores:
+        output = trial.answer if evaluator.uses_reference else output_of(trial, style)
+        return (evaluator.grade(Material.of_trial(trial, output, config), context),)
+
+    return Form(call, uses_reference=evaluator.uses_reference, is_ours=True, timed_out=evaluator.timed_out)
 
 
 def adapt(named: NamedScorer, form: Form, names: Names, rule: PassRule) -> UserScorer:
@@ -131,13 +159,16 @@ def adapt(named: NamedScorer, form: Form, names: Names, rule: PassRule) -> UserS
     shortfall = SHORTFALLS.get(scorer) if inspect.isfunction(scorer) else None
     adapted = UserScorer(name, form, mark, named.scale, shortfall)
     adapted.longest = scorer.longest if isinstance(scorer, Judge) else None
+    if isinstance(scorer, Retrieval):
+        adapted.score_names = tuple(names.claim(each, name) for each in scorer.score_names)
     return adapted
 
 
-def gives_one_name(named: NamedScorer) -> bool:
-    """Whether a scorer is declared to give only a score of its own name: ours, or one typed as a number."""
+def gives_known_names(named: NamedScorer) -> bool:
+    """Whether a scorer is declared to give only its `score_names`: ours, or one typed as a number."""
     function = getattr(named.scorer, "function", named.scorer)
-    if isinstance(named.scorer, LLMRubricEvaluator) or named.scale is not ZERO_TO_ONE:
+    is_ours = isinstance(named.scorer, Judge | Retrieval) and not isinstance(named.scorer, LLMJudgeEvaluator)
+    if is_ours or named.scale is not ZERO_TO_ONE:
         return True
     if any(function is ours for ours in (*SHORTFALLS, *LIBRARY.values())):
         return True
@@ -145,9 +176,9 @@ def gives_one_name(named: NamedScorer) -> bool:
     return returned in (bool, int, float, "bool", "int", "float")
 
 
-def with_timeout(scorer: T, timeout: float | None) -> T:
-    """Return a scorer. A judge gets the run's timeout for each call, unless it has its own."""
-    return scorer.within(timeout) if isinstance(scorer, Judge) else scorer
+def in_run(scorer: T, timeout: float | None, retry: RetryPolicy | None) -> T:
+    """Return a scorer. A judge gets the run's timeout and retries, unless it has its own."""
+    return scorer.in_run(timeout, retry) if isinstance(scorer, Judge) else scorer
 
 
 class CaseEvaluator(Scorer):
@@ -159,7 +190,7 @@ class CaseEvaluator(Scorer):
         self, nth: int, evaluators: Mapping[str, Evaluator], timeout: float | None, style: Style
     ) -> None:
         self._nth, self._style = nth, style
-        self._evaluators = {name: with_timeout(each, timeout) for name, each in evaluators.items()}
+        self._evaluators = evaluators
         judges = [judge.longest for judge in self._evaluators.values() if isinstance(judge, Judge)]
         self.longest = max(*judges, timeout or 0) if judges else None
 
@@ -168,7 +199,7 @@ class CaseEvaluator(Scorer):
         for config in (trial.cases.get("evaluators", trial.row) or ())[self._nth : self._nth + 1]:
             evaluator = self._evaluators[config.name]
             mark = functools.partial(_mark_by_case, config, getattr(evaluator, "version", None))
-            yield UserScorer(config.name, context_form(evaluator, config, self._style), mark)
+            yield UserScorer(config.name, _evaluator_form(evaluator, config, self._style), mark)
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:
         return next((scorer.score(trial, context) for scorer in self._scorers(trial)), ())

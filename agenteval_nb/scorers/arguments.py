@@ -15,7 +15,7 @@ from .._util.errors import InputError
 from .._util.values import detach
 from ..model.case import EvaluatorConfig
 from ..model.experiment import Style
-from ..model.score import ZERO_TO_ONE, Metric
+from ..model.score import ZERO_TO_ONE, Metric, Score
 from ..model.suite import EvaluationContext, sample_of
 from ..model.trial import Trial
 from .builtin.matching import is_blank
@@ -139,12 +139,16 @@ class Form:
     Attributes:
         sees_failures: Whether it takes the trial, and so is called when the agent failed too.
         uses_reference: Whether it is given the extracted answer in place of the whole output.
+        is_ours: Whether it returns new `Score` objects, which need no reading or copying.
+        timed_out: Gives the score of a call that ran out of time, if the scorer has its own.
     """
 
     call: Getter
     sees_failures: bool = False
     uses_reference: bool = False
     needs_env: bool = False
+    is_ours: bool = False
+    timed_out: Callable[[], Score] | None = None
 
 
 def form_of(named: NamedScorer, style: Style, extracts: bool) -> Form:

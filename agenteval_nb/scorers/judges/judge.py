@@ -1,14 +1,12 @@
-"""Models as scorers: with deadlines, retries, repeated samples and a cost of their own."""
+"""Asking a model for a score: with deadlines, retries, repeated samples and a cost of its own."""
 
 from __future__ import annotations
 
 import asyncio
 import copy
-import math
+import inspect
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from pydantic import Field
@@ -20,15 +18,19 @@ from ...model.configs import MAX_RETRY_AFTER, RetryPolicy
 from ...model.score import Score
 from ...model.span import Span
 from ...model.suite import CostSource, EvaluationContext
-from ...model.trial import cost_of
 from ...tracing.admission import Admission
 from ...tracing.scope import CURRENT, acting_as
-from ..evaluators import reference_of
-from ..protocol import apply_threshold, read_scores
-from .rubrics import RubricTemplate
+from ..protocol import TrialContext, apply_threshold, read_scores
+from .material import Material
+from .opinions import Opinion, across_orders, across_samples
 
 DEFAULT_TIMEOUT = 120.0
 Question = str | EvaluationContext
+_STOP_CAUSES = {
+    "token_limit": "the reply was cut off at the token limit; allow the judge more tokens",
+    "filtered": "the provider's content filter stopped the reply",
+    "refused": "the model refused to grade",
+}
 
 
 class JudgeResponse(Validated):
@@ -46,21 +48,15 @@ class JudgeResponse(Validated):
         super().__init__(**{"text": text, **usage})
 
 
-@dataclass
-class _Sample:
-    """One opinion of a judge, and the calls it took. Without a `score` it is unavailable."""
-
-    score: Score | None = None
-    reply: str | None = None
-    calls: list[Span] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    attempts: int = 0
+_NO_USAGE = JudgeResponse("")
 
 
 class Judge:
-    """What the two kinds of judge share. A subclass says what to ask and how to read the reply."""
+    """What all judges share. A subclass says what to ask and how to read the reply."""
 
     evaluator_type = ""
+    uses_reference = False
+    _asks_both_orders = False
 
     def __init__(
         self,
@@ -76,28 +72,46 @@ class Judge:
         self.name, self.version, self.samples, self.timeout = name, version, samples, timeout
         self.retry = RetryPolicy.of(retry) or RetryPolicy()
         self.function = function
+        self._has_own_retry = retry is not None
+        self._on_callers_thread = False
         self._admission_outside_runs = Admission()
 
-    def _question(self, context: EvaluationContext) -> Question:
+    def _questions(self, material: Material) -> Sequence[Question]:
+        """Return what to ask: one question, or the same one in both orders."""
         raise NotImplementedError
 
-    def _usage(self, reply: Any) -> JudgeResponse:
+    def _read(self, reply: Any, material: Material) -> Score:
         raise NotImplementedError
 
-    def _read(self, reply: Any) -> Score:
-        raise NotImplementedError
+    def _text_and_usage(self, reply: object) -> tuple[str, JudgeResponse]:
+        if isinstance(reply, JudgeResponse):
+            return reply.text, reply
+        if isinstance(reply, str):
+            return reply, _NO_USAGE
+        raise TypeError(f"complete_fn returned a {type(reply).__name__}, not text or a JudgeResponse")
 
-    def within(self, timeout: float | None) -> Self:
-        """Return this judge, with a run's timeout for each call unless it has its own."""
+    def in_run(self, timeout: float | None, retry: RetryPolicy | None) -> Self:
+        """Return this judge with a run's timeout and retries, unless it has its own."""
         judge = copy.copy(self)
         judge.timeout = self.timeout or timeout
+        judge.retry = self.retry if self._has_own_retry or retry is None else retry
+        # A lone sync call needs no event loop or second thread: the run's watchdog keeps its deadline.
+        is_lone = self.samples == judge.retry.max_attempts == 1 and not self._asks_both_orders
+        judge._on_callers_thread = is_lone and not is_async(self.function) and not self.is_overridden
         return judge
+
+    @property
+    def is_overridden(self) -> bool:
+        """Whether a subclass has its own `aevaluate`, which a run must then call."""
+        return type(self).aevaluate is not Judge.aevaluate
 
     @property
     def longest(self) -> float:
         """The most seconds that one score can take."""
-        wait = max(MAX_RETRY_AFTER, self.retry.max_backoff_seconds)
-        return self.retry.max_attempts * ((self.timeout or DEFAULT_TIMEOUT) + wait) + 1
+        limit = self.timeout or DEFAULT_TIMEOUT
+        if self._on_callers_thread:
+            return limit
+        return self.retry.max_attempts * (limit + max(MAX_RETRY_AFTER, self.retry.max_backoff_seconds)) + 1
 
     def evaluate(self, context: EvaluationContext) -> list[Score]:
         """Return the judge's score of one answer."""
@@ -105,162 +119,104 @@ class Judge:
 
     async def aevaluate(self, context: EvaluationContext) -> list[Score]:
         """Return the judge's score of one answer. Its samples are taken at the same time."""
-        question, began = self._question(context), time.perf_counter()
-        samples = await asyncio.gather(*(self._sample(question) for _ in range(self.samples)))
-        score = _combine(self.name, samples)
-        score.metadata.update(_usage_of(samples), judge_latency_ms=(time.perf_counter() - began) * 1000)
+        material = Material.of_context(context)
+        return [await self._on_loop(self._questions(material), material)]
+
+    def grade(self, material: Material, context: TrialContext) -> Score:
+        """Return the judge's score of a trial, from the thread that scores it."""
+        questions = self._questions(material)
+        if not self._on_callers_thread:
+            return context.resolve(self._on_loop(questions, material))
+        opinion, began = Opinion(attempts=1), time.perf_counter_ns()
+        with acting_as("judge") as spans:
+            try:
+                reply = self.function(questions[0])
+                reply = (
+                    context.resolve(reply) if type(reply) is not str and inspect.isawaitable(reply) else reply
+                )
+                self._note_reply(reply, questions[0], began, spans, opinion)
+                opinion.score = self._read(reply, material)
+            except (Exception, SystemExit) as error:
+                opinion.errors.append(error_line(error))
+        opinion.calls += [span for span in spans if span.kind == "llm"]
+        return self._score([opinion], material, began)
+
+    def timed_out(self) -> Score:
+        """Return the score of a call that the run gave up on."""
+        opinion = Opinion(attempts=1, errors=[error_line(self._too_late())])
+        score = across_samples(self.name, [opinion], (self.timeout or DEFAULT_TIMEOUT) * 1000)
+        score.evaluator_type = self.evaluator_type
+        return score
+
+    def _too_late(self) -> TimeoutError:
+        return TimeoutError(f"no reply within {self.timeout or DEFAULT_TIMEOUT:g} s")
+
+    async def _on_loop(self, questions: Sequence[Question], material: Material) -> Score:
+        began = time.perf_counter_ns()
+        asking = [self._ask(question, material) for _ in range(self.samples) for question in questions]
+        opinions = await asyncio.gather(*asking) if len(asking) > 1 else [await asking[0]]
+        if self._asks_both_orders:
+            opinions = list(map(across_orders, opinions[::2], opinions[1::2]))
+        return self._score(opinions, material, began)
+
+    def _score(self, opinions: Sequence[Opinion], material: Material, began: int) -> Score:
+        score = across_samples(self.name, opinions, (time.perf_counter_ns() - began) / 1e6)
         score.evaluator, score.evaluator_version = self.name, self.version
         score.evaluator_type = self.evaluator_type
-        return [apply_threshold(score, context.config.threshold, context.config.required)]
+        return apply_threshold(score, material.config.threshold, material.config.required)
 
-    async def _sample(self, question: Question) -> _Sample:
-        sample, limit, scope = _Sample(), self.timeout or DEFAULT_TIMEOUT, CURRENT.get()
+    async def _ask(self, question: Question, material: Material) -> Opinion:
+        opinion, limit, scope = Opinion(), self.timeout or DEFAULT_TIMEOUT, CURRENT.get()
         admission = (scope and scope.admission) or self._admission_outside_runs
         retry_at: float | None = 0.0
         while retry_at is not None and await admission.admit(retry_at):
-            sample.attempts += 1
-            try:
-                async with asyncio.timeout(limit) as deadline:
-                    sample.score = self._read(await self._ask(question, sample))
-                break
-            except (Exception, SystemExit) as raised:
-                error = TimeoutError(f"no reply within {limit:g} s") if deadline.expired() else raised
-            sample.errors.append(error_line(error))
+            opinion.attempts += 1
+            began = time.perf_counter_ns()
+            with acting_as("judge") as spans:
+                try:
+                    async with asyncio.timeout(limit) as deadline:
+                        reply = await call_async(self.function, question)
+                    self._note_reply(reply, question, began, spans, opinion)
+                    opinion.score = self._read(reply, material)
+                    break
+                except (Exception, SystemExit) as raised:
+                    error = self._too_late() if deadline.expired() else raised
+                finally:
+                    opinion.calls += [span for span in spans if span.kind == "llm"]
+            opinion.errors.append(error_line(error))
             still_running = deadline.expired() and not is_async(self.function)
-            retry_at = None if still_running else admission.retry_at(self.retry, error, sample.attempts)
-        return sample
+            retry_at = None if still_running else admission.retry_at(self.retry, error, opinion.attempts)
+        return opinion
 
-    async def _ask(self, question: Question, sample: _Sample) -> Any:
-        """Make one call. If nothing traced it, record it from what the reply says of itself."""
-        began = time.perf_counter_ns()
-        with acting_as("judge") as spans:
-            try:
-                reply = await call_async(self.function, question)
-                usage = self._usage(reply)
-                sample.reply = usage.text
-                if not any(span.kind == "llm" for span in spans):
-                    _record(usage, question, began, spans)
-                return reply
-            finally:
-                sample.calls += [span for span in spans if span.kind == "llm"]
+    def _note_reply(
+        self, reply: object, question: Question, began: int, spans: list[Span], opinion: Opinion
+    ) -> None:
+        """Record a call that nothing traced, from what its reply says. Refuse a reply that was stopped."""
+        calls = [span for span in spans if span.kind == "llm"]
+        cause = (calls[-1].attributes or {}).get("stop_cause") if calls else None
+        if cause in _STOP_CAUSES:
+            opinion.reply = reply if isinstance(reply, str) else calls[-1].output
+            raise ValueError(_STOP_CAUSES[cause])
+        opinion.reply, usage = self._text_and_usage(reply)
+        if calls:
+            return
+        scope, name = CURRENT.get(), usage.model or "judge"
+        span = Span("llm", name) if scope is None else scope.open("llm", name)
+        span.start, span.input, span.output = (
+            began,
+            question if isinstance(question, str) else None,
+            opinion.reply,
+        )
+        span.input_tokens, span.output_tokens = usage.input_tokens, usage.output_tokens
+        span.cost_usd = usage.cost_usd
+        span.add_attributes(cost_source=usage.cost_source, provider=usage.provider)
+        if scope is None:
+            spans.append(span)
+        else:
+            scope.close(span)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
-
-
-def _record(usage: JudgeResponse, question: Question, began: int, spans: list[Span]) -> None:
-    scope, name = CURRENT.get(), usage.model or "judge"
-    span = Span("llm", name) if scope is None else scope.open("llm", name)
-    span.start, span.input, span.output = began, question if isinstance(question, str) else None, usage.text
-    span.input_tokens, span.output_tokens, span.cost_usd = (
-        usage.input_tokens,
-        usage.output_tokens,
-        usage.cost_usd,
-    )
-    span.attributes = {"cost_source": usage.cost_source, "provider": usage.provider}
-    if scope is None:
-        spans.append(span)
-    else:
-        scope.close(span)
-
-
-def _combine(name: str, samples: list[_Sample]) -> Score:
-    errors = [error for sample in samples for error in sample.errors]
-    scores = [sample.score for sample in samples if sample.score is not None]
-    if len(scores) < len(samples):
-        failed = next(sample for sample in samples if sample.score is None)
-        details = {
-            "judge_error": failed.errors[-1],
-            "judge_errors": errors[-5:],
-            "raw_completion": failed.reply,
-        }
-        explanation = f"judge unavailable: {failed.errors[-1]}"
-        metadata = {"judge_status": "unavailable", **details}
-        return Score(name, 0.0, False, explanation, metadata=metadata, error=explanation)
-    verdicts = [score.metadata.get("verdict", score.value) for score in scores]
-    votes = Counter(verdicts)
-    verdict, score = min(zip(verdicts, scores), key=lambda pair: (-votes[pair[0]], pair[1].value))
-    score.metadata = {**score.metadata, "judge_status": "ok"}
-    if len(scores) > 1:
-        values = [each.value for each in scores]
-        score.value = round(math.fsum(values) / len(values), 15)
-        score.metadata.update(
-            judge_agreement=round(votes[verdict] / len(scores), 6),
-            judge_samples=len(scores),
-            judge_verdicts=verdicts,
-            judge_sample_values=values,
-        )
-    return score
-
-
-def _usage_of(samples: list[_Sample]) -> dict[str, Any]:
-    calls = [call for sample in samples for call in sample.calls]
-    billed = [call for call in calls if call.status == "success"]
-    details = [call.attributes or {} for call in calls]
-    cost = cost_of(calls)
-    measured = all(detail.get("cost_source") == "measured" for detail in details)
-
-    def total(counts: list[int | None]) -> int | None:
-        return None if not counts or None in counts else sum(count or 0 for count in counts)
-
-    return {
-        "judge_attempts": sum(sample.attempts for sample in samples),
-        "judge_cost_usd": cost,
-        "judge_cost_source": None if cost is None else "measured" if measured else "estimated",
-        "judge_input_tokens": total([call.input_tokens for call in billed]),
-        "judge_output_tokens": total([call.output_tokens for call in billed]),
-        "judge_model": next((call.name for call in calls if call.name != "judge"), None),
-        "judge_provider": next((detail["provider"] for detail in details if detail.get("provider")), None),
-    }
-
-
-class LLMRubricEvaluator(Judge):
-    """A judge that grades by a rubric. Register it, or put it straight into `scorers=`.
-
-    Args:
-        name: The name of its score.
-        template: The rubric, such as `FACTUALITY` or what `make_rubric` returns.
-        complete_fn: Sends a prompt to a model, sync or async, and returns text or a `JudgeResponse`.
-        version: Recorded on each score.
-        retry: How a failed call or an unclear reply is repeated, for each sample.
-        samples: How many times to ask. The value is the mean, and their agreement is recorded.
-        timeout: Seconds for each call. By default the run's timeout, or else 120.
-    """
-
-    evaluator_type = "llm_rubric"
-
-    def __init__(
-        self,
-        name: str,
-        template: RubricTemplate,
-        complete_fn: Callable[[str], Any],
-        version: str | None = None,
-        retry: RetryPolicy | int | None = None,
-        samples: int = 1,
-        timeout: float | None = None,
-    ) -> None:
-        super().__init__(name, complete_fn, version, retry, samples, timeout)
-        self.template = template
-        self.uses_reference = "expected" in template.placeholders
-
-    def _question(self, context: EvaluationContext) -> str:
-        return self.template.prompt(
-            output=context.sample.output,
-            expected=reference_of(context) if self.uses_reference else None,
-            input=context.case.input,
-            extra=context.config.config.get("extra"),
-        )
-
-    def _usage(self, reply: Any) -> JudgeResponse:
-        if not isinstance(reply, str | JudgeResponse):
-            raise TypeError(f"complete_fn returned a {type(reply).__name__}, not text or a JudgeResponse")
-        return JudgeResponse(reply) if isinstance(reply, str) else reply
-
-    def _read(self, reply: Any) -> Score:
-        text = self._usage(reply).text
-        verdict, value = self.template.parse_verdict(text)
-        details = {"rubric": self.template.name, "verdict": verdict, "raw_completion": text}
-        return Score(self.name, value, explanation=text.strip(), metadata=details)
 
 
 class LLMJudgeEvaluator(Judge):
@@ -284,17 +240,17 @@ class LLMJudgeEvaluator(Judge):
     ) -> None:
         super().__init__(name, judge, version, retry, samples, timeout)
 
-    def _question(self, context: EvaluationContext) -> EvaluationContext:
-        return context
+    def _questions(self, material: Material) -> list[EvaluationContext]:
+        return [material.context()]
 
-    def _usage(self, reply: Any) -> JudgeResponse:
+    def _text_and_usage(self, reply: object) -> tuple[str, JudgeResponse]:
         score = self._read(reply)
         stated = {
             name: score.metadata.get(f"judge_{name}") for name in JudgeResponse.model_fields if name != "text"
         }
-        return JudgeResponse(score.explanation, **stated)
+        return score.explanation, JudgeResponse(score.explanation, **stated)
 
-    def _read(self, reply: Any) -> Score:
+    def _read(self, reply: object, material: Material | None = None) -> Score:
         scores = read_scores(reply, self.name)
         if len(scores) != 1:
             raise ValueError(f"a judge returns one score, but {self.name} returned {len(scores)}")

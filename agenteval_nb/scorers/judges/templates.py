@@ -1,6 +1,6 @@
 """Ready-made rubrics for `LLMRubricEvaluator`."""
 
-from .rubrics import build_rubric
+from .rubrics import RubricTemplate, build_rubric
 
 FACTUALITY = build_rubric(
     "factuality",
@@ -40,17 +40,24 @@ SUMMARY_QUALITY = build_rubric(
     {"input": "Source", "output": "Summary"},
 )
 
-BATTLE = build_rubric(
-    "battle",
-    "Two responses answer the same request. Decide which is better, putting correctness first. "
-    "Length and the order in which they are shown count for nothing.",
-    {
-        "WIN_A": ("Response A is better.", 1.0),
-        "TIE": ("Neither is clearly better.", 0.5),
-        "WIN_B": ("Response B is better.", 0.0),
-    },
-    {"input": "Request", "output": "Response A", "expected": "Response B"},
-)
+
+def comparison_rubric(name: str, criteria: str) -> RubricTemplate:
+    """Return a rubric that sets `{output}` against `{expected}`, in both orders."""
+    return build_rubric(
+        name,
+        f"Two responses answer the same request. {criteria} "
+        "Length and the order in which they are shown count for nothing.",
+        {
+            "WIN_A": ("Response A is better.", 1.0),
+            "TIE": ("Neither is clearly better.", 0.5),
+            "WIN_B": ("Response B is better.", 0.0),
+        },
+        {"input": "Request", "output": "Response A", "expected": "Response B"},
+        both_orders=True,
+    )
+
+
+BATTLE = comparison_rubric("battle", "Decide which is better, putting correctness first.")
 
 TRANSLATION = build_rubric(
     "translation",

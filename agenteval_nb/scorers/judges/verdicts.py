@@ -48,15 +48,13 @@ class _Reader:
         other = token.replace("?P<token>", "?P<other>")
         self._given = re.compile(_OPEN + token)
         self._alone = re.compile(rf"[#\-\s]*{_OPEN}(?:(?i:option|output|response) \(?)?{token}[:;,]?{_CLOSE}")
-        self._hedge = re.compile(
-            r"(?i:[ \t*)\"'$}]*(?:\?|(?:(?:[,/|&.-]|\b(?:or|and|to|maybe|no|wait|actually|i mean|rather|sorry)\b)"
-            rf"[ \t(*]*)+{other}))"
-        )
+        link = r"(?:[,/|&.-]|\b(?:or|and|to|maybe|no|wait|actually|i mean|rather|sorry)\b)[ \t(*]*"
+        self._hedge = re.compile(rf"(?i:[ \t*)\"'$}}]*(?:\?|(?:{link})+{other}))")
         self._opening = re.compile(rf"(?m)^\W{{0,3}}{token}(?:\)|\*{{0,2}}(?:[.:]\s| - ))")
         self._preferred = re.compile(
             r"(?i:[#\s*]*(?:(?:so|therefore|thus|hence|overall|in conclusion|decision|conclusion)[,:]? )?\**"
             rf"(?:(?:output|response|option) )?)\(?{token}\)?\**"
-            r"(?i: is (?:slightly |clearly |the )?better(?: (?:than|because|as|since|for|choice|one)\b.*)?)\W*"
+            r"(?i: is (?:slightly |clearly |the )?better(?: (?:than|because|as|since|choice|one)\b.*)?)\W*"
         )
 
     def read(self, text: str) -> str | None:
