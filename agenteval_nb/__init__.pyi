@@ -67,6 +67,9 @@ from .results.results import EvaluationReport as EvaluationReport
 from .results.results import Results as Results
 from .scorers.arguments import as_scorer as as_scorer
 from .scorers.arguments import metric as metric
+from .scorers.builtin.choices import choice_match as choice_match
+from .scorers.builtin.maths import math_match as math_match
+from .scorers.builtin.retrieval import retrieval as retrieval
 from .scorers.builtin.simple import contains as contains
 from .scorers.builtin.simple import equals as equals
 from .scorers.builtin.simple import exact_match as exact_match
@@ -78,9 +81,10 @@ from .scorers.builtin.simple import squad_match as squad_match
 from .scorers.evaluators import CallableEvaluator as CallableEvaluator
 from .scorers.evaluators import EvaluatorRegistry as EvaluatorRegistry
 from .scorers.evaluators import default_registry as default_registry
+from .scorers.judges.faithfulness import faithfulness as faithfulness
 from .scorers.judges.judge import JudgeResponse as JudgeResponse
 from .scorers.judges.judge import LLMJudgeEvaluator as LLMJudgeEvaluator
-from .scorers.judges.judge import LLMRubricEvaluator as LLMRubricEvaluator
+from .scorers.judges.rubric_judge import LLMRubricEvaluator as LLMRubricEvaluator
 from .scorers.judges.rubrics import RubricTemplate as RubricTemplate
 from .scorers.judges.rubrics import make_rubric as make_rubric
 from .scorers.judges.templates import BATTLE as BATTLE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
@@ -14,6 +15,8 @@ from ..model.experiment import Style
 from ..model.score import BUILTIN_EVALUATOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import Trial
 from .arguments import Form, NamedScorer, context_form, form_of, output_of
+from .builtin.choices import choice_match, choice_score
+from .builtin.maths import math_match, math_score, require_math_verify
 from .builtin.retrieval import Retrieval
 from .builtin.simple import SHORTFALLS
 from .evaluators import LIBRARY, Evaluator
@@ -34,6 +37,8 @@ from .protocol import (
 T = TypeVar("T")
 
 _SHARED_VERDICTS = 1024
+# What a run calls in place of these scorers, to get the reasons too.
+_EXPLAINED: dict[object, Callable[..., Score]] = {choice_match: choice_score, math_match: math_score}
 
 
 class Names:
@@ -127,7 +132,10 @@ def form_for(named: NamedScorer, style: Style, extracts: bool) -> Form:
     """Return how to call one of the scorers that a run was given."""
     if isinstance(named.scorer, Judge):
         return _evaluator_form(named.scorer, EvaluatorConfig(name=named.name, config=named.config), style)
-    return form_of(named, style, extracts)
+    if named.scorer is math_match:
+        require_math_verify()
+    explained = _EXPLAINED.get(named.scorer) if inspect.isfunction(named.scorer) else None
+    return form_of(named if explained is None else NamedScorer(explained, named.name), style, extracts)
 
 
 def _evaluator_form(evaluator: Evaluator, config: EvaluatorConfig, style: Style) -> Form:
@@ -159,6 +167,9 @@ def adapt(named: NamedScorer, form: Form, names: Names, rule: PassRule) -> UserS
     shortfall = SHORTFALLS.get(scorer) if inspect.isfunction(scorer) else None
     adapted = UserScorer(name, form, mark, named.scale, shortfall)
     adapted.longest = scorer.longest if isinstance(scorer, Judge) else None
+    if scorer is math_match:
+        adapted.longest = math.inf  # it has its own deadline, which leaves out the wait for a worker
+    adapted.quick |= scorer is choice_match
     if isinstance(scorer, Retrieval):
         adapted.score_names = tuple(names.claim(each, name) for each in scorer.score_names)
     return adapted
@@ -170,7 +181,7 @@ def gives_known_names(named: NamedScorer) -> bool:
     is_ours = isinstance(named.scorer, Judge | Retrieval) and not isinstance(named.scorer, LLMJudgeEvaluator)
     if is_ours or named.scale is not ZERO_TO_ONE:
         return True
-    if any(function is ours for ours in (*SHORTFALLS, *LIBRARY.values())):
+    if any(function is ours for ours in (*SHORTFALLS, *_EXPLAINED, *LIBRARY.values())):
         return True
     returned = getattr(function, "__annotations__", {}).get("return")
     return returned in (bool, int, float, "bool", "int", "float")

@@ -38,6 +38,7 @@ OTHER_NAMES = {
         *("truth", "ground_truth", "y_true", "want", "exp", "e"),
     ),
     "metadata": (),
+    "choices": (),
     "case": ("c",),
     "trial": ("t",),
     "env": (),
@@ -218,6 +219,8 @@ def _wanted(named: NamedScorer) -> tuple[list[str], dict[str, str]]:
     lone = required[0] if len(required) == 1 and required[0].kind in _POSITIONAL else None
     given: dict[str, str] = {}
     for parameter in fixed:
+        if parameter.name == "choices" and parameter not in required and parameter.default is not None:
+            continue  # the scorer's own setting
         if parameter.name in OTHER_NAMES:
             given[parameter.name] = parameter.name
         elif parameter is lone:
@@ -264,6 +267,7 @@ def _getters(output_is_answer: bool, style: Style) -> dict[str, Getter]:
         "answer": answer,
         "expected": expected,
         "metadata": lambda trial, _: detach(trial.metadata),
+        "choices": lambda trial, _: detach(trial.cases.get("choices", trial.row)),
         "case": lambda trial, _: trial.case,
         "trial": lambda trial, _: trial,
         "env": lambda _, context: context.env,

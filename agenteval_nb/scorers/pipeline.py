@@ -14,14 +14,17 @@ from ..model.configs import RetryPolicy
 from ..model.experiment import Style
 from ..model.score import BUILTIN_EVALUATOR, STANDS_FOR, ZERO_TO_ONE, Metric, Score
 from ..model.trial import UNANSWERED, Trial
-from .adapt import CaseEvaluator, Names, UserScorer, adapt, gives_one_name, with_timeout
-from .arguments import NamedScorer, UserScorerLike, as_scorer, form_of
+from .adapt import CaseEvaluator, Names, UserScorer, adapt, form_for, gives_known_names, in_run
+from .arguments import NamedScorer, UserScorerLike, as_scorer
+from .builtin.documents import Source
 from .builtin.matching import as_text
 from .builtin.reference import ExactMatch, Extract, Extractor, WithoutReasoning, field_score_names
 from .builtin.requirements import REQUIREMENT_METRICS, Requirements
+from .builtin.retrieval import Retrieval
 from .builtin.simple import exact_match
 from .builtin.tools import TOOL_CHECKS, ToolChecks
 from .evaluators import EvaluatorRegistry, check_settings, default_registry
+from .judges.rubric_judge import LLMRubricEvaluator
 from .pass_rule import PassRule, decide, unknown_name
 from .protocol import OutsideRun, Scorer, Scores, TrialContext, builtin_score, unanswered_score
 
@@ -112,15 +115,17 @@ class Pipeline:
 
     def _add(self, named: NamedScorer) -> UserScorer:
         scoring = self.scoring
-        timed = dataclasses.replace(named, scorer=with_timeout(named.scorer, scoring.timeout))
-        form = form_of(timed, scoring.style, scoring.extracted or scoring.extract is not None)
+        timed = dataclasses.replace(named, scorer=in_run(named.scorer, scoring.timeout, scoring.retry))
+        if isinstance(named.scorer, Retrieval | LLMRubricEvaluator):
+            named.scorer.check_cases(self._cases, named.config)
+        form = form_for(timed, scoring.style, scoring.extracted or scoring.extract is not None)
         if form.needs_env and not scoring.has_env:
             raise InputError(
                 f"The scorer {named.name} takes env, which exists only while a trial runs with environment=. "
                 "It cannot score answers that are already on record."
             )
         scorer = adapt(timed, form, self._names, scoring.rule)
-        scorer.may_decide = not gives_one_name(named)
+        scorer.may_decide = not gives_known_names(named)
         self.scorers.append(scorer)
         self.graders[scorer.name] = named
         self.versions[scorer.name] = version_of(named.scorer, named.config)
@@ -145,15 +150,16 @@ class Pipeline:
         asked = [config for row in configs for config in row or ()]
         evaluators = {config.name: registry.get(config.name) for config in asked}
         most = max((len(row or ()) for row in configs), default=0)
-        self.scorers += [
-            CaseEvaluator(nth, evaluators, scoring.timeout, scoring.style) for nth in range(most)
-        ]
+        timed = {name: in_run(each, scoring.timeout, scoring.retry) for name, each in evaluators.items()}
+        self.scorers += [CaseEvaluator(nth, timed, scoring.timeout, scoring.style) for nth in range(most)]
         self._required += dict.fromkeys(config.name for config in asked if config.required)
         self._builtin += evaluators
         self.graders.update(evaluators)
         self.versions.update({name: version_of(evaluator, {}) for name, evaluator in evaluators.items()})
         if scoring.style == "evaluate":
-            self.scorers.append(ToolChecks(cases, scoring.rule))
+            given = (as_scorer(scorer).scorer for scorer in scoring.scorers)
+            source = next((scorer.source for scorer in given if isinstance(scorer, Retrieval)), Source())
+            self.scorers.append(ToolChecks(cases, scoring.rule, source))
             self._builtin += TOOL_CHECKS
 
     def _check_pass_on(self) -> list[str]:
@@ -165,7 +171,8 @@ class Pipeline:
                 raise OptionError(
                     f"pass_on's threshold for {name} must be {scale.range_words}, but is {threshold:g}."
                 )
-        known = [*scales, *self.scoring.kept, *self._builtin, *self._required]
+        known = [*dict.fromkeys(name for s in self.added for name in (s.name, *s.score_names))]
+        known += [*self.scoring.kept, *self._builtin, *self._required]
         references = self._cases.expected if any(name.startswith("exact_match:") for name in named) else ()
         fields = {name for value in references for name in field_score_names(value)}
         awaited = [name for name in named if name not in known and name not in fields]

@@ -24,7 +24,7 @@ _INNER = ("metadata", "meta", "node", "payload", "_source", "document")
 _IN_OUTPUTS = ("retrieved_docs", "retrieved_contexts", "contexts", "context", "source_documents", "documents")
 _IN_RESULTS = (*_IN_OUTPUTS, "docs", "results", "hits", "matches", "chunks", "nodes", "items", "data")
 _HOW_TO_POINT = (
-    "Name the tool that returns the documents with tool=, after tracing it with ae.traced; "
+    "Trace the function that returns them with ae.traced, and name it as in ae.retrieval(tool='search'); "
     "or return them under 'retrieved_docs' in a dict; or record them in a retrieved_docs column."
 )
 
@@ -212,7 +212,7 @@ def _text_of(document: Document) -> str:
 
 
 def _check_ids(documents: Sequence[Document], judged: Collection[str]) -> None:
-    """Nothing relevant was found. Refuse to call that a miss if the ids were looked for in the wrong place."""
+    """Nothing relevant was found. That is no miss if the ids were looked for in the wrong place."""
     for document in documents:
         for place in _places(document) if isinstance(document, dict) else ():
             for key, value in place.items():

@@ -15,6 +15,7 @@ from ...model.trial import Trial
 from ..free_text import after_reasoning, without_emphasis
 from ..pass_rule import PassRule
 from ..protocol import Scorer, Scores, TrialContext, builtin_score, error_score, unanswered_score
+from .choices import LETTERS, choice_score, reference_letters
 from .matching import as_text, field_verdicts, has_reference, is_blank, matches_reference, structure_of
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
@@ -83,7 +84,7 @@ def _last_match(extract: str | re.Pattern[str]) -> Callable[[Any], str | None]:
 
 
 class ExactMatch(Scorer):
-    """Scores `exact_match` on the cases that have a reference.
+    """Scores `exact_match` on the cases that have a reference. With `choices`, it reads the option chosen.
 
     Args:
         rule: Whether it decides.
@@ -115,6 +116,10 @@ class ExactMatch(Scorer):
             return ()
         if trial.failure_type is not None:
             return self._unanswered(trial)
+        choices = None if self._strict else trial.cases.get("choices", trial.row)
+        if choices and len(choices) <= len(LETTERS) and reference_letters(expected, choices):
+            choice = choice_score(answer, expected, choices)
+            return self._match if choice.passed else self._miss(choice.explanation)
         if type(expected) is not str and not self._strict and isinstance(fields := jsonable(expected), dict):
             return self._by_field(answer, fields)
         if matches_reference(answer, expected, self._strict):

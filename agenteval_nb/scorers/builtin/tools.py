@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import re
 from collections.abc import Callable
 
 from ..._util.values import decoded, jsonable, quote
 from ...model.caseset import CaseSet
+from ...model.score import BUILTIN_EVALUATOR
 from ...model.span import Span
 from ...model.trial import Trial
 from ..free_text import has_phrase, plain_typography
 from ..pass_rule import PassRule
 from ..protocol import Scorer, Scores, TrialContext, builtin_score, error_score
+from .documents import NotFound, Source
 from .matching import as_text, label_of, structure_of, texts_in
+from .retrieval import grades_of
 from .tool_calls import expected_tools, in_order, listed, missing_calls, repeats
 
 Verdict = tuple[float, str] | None
@@ -123,19 +127,21 @@ def _tool_faithfulness(trial: Trial, calls: list[Span]) -> Verdict:
     return _FINE
 
 
-def _retrieval_recall(trial: Trial, calls: list[Span]) -> Verdict:
-    relevant = set(map(str, trial.cases.get("relevant_docs", trial.row) or ()))
+def _retrieval_recall(trial: Trial, calls: list[Span], source: Source = Source()) -> Verdict:  # noqa: B008
+    grades = grades_of(trial) or {}
+    relevant = {id for id, grade in grades.items() if grade > 0}
     if not relevant:
         return None
-    missing = set(relevant)
-    for call in calls:
-        documents = (
-            structure_of(call.output) if call.name == "search_docs" and call.status == "success" else None
-        )
-        if isinstance(documents, list):
-            missing -= {str(document.get("doc_id")) for document in documents if isinstance(document, dict)}
-    explanation = f"search_docs never returned {quote(sorted(missing))}"
-    return (1 - len(missing) / len(relevant), explanation) if missing else _FINE
+    try:
+        missing = relevant.difference(source.ranking(trial, grades, any_tool=True))
+    except NotFound:
+        expected = _expected_tools(trial)
+        if trial.failure_type is None and not (expected and trial.spans and missing_calls(expected, calls)):
+            raise
+        return 0, f"nothing was retrieved; calls: {listed(calls)}"
+    return (
+        (1 - len(missing) / len(relevant), f"not retrieved: {quote(sorted(missing))}") if missing else _FINE
+    )
 
 
 TOOL_CHECKS: dict[str, Callable[[Trial, list[Span]], Verdict]] = {
@@ -155,8 +161,9 @@ class ToolChecks(Scorer):
 
     name = "tool_checks"
 
-    def __init__(self, cases: CaseSet, rule: PassRule) -> None:
+    def __init__(self, cases: CaseSet, rule: PassRule, source: Source) -> None:
         self._rule = rule
+        self._checks = TOOL_CHECKS | {"retrieval_recall": functools.partial(_retrieval_recall, source=source)}
         self._asked = any(field in cases.columns for field in _FIELDS)
         self._fine = {name: rule.mark(builtin_score(name, 1)) for name in TOOL_CHECKS}
         self._deciding = [name for name, score in self._fine.items() if score.required]
@@ -165,8 +172,14 @@ class ToolChecks(Scorer):
         if not (trial.spans or self._asked or self._deciding):
             return ()
         calls, scores = trial.tool_calls, []
-        for name, check in TOOL_CHECKS.items():
-            verdict = check(trial, calls)
+        for name, check in self._checks.items():
+            try:
+                verdict = check(trial, calls)
+            except NotFound as error:
+                score = error_score(name, error)
+                score.evaluator = BUILTIN_EVALUATOR
+                scores.append(self._rule.mark(score))
+                continue
             if verdict is None and trial.failure_type is not None and name in self._deciding:
                 verdict = 0, f"no answer to score ({trial.failure_type})"
             if verdict is _FINE:

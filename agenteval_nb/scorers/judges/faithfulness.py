@@ -20,8 +20,8 @@ from .verdicts import read_verdict
 
 _VERDICTS = ("SUPPORTED", "UNSUPPORTED", "NO_CLAIM")
 _ANSWER_KEYS = ("answer", "response", "result", "output")
-_PROMPT = """{notice}Check an answer against the documents that were retrieved for it. The answer is split into \
-numbered statements. Go by the documents alone, and not by what you know.
+_PROMPT = """{notice}Check an answer against the documents that were retrieved for it. The answer is \
+split into numbered statements. Go by the documents alone, and not by what you know.
 
 Question:
 {question}

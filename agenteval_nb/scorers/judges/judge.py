@@ -51,6 +51,13 @@ class JudgeResponse(Validated):
 _NO_USAGE = JudgeResponse("")
 
 
+def _working_ms() -> float:
+    """Read a clock that stands still while the trial's requests are held for a provider's limit."""
+    scope = CURRENT.get()
+    held = scope.admission.waited(scope) if scope is not None and scope.admission is not None else 0.0
+    return (time.perf_counter() - held) * 1000
+
+
 class Judge:
     """What all judges share. A subclass says what to ask and how to read the reply."""
 
@@ -127,7 +134,7 @@ class Judge:
         questions = self._questions(material)
         if not self._on_callers_thread:
             return context.resolve(self._on_loop(questions, material))
-        opinion, began = Opinion(attempts=1), time.perf_counter_ns()
+        opinion, began, clock = Opinion(attempts=1), time.perf_counter_ns(), _working_ms()
         with acting_as("judge") as spans:
             try:
                 reply = self.function(questions[0])
@@ -139,7 +146,7 @@ class Judge:
             except (Exception, SystemExit) as error:
                 opinion.errors.append(error_line(error))
         opinion.calls += [span for span in spans if span.kind == "llm"]
-        return self._score([opinion], material, began)
+        return self._score([opinion], material, _working_ms() - clock)
 
     def timed_out(self) -> Score:
         """Return the score of a call that the run gave up on."""
@@ -152,15 +159,15 @@ class Judge:
         return TimeoutError(f"no reply within {self.timeout or DEFAULT_TIMEOUT:g} s")
 
     async def _on_loop(self, questions: Sequence[Question], material: Material) -> Score:
-        began = time.perf_counter_ns()
+        clock = _working_ms()
         asking = [self._ask(question, material) for _ in range(self.samples) for question in questions]
         opinions = await asyncio.gather(*asking) if len(asking) > 1 else [await asking[0]]
         if self._asks_both_orders:
             opinions = list(map(across_orders, opinions[::2], opinions[1::2]))
-        return self._score(opinions, material, began)
+        return self._score(opinions, material, _working_ms() - clock)
 
-    def _score(self, opinions: Sequence[Opinion], material: Material, began: int) -> Score:
-        score = across_samples(self.name, opinions, (time.perf_counter_ns() - began) / 1e6)
+    def _score(self, opinions: Sequence[Opinion], material: Material, latency_ms: float) -> Score:
+        score = across_samples(self.name, opinions, max(0.0, latency_ms))
         score.evaluator, score.evaluator_version = self.name, self.version
         score.evaluator_type = self.evaluator_type
         return apply_threshold(score, material.config.threshold, material.config.required)
@@ -174,7 +181,7 @@ class Judge:
             began = time.perf_counter_ns()
             with acting_as("judge") as spans:
                 try:
-                    async with asyncio.timeout(limit) as deadline:
+                    async with admission.timeout(scope, limit) as deadline:
                         reply = await call_async(self.function, question)
                     self._note_reply(reply, question, began, spans, opinion)
                     opinion.score = self._read(reply, material)

@@ -1,4 +1,4 @@
-"""Making one score of a judge's several replies: to the two orders of a comparison, and to repeated samples."""
+"""Making one score of a judge's several replies: both orders of a comparison, and repeated samples."""
 
 from __future__ import annotations
 
