@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._util.errors import InputError, OptionError
-from .._util.fingerprint import version_of
 from .._util.secrets import PLACEHOLDER, REDACTED
 from ..model.caseset import CaseSet
 from ..model.configs import RetryPolicy
@@ -73,7 +72,6 @@ class Pipeline:
         deciding: What decides pass or fail, in words.
         awaited: The names in `pass_on` that only a scorer's result can bring.
         graders: The scorers, evaluators and `extract` that the user gave, by name, for their fingerprints.
-        versions: A digest of each scorer and evaluator, by name.
 
     Raises:
         InputError: If a scorer, an evaluator's name, a schema or `pass_on` cannot be used.
@@ -82,7 +80,6 @@ class Pipeline:
     def __init__(self, cases: CaseSet, scoring: Scoring) -> None:
         self._cases, self.scoring = cases, scoring
         self.scorers: list[Scorer] = []
-        self.versions: dict[str, str] = {}
         self.graders: dict[str, object] = {}
         self._builtin: list[str] = []
         self._required: list[str] = []
@@ -91,8 +88,6 @@ class Pipeline:
             self.scorers.append(Extractor(scoring.extract, scoring.style == "suite"))
         elif scoring.style != "suite" and not scoring.extracted:
             self.scorers.append(WithoutReasoning())
-        if callable(scoring.extract):
-            self.versions["extract"] = version_of(scoring.extract, {})
         if scoring.kept:
             self.scorers.append(_KeptScores(scoring.rule, scoring.kept))
         self._add_builtin()
@@ -128,7 +123,6 @@ class Pipeline:
         scorer.may_decide = not gives_known_names(named)
         self.scorers.append(scorer)
         self.graders[scorer.name] = named
-        self.versions[scorer.name] = version_of(named.scorer, named.config)
         return scorer
 
     def _add_builtin(self) -> None:
@@ -155,7 +149,6 @@ class Pipeline:
         self._required += dict.fromkeys(config.name for config in asked if config.required)
         self._builtin += evaluators
         self.graders.update(evaluators)
-        self.versions.update({name: version_of(evaluator, {}) for name, evaluator in evaluators.items()})
         if scoring.style == "evaluate":
             given = (as_scorer(scorer).scorer for scorer in scoring.scorers)
             source = next((scorer.source for scorer in given if isinstance(scorer, Retrieval)), Source())
