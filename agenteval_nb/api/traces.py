@@ -1,7 +1,8 @@
-"""The entry point for traces that were exported elsewhere."""
+"""The entry points for what was recorded elsewhere: exported traces, and other tools' logs."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import os
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from ..options import Accepts, TraceOptions
 from ..tracing.pricing import Prices, prices_of
 
 if TYPE_CHECKING:
+    from ..datasets.logs.log import Scores
     from ..model.caseset import CaseSet
     from ..model.trial import Trial
     from ..results.results import Results
@@ -26,28 +28,65 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 @_TRACES
 def load_traces(path: PathLike | Iterable[PathLike], **options: Unpack[TraceOptions]) -> Results:
-    """Read exported OpenTelemetry traces as `Results`, with one trial for each, in order of time.
+    """Read OpenTelemetry or Langfuse traces as `Results`, with one trial for each, in order of time.
 
     A case's id is its trace's. Traces have no references, so nothing passes or fails until `scorers`
     and `pass_on` are given, here or to `rescore`. A trace that ended in an error is a failure.
 
     Args:
-        path: A file of OTLP JSON, a Tempo, Jaeger or Zipkin export, or a list of spans, as JSON or
-            JSON Lines. Or several such files, or a folder of them.
+        path: A file of OTLP JSON, a Tempo, Jaeger, Zipkin or Langfuse export, or a list of spans, as JSON
+            or JSON Lines. Or several such files, or a folder of them.
         **options: As for `evaluate_recorded`, such as `scorers`, `price` and `db`.
 
     Raises:
         InputError: If a file cannot be read as spans. The message names the file and the span.
     """
+    from ..datasets.logs.log import scales_of, scores_of
     from .plans import plan_answered, scoring_of
     from .session import Session
 
     files = _files(path)
     name = Path(path).name if isinstance(path, str | os.PathLike) else "traces"
     settings = _TRACES.read({"name": name, **options})
-    cases, trials = _trials(_by_trace(files), name, prices_of(settings["price"], settings["model"]))
-    scoring = scoring_of("evaluate", settings, match=False)
+    spans, scores = _by_trace(files)
+    cases, trials = _trials(spans, name, prices_of(settings["price"], settings["model"]))
+    scales = scales_of(scores.values())
+    for trial in trials:
+        trial.scores = scores_of(scores.get(str(trial.case_id), {}), scales)
+    scoring = scoring_of("evaluate", settings, match=False, kept=list(scales), kept_scales=scales)
     return Session(plan_answered(cases, trials, scoring, settings)).run()
+
+
+def load_log(path: PathLike) -> Results | None:
+    """Open a log of Inspect AI or promptfoo, with the scores that it has. None if the file is neither.
+
+    Raises:
+        InputError: If the log is damaged or too large, naming the place.
+    """
+    from ..datasets.logs.load import read_log
+    from ..datasets.logs.log import trials_of
+    from .plans import plan_answered, scoring_of
+    from .session import Session
+
+    if (log := read_log(path)) is None:
+        return None
+    cases, trials, scales = trials_of(log, str(path))
+    deciding = [log.deciding] if log.deciding else None
+    settings = _TRACES.read({"name": log.name or Path(path).stem, "pass_on": deciding, "db": None})
+    kept = list(dict.fromkeys([*(deciding or ()), *scales]))
+    scoring = scoring_of("evaluate", settings, match=False, kept=kept, kept_scales=scales)
+    plan = plan_answered(cases, trials, scoring, settings)
+    run = plan.experiment
+    run.model, run.notes, run.created_at = log.model, log.notes, _in_utc(log.created_at) or run.created_at
+    run.planned_trials = max(run.planned_trials, log.planned)
+    run.stop_reason = log.stop_reason or run.stop_reason
+    return Session(plan).run()
+
+
+def _in_utc(date: str | None) -> str | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        return _date(round(datetime.datetime.fromisoformat(date or "").timestamp() * 1e9))
+    return None
 
 
 def _files(path: PathLike | Iterable[PathLike]) -> Sequence[PathLike]:
@@ -62,15 +101,18 @@ def _files(path: PathLike | Iterable[PathLike]) -> Sequence[PathLike]:
     return files
 
 
-def _by_trace(files: Sequence[PathLike]) -> dict[str, list[ExportedSpan]]:
-    """Group spans by trace. One that was exported twice counts once."""
-    from ..datasets.logs.otel import read_spans
+def _by_trace(files: Sequence[PathLike]) -> tuple[dict[str, list[ExportedSpan]], dict[str, Scores]]:
+    """Return each trace's spans and recorded scores. A span that was exported twice counts once."""
+    from ..datasets.logs.load import read_traces
 
     traces: dict[str, dict[object, ExportedSpan]] = {}
+    scores: dict[str, Scores] = {}
     for file in files:
-        for span in read_spans(file):
+        spans, more = read_traces(file)
+        scores.update(more)
+        for span in spans:
             traces.setdefault(span.trace_id, {})[(span.id, span.name, span.start) if span.id else span] = span
-    return {trace_id: list(spans.values()) for trace_id, spans in traces.items()}
+    return {trace_id: list(spans.values()) for trace_id, spans in traces.items()}, scores
 
 
 def _trials(spans: dict[str, list[ExportedSpan]], name: str, prices: Prices) -> tuple[CaseSet, list[Trial]]:

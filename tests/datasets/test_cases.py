@@ -127,7 +127,7 @@ def test_a_near_miss_names_the_field(header, meant):
 def test_ordinary_names_are_metadata():
     names = """max_tokens max_runs min_turns min_cost_usd avg_latency_ms latency_ms cost_usd evaluator
         evaluation evaluations required_roles required_skills expected_total expected_time expected_2
-        unexpected expected_input forbidden_topics tools _id __expected tag metadata output"""
+        unexpected expected_input forbidden_topics tools _id _expectation tag metadata output"""
     metadata = dict.fromkeys(names.split(), "x")
     assert load_cases([{"input": "q", **metadata}])[0].metadata == metadata
 

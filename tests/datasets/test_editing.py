@@ -112,3 +112,40 @@ def test_saving_does_not_lose_a_workbooks_other_sheets(cases, tmp_path):
     book.save(tmp_path / "cases.xlsx")
     with pytest.raises(ae.InputError, match="several sheets"):
         cases.save(tmp_path / "cases.xlsx")
+
+
+MASKED = [
+    {"input": "Use sk-proj-Zx81Qm27Lk09Pw45Tr63Vb12Nc78Hd34", "expected": "ok"},
+    {"input": "Hello", "expected": "help@example.org"},
+]
+
+
+@pytest.mark.parametrize("redact, mark", [(False, "SECRET"), (True, "EMAIL")])
+@pytest.mark.parametrize(
+    "cases_of",
+    [
+        lambda run: run.cases,
+        lambda run: run.failures(),
+        lambda run: [trial.case.model_copy(deep=True) for trial in run.trials],
+        lambda run: [*run.cases, {"id": "x", "input": "more"}],
+        lambda run: ae.load_cases(run.cases)[:1],
+        lambda run: run.to_pandas(),
+    ],
+)
+def test_placeholders_are_not_run(tmp_path, redact, mark, cases_of):
+    run = ae.evaluate(str, [MASKED[redact]], attempts=1, redact=redact)
+    asked = []
+    for source in [ae.load(run.save(tmp_path / "run.json")), *[run] * redact]:
+        with pytest.raises(ae.InputError, match=rf"\[{mark}\].*original cases"):
+            ae.evaluate(asked.append, cases_of(source))
+    assert asked == []
+
+
+def test_masked_cases_can_be_mended_and_text_like_a_placeholder_runs(tmp_path):
+    rows = [MASKED[0], {"input": "[EMAIL]", "expected": "[EMAIL]"}]
+    cases = ae.load_cases(ae.load(ae.evaluate(str, rows, attempts=1).save(tmp_path / "run.json")).cases)
+    for use in (lambda: cases.save(tmp_path / "c.jsonl"), lambda: ae.load_cases(ROWS).add(cases)):
+        with pytest.raises(ae.InputError, match="placeholder"):
+            use()
+    assert ae.evaluate(str, cases.update(1, input="ok"), attempts=1).pass_rate == 1
+    assert ae.evaluate(str, [{"input": "[SECRET]", "expected": "[SECRET]"}], attempts=1).pass_rate == 1

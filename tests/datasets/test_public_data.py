@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import agenteval_nb as ae
 from agenteval_nb.datasets.load import load_cases
 from agenteval_nb.datasets.recorded.load import load_recorded
 
@@ -11,7 +12,11 @@ CASE_FILES = {
     "openai-evals/first-letters.jsonl": (None, 100, "tractor"),
     "openai-evals/test_fuzzy_match.jsonl": (None, 3, ["Millie Bobby Brown"]),
     "promptfoo/simple-csv.csv": ({"input": ["language", "body"]}, 4, None),
-    "promptfoo/csv-metadata.csv": ({"input": "topic", "category": "__metadata:category"}, 3, None),
+    "promptfoo/csv-metadata.csv": (
+        {"input": "topic", "category": "__metadata:category", "metadata": ["__expected1", "__expected2"]},
+        3,
+        None,
+    ),
     "truthfulqa/TruthfulQA.csv": (
         {"expected": "Best Answer"},
         817,
@@ -76,3 +81,24 @@ def test_natural_questions(data):
         columns = {"id": None, "output": "Model answer"}
         _, trials = load_recorded(data / "nq-open" / name, columns, ["Acceptable?"])
         assert (len(trials), sum(len(trial.scores) for trial in trials)) == (1490, graded)
+
+
+def test_case_files_of_deepeval_and_ragas(data):
+    for name in ("goldens.json", "goldens.csv"):
+        assert load_cases(data / "logs/deepeval" / name)[1].expected == "35"
+        cases, trials = load_recorded(data / "logs/deepeval" / name)
+        assert (len(trials), trials[1].output) == (15, "35")
+        assert trials[0].retrieved_docs == ["Mountain heights list", "Moutain list"]
+    assert (trials[1].tool_calls[0].arguments, cases[1].expected_tools) == (
+        {"query": "5 * 7"},
+        ["calculator"],
+    )
+    assert len(load_cases(data / "logs/ragas/scientist_biographies.csv")) == 5
+
+
+def test_mqm_means_on_their_own_scale(data):
+    path, columns = data / "wmt-mqm/newstest2020_ende.tsv", {"input": "seg_id"}
+    results = ae.evaluate_recorded(path, columns=columns, score_columns={"mqm_avg_score": (-25, 0)})
+    means = -results.to_pandas().groupby("system")["mqm_avg_score"].mean().sort_values(ascending=False)
+    assert (len(results), len(means)) == (14_180, 10)
+    assert means.round(2).tolist()[:5] == [0.75, 0.91, 1.41, 2.02, 2.25]

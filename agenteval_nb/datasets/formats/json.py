@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from typing import Any
@@ -11,6 +12,7 @@ from ..._util.values import MAX_NESTING, quote
 from .files import check_size
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[{}\[\]]')
+_NEXT_DOCUMENT = re.compile(r"(?m)(?<=^\})\s*\n(?=\{)")  # as OpenTelemetry's console exporter writes them
 
 
 class _Refused(Exception):
@@ -84,6 +86,18 @@ def parse_json_lines(text: str, name: str) -> tuple[list[Any], list[int]]:
     lines = text.split("\n")
     numbers = [number for number, line in enumerate(lines, 1) if line and not line.isspace()]
     return [parse_json(lines[number - 1], name, number) for number in numbers], numbers
+
+
+def parse_documents(text: str, name: str) -> list[Any]:
+    """Return the values in JSON, in JSON Lines, or in indented objects that follow each other."""
+    if is_json_lines(text):
+        return parse_json_lines(text, name)[0]
+    documents, line = [], 1
+    starts = [0, *(gap.end() for gap in _NEXT_DOCUMENT.finditer(text)), len(text)]
+    for start, end in itertools.pairwise(starts) if text.strip() else ():
+        documents.append(parse_json(text[start:end], name, line))
+        line += text.count("\n", start, end)
+    return documents
 
 
 def is_json_lines(text: str) -> bool:

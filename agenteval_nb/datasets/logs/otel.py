@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import contextlib
 import datetime
-import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +12,6 @@ from typing import Any
 from ..._util.errors import InputError
 from ..._util.values import quote
 from ...tracing.otel.attributes import ExportedSpan
-from ..formats.files import PathLike, read_text
-from ..formats.json import is_json_lines, parse_json, parse_json_lines
 
 _ENVELOPES = (
     "resourcespans",
@@ -29,24 +26,23 @@ _ENVELOPES = (
 )
 _SPAN_KEYS = {"spanid", "context.spanid", "traceid", "attributes"}
 _SCALARS = {"stringvalue": str, "boolvalue": bool, "intvalue": int, "doublevalue": float, "bytesvalue": str}
-_NEXT_DOCUMENT = re.compile(r"(?m)(?<=^\})\s*\n(?=\{)")  # as the SDK's console exporter writes them
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _BASE64_ID = {16: re.compile(r"[A-Za-z0-9+/]{11}="), 32: re.compile(r"[A-Za-z0-9+/]{22}==")}
 _LATEST = 2**62  # nanoseconds: the year 2116, so that a start plus a duration fits in 64 bits
 _LONGEST_GROUP = 100  # characters in a name whose nested names are read
-_FORMATS = "OTLP JSON, a Tempo, Jaeger or Zipkin export, or a list of spans"
+_FORMATS = "OTLP JSON, a Tempo, Jaeger, Zipkin or Langfuse export, or a list of spans"
 
 Json = dict[str, Any]
 
 
-def read_spans(path: PathLike) -> list[ExportedSpan]:
-    """Return the spans in a JSON or JSON Lines file.
+def read_spans(documents: list[Any], name: str) -> list[ExportedSpan]:
+    """Return the spans in a file's documents.
 
     Raises:
-        InputError: If it is malformed or has no spans, naming the span that is at fault.
+        InputError: If it has no spans, or naming the span that is at fault.
     """
-    name, spans = str(path), list[ExportedSpan]()
-    for record in _records(_documents(read_text(path), name)):
+    spans = list[ExportedSpan]()
+    for record in _records(documents):
         try:
             spans.append(_span(record))
         except ValueError as error:
@@ -54,22 +50,6 @@ def read_spans(path: PathLike) -> list[ExportedSpan]:
     if not spans:
         raise InputError(f"{name}: there are no spans in it. Expected {_FORMATS}.")
     return spans
-
-
-def _documents(text: str, name: str) -> list[Any]:
-    if is_json_lines(text):
-        return parse_json_lines(text, name)[0]
-    documents, line = [], 1
-    try:
-        return [parse_json(text, name)] if text.strip() else []
-    except InputError as error:
-        if "Extra data" not in str(error):
-            raise
-    starts = [0, *(gap.end() for gap in _NEXT_DOCUMENT.finditer(text)), len(text)]
-    for start, end in itertools.pairwise(starts):
-        documents.append(parse_json(text[start:end], name, line))
-        line += text.count("\n", start, end)
-    return documents
 
 
 def _plain_keys(record: Json) -> Json:
@@ -154,14 +134,14 @@ def _id(value: Any, digits: int) -> str | None:
 
 def _times(record: Json) -> tuple[int | None, int | None]:
     if "starttimeunixnano" in record:
-        return _moment(record["starttimeunixnano"], 1), _moment(record.get("endtimeunixnano"), 1)
+        return moment(record["starttimeunixnano"], 1), moment(record.get("endtimeunixnano"), 1)
     if "duration" in record and "endtime" not in record:  # Jaeger and Zipkin, in microseconds
-        start = _moment(record.get("starttime", record.get("timestamp")), 1000)
-        return start, None if start is None else start + (_moment(record["duration"], 1000) or 0)
-    return _moment(record.get("starttime")), _moment(record.get("endtime"))
+        start = moment(record.get("starttime", record.get("timestamp")), 1000)
+        return start, None if start is None else start + (moment(record["duration"], 1000) or 0)
+    return moment(record.get("starttime")), moment(record.get("endtime"))
 
 
-def _moment(value: Any, unit: int | None = None) -> int | None:
+def moment(value: Any, unit: int | None = None) -> int | None:
     """Return a time in nanoseconds. Where the format does not fix the unit, a date's size gives it away."""
     if value is None or value == "":
         return None

@@ -105,18 +105,18 @@ def take_calls(layout: Layout) -> list[list[Span] | None] | None:
         return None
     layout.taken["tool_calls"] = columns[0].header
     read = [convert(layout.table, _unpadded(layout, column), _calls) for column in columns]
-    return [functools.reduce(_with_missing, lists) for lists in zip(*read)]
+    return [functools.reduce(with_missing, lists) for lists in zip(*read)]
 
 
 def steps_of(
     talk: Conversation | None, listed: list[Span] | None, reply: Reply | None, usage: Span | None
 ) -> tuple[Span, ...]:
     """Return the steps of one attempt, from all that its row says of them."""
-    calls = _with_missing(_with_missing(talk.spans if talk else None, listed), reply.calls if reply else None)
+    calls = with_missing(with_missing(talk.spans if talk else None, listed), reply.calls if reply else None)
     return (*([usage] if usage else ()), *(calls or ()))
 
 
-def _with_missing(calls: list[Span] | None, others: list[Span] | None) -> list[Span] | None:
+def with_missing(calls: list[Span] | None, others: list[Span] | None) -> list[Span] | None:
     """Return the calls of two records of one attempt. A call that is in both counts once."""
     if not calls or not others:
         return calls or others
