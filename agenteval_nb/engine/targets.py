@@ -30,6 +30,7 @@ from ..frameworks.answers import answer_of
 from ..model.caseset import CaseSet
 from ..model.suite import EvalTrace
 from ..scorers.builtin.matching import is_blank
+from ..tracing.http.capture import uncaptured
 from .agent_call import AgentCall, Reply
 from .agents import Agent
 from .conversation import is_conversation, question_of
@@ -239,7 +240,8 @@ class _Client:
             sent["choices"] = choices
         body = json.dumps(sent).encode()
         try:
-            text = await self._exchange(self._session(call.state), self._target.url, body)
+            with uncaptured():  # its address may look like a provider's
+                text = await self._exchange(self._session(call.state), self._target.url, body)
         except self._aiohttp.ClientError as error:
             # The error's own text can hold the request's URL and headers.
             cause = getattr(error, "message", None) or getattr(error, "os_error", None) or error

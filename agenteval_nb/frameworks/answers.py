@@ -14,19 +14,29 @@ _DSPY_WORKINGS = ("reasoning", "rationale", "trajectory", "history", "terminatio
 
 
 class ChainOutput(dict[str, Any]):
-    """The dict that a LangChain chain or a LangGraph graph returned, without the input that it repeats."""
+    """The dict that a LangChain chain or a LangGraph graph returned. Its `inputs` only repeat what it got."""
+
+    def __init__(self, state: dict[str, Any], inputs: set[str]) -> None:
+        super().__init__(state)
+        self.inputs = inputs
 
 
 def answer_of(value: Any, expected: Any = None) -> Any:
     """Return the answer that a result object holds, and any other value as it is.
 
-    A graph's state stays whole if `expected` is a dict of its keys.
+    A graph's state or DSPy's prediction is given whole, as a dict, if `expected` is a dict of its keys.
     """
     try:
         if is_a(value, "langgraph.GraphOutput"):
             value = {**value.value, "__interrupt__": value.interrupts} if value.interrupts else value.value
         if isinstance(value, dict):
-            return _of_state(value, expected) if _is_state(value) else value
+            if is_a(value.get("last_message"), "haystack.ChatMessage"):
+                return value["last_message"].text
+            if not _is_state(value):
+                return value
+            return dict(value) if _has_fields(value, expected) else _of_state(value)
+        if is_a(value, "dspy.Prediction") and _has_fields(value, expected):
+            return dict(value.items())
         if type(value) is list:
             return _of_list(value) if value else value
         read = _reader(_RESULTS, value)
@@ -61,9 +71,11 @@ def _is_state(value: dict[Any, Any]) -> bool:
     return type(value) is ChainOutput or is_a(last, "langchain_core.BaseMessage")
 
 
-def _of_state(state: dict[str, Any], expected: Any) -> Any:
-    if isinstance(expected, dict) and expected and expected.keys() <= state.keys():
-        return dict(state)
+def _has_fields(result: Any, expected: Any) -> bool:
+    return isinstance(expected, dict) and bool(expected) and all(key in result for key in expected)
+
+
+def _of_state(state: dict[str, Any]) -> Any:
     if state.get("__interrupt__"):  # the graph has stopped to ask the user something
         return state["__interrupt__"][0].value
     if state.get("structured_response") is not None:
@@ -73,7 +85,8 @@ def _of_state(state: dict[str, Any], expected: Any) -> Any:
         return _message_text(last)
     if isinstance(last, dict) and last.get("role") == "assistant":
         return last.get("content")
-    others = {key: item for key, item in state.items() if key != "messages"}
+    given = {"messages", *getattr(state, "inputs", ())}
+    others = {key: item for key, item in state.items() if key not in given}
     named = [key for key in _STATE_ANSWERS if key in others] or list(others) * (len(others) == 1)
     return answer_of(others[named[0]]) if named else others or None
 
@@ -138,6 +151,8 @@ def _of_delta(chunk: Any) -> str | None:
 
 _RESULTS: dict[str, Callable[[Any], Any]] = {
     "agents.RunResultBase": attrgetter("final_output"),
+    "agno.RunOutput": attrgetter("content"),
+    "agno.TeamRunOutput": attrgetter("content"),
     "anthropic.BetaMessage": _of_anthropic,
     "anthropic.Message": _of_anthropic,
     "autogen_agentchat.Response": attrgetter("chat_message.content"),
@@ -147,6 +162,7 @@ _RESULTS: dict[str, Callable[[Any], Any]] = {
     "crewai.TaskOutput": _of_crew,
     "dspy.Prediction": _of_prediction,
     "google.GenerateContentResponse": lambda reply: _first(getattr(reply, "parsed", None), reply.text),
+    "haystack.ChatMessage": attrgetter("text"),
     "langchain_core.BaseMessage": _message_text,
     "langchain_core.TextAccessor": str.__str__,
     "litellm.Message": _of_chat_message,

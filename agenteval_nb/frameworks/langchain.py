@@ -12,6 +12,7 @@ from ..model.messages import Transcript, as_messages
 from .adapter import Adapter, Ask, Given, as_one_text, question_name
 from .answers import ChainOutput, answer_of, is_a
 
+_STATEFUL = ("langgraph.CompiledStateGraph", "langchain.Chain", "langchain_classic.Chain")
 _HISTORY_NAMES = ("chat_history", "history")
 
 
@@ -22,6 +23,7 @@ class LangChain(Adapter):
         super().__init__(agent, given)
         if is_a(agent, "langgraph.StateGraph"):
             raise InputError("The graph has not been compiled. Pass graph.compile() as the agent.")
+        self._returns_state = any(is_a(agent, name) for name in _STATEFUL)
         names = _input_names(agent)
         self._history = next((name for name in _HISTORY_NAMES if name in names), None)
         self._question = "messages" if "messages" in names else None
@@ -50,10 +52,11 @@ class LangChain(Adapter):
             else:
                 given = self._input([] if remembers else said, {} if remembers else state, question)
             result = await runnable.ainvoke(given, config, **options)
-            if isinstance(result, dict) and (self._question or is_a(runnable, "langgraph.Pregel")):
+            if isinstance(result, dict) and self._returns_state:
                 state = result
-                repeated = {self._question, self._history} - {"messages"}
-                result = ChainOutput({key: item for key, item in state.items() if key not in repeated})
+                sent = given if isinstance(given, dict) else {}
+                repeated = {key for key in sent.keys() - {"messages"} if state.get(key) is sent[key]}
+                result = ChainOutput(state, repeated)
             said.extend(as_messages(question))
             said.append({"role": "assistant", "content": to_text(answer_of(result))})
             return result

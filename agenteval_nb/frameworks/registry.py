@@ -6,6 +6,7 @@ from .._util.errors import InputError
 from .adapter import Adapter
 from .answers import class_names
 from .dspy import DSPy
+from .hooks import register_all
 from .langchain import LangChain
 from .smolagents import Smolagents
 from .stateless import LlamaIndexAgent, LlamaIndexQueryEngine, OpenAIAgents, PydanticAI
@@ -30,6 +31,8 @@ _CALLED_BY_HAND = {
     "crewai.BaseAgent": "make_agent().kickoff(question)",
     "crewai.Crew": 'make_crew().kickoff({"question": question})',
 }
+
+register_all()
 
 
 def adapter_for(agent: object) -> type[Adapter] | None:

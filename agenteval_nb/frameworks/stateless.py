@@ -71,14 +71,18 @@ class LlamaIndexAgent(Adapter):
     """An agent or an `AgentWorkflow` of LlamaIndex."""
 
     def start(self, env: Any) -> Ask:
-        context = None
+        context: Any = None
 
         async def ask(question: Any) -> Any:
             nonlocal context
             earlier, last = split_last(question)
             message = import_module("llama_index.core.llms").ChatMessage
             history = [message(role=each["role"], content=each.get("content")) for each in earlier]
-            handler = self.agent.run(user_msg=last, chat_history=history or None, ctx=context)
+            memory = None
+            if context is not None:  # a context that is used again drops its memory, with a warning
+                memory = await context.store.get("memory")
+                await context.store.set("memory", None)
+            handler = self.agent.run(user_msg=last, chat_history=history or None, memory=memory, ctx=context)
             try:
                 result = await handler
             except BaseException:

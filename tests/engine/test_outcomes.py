@@ -324,3 +324,69 @@ def test_progress_is_throttled_and_ends_with_the_final_state(capsys):
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) < 10
     assert "50,000/50,000 trials · 100% passed · completed" in lines[-1]
+
+
+def test_an_agent_of_the_case_cannot_hold_a_conversation():
+    called = []
+    cases = [{"input": "a"}, {"id": "talk", "turns": ["a", "b"], "expected": "b"}]
+    with pytest.raises(ae.InputError, match=r"talk is a conversation.*named messages"):
+        run(lambda case: called.append(case) or case.input, cases)
+    with pytest.raises(ae.InputError, match="talk is a conversation"):
+        run(ae.PythonTarget(called.append), cases)
+    assert not called
+
+
+def test_choices_reach_each_form_of_agent_once():
+    def said(agent, **case):
+        return run(agent, [{"choices": ["Lima", "Oslo"], **case}]).trials[0].output
+
+    shown = "Where?\n\nA. Lima\nB. Oslo"
+    assert said(lambda question: question, input="Where?") == shown
+    assert (
+        said(lambda messages: messages[-1]["content"], input=[{"role": "user", "content": "Where?"}]) == shown
+    )
+    assert said(lambda messages: [m["content"] for m in messages[::2]], turns=["Hi", "Where?"]) == [
+        "Hi",
+        shown,
+    ]
+    assert said(lambda question: question, input="Where? (a) Lima (b) Oslo") == "Where? (a) Lima (b) Oslo"
+    assert said(lambda question: question, input="Lima or Oslo?").endswith("B. Oslo")
+    assert said(lambda question: question, input={"q": 1}) == {"q": 1, "choices": ["Lima", "Oslo"]}
+    assert said(lambda question, choices: [question, choices], input="Where?") == ["Where?", ["Lima", "Oslo"]]
+    assert said(lambda question, case: [question, case.choices], input="Where?") == [
+        "Where?",
+        ["Lima", "Oslo"],
+    ]
+
+
+def stopping(question):
+    """An agent whose last model call ends as its input says."""
+    cause, said = question
+    with ae.llm_call("gpt-4o-mini") as earlier:
+        earlier.span.add_attributes(stop_cause="filtered")
+    with ae.llm_call("gpt-4o-mini") as last:
+        last.span.add_attributes(stop_cause=cause)
+    if said == "raise":
+        raise RuntimeError("the reply is incomplete")
+    return said
+
+
+def test_a_reply_that_was_cut_off_filtered_or_refused_fails_as_that():
+    ends = {
+        ("token_limit", "4"): ("passed", None),
+        ("token_limit", "It is"): ("failed", "token_limit"),
+        ("token_limit", "raise"): ("error", "token_limit"),
+        ("filtered", None): ("failed", "filtered"),
+        ("refused", "No."): ("failed", "refused"),
+        (None, "5"): ("failed", None),
+    }
+    cases = [{"input": list(end), "expected": "4"} for end in ends]
+    results = run(stopping, cases, scorers={"short": lambda output: len(output) < 9}, pass_on="exact_match")
+    for each in (results, results.rescore(scorers={"short": lambda output: len(output) < 8})):
+        assert [(trial.status, trial.failure_type) for trial in each.trials] == list(ends.values())
+        assert each.trials[1].score("short").value == 1
+    lenient = results.rescore(extract=lambda output: "4" if output == "It is" else None)
+    assert [(trial.status, trial.failure_type) for trial in lenient.trials][1::3] == [
+        ("passed", None),
+        ("failed", "refused"),
+    ]

@@ -57,18 +57,14 @@ def decide(text):
     return (tool(order), None) if tool(order) in results else (None, (tool.__name__, {"order": order}))
 
 
-def say(body):
+def say(text, body):
     """Return the next reply, in the form in which the request asks for it."""
-    text, offered = json.dumps(body), json.dumps(body.get("tools"))
+    offered = json.dumps(body.get("tools"))
     answer, call = decide(text)
-    if "[[ ## completed ## ]]" in text:  # DSPy
-        name, arguments = call or ("submit", {"answer": answer})
-        calls = json.dumps({"tool_calls": [{"name": name, "args": arguments}]})
-        fields = {"next_thought": "Next.", "tool_calls": calls}
-        if "[[ ## tool_calls ## ]]" not in text:
-            fields = {"reasoning": "Plain.", "answer": answer or "unknown"}
-        parts = [f"[[ ## {name} ## ]]\n{value}" for name, value in {**fields, "completed": ""}.items()]
-        return provider.Say("\n\n".join(parts))
+    if "Your output fields are" in text:  # DSPy
+        if offered != "null":
+            return provider.Say("", call or ("submit", {"answer": answer}))
+        return provider.Say(f"<plan>\nAnswer.\n</plan>\n<answer>\n{answer}\n</answer>")
     if "<code>" in text:  # smolagents' CodeAgent
         code = f"print({call[0]}({call[1]['order']!r}))" if call else f"final_answer({answer!r})"
         return provider.Say(f"Thought: Next.\n<code>\n{code}\n</code>")
@@ -123,6 +119,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         sent = self.rfile.read(int(self.headers["content-length"])).decode()
         body, path, number = json.loads(sent), self.path.partition("?")[0], next(self.server.numbers)
+        # Anthropic's tool runner leaves the conversation so far with the provider.
+        earlier = self.server.threads.get(body.get("thread", {}).get("previous_message_id"), "")
+        sent = self.server.threads[f"reply_{number}"] = earlier + sent
         model = next(name for name in PRICES if name in body.get("model", path))
         orders = {order for _, order in _ASKED.findall(sent)}
         used = (1000 + 10 * int(max(orders)) + number, int(max(orders)) + number)
@@ -131,7 +130,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(body)
         apis = {"completions": provider.chat, "responses": provider.responses, "messages": provider.messages}
         api = apis.get(path.rpartition("/")[2], gemini)
-        replies = list(api(say(body), {**body, "model": model}, f"reply_{number}"))
+        replies = list(api(say(sent, body), {**body, "model": model}, f"reply_{number}"))
         whole, events = with_usage(replies, line, number)
         streamed = body.get("stream") or "stream" in path
         content = b"".join(map(provider.encode, events)) if streamed else json.dumps(whole).encode()
@@ -149,7 +148,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.bill, self.requests, self.numbers = [], [], itertools.count(1)
+        self.bill, self.requests, self.threads, self.numbers = [], [], {}, itertools.count(1)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *details):
