@@ -36,8 +36,9 @@ def load(
     """Open a saved run.
 
     Args:
-        path: A `.json` file that `Results.save` wrote, a database that `db=` wrote, or a server's URL.
-            By default, the database in which runs are saved without `db=`.
+        path: A `.json` file that `Results.save` wrote, a database that `db=` wrote, a server's URL,
+            or a log of Inspect AI (`.eval`, `.json`) or promptfoo. By default,
+            the database in which runs are saved without `db=`.
         id: Which run of a database: its id, the start of its id, or its name. By default, the latest.
         token: The server's token. By default, the one in a sign-in link, or `AGENTEVAL_TOKEN`.
 
@@ -51,13 +52,36 @@ def load(
         from ..store.client import pull
 
         return results_of(pull(path, id, token))
-    if Path(path).suffix.lower() != ".json":
+    if (suffix := Path(path).suffix.lower()) not in (".json", ".jsonl", ".eval"):
         database = Database(path)
         return results_of(database.load(id), database.path)
-    record = read_run(Path(path).expanduser())
-    if id not in (None, record.experiment.id, record.experiment.name):
-        raise InputError(f"{path} holds run {record.experiment.id}, not {id!r}.")
-    return results_of(record)
+    results = _load_file(Path(path).expanduser(), suffix)
+    if id not in (None, results.id, results.name):
+        raise InputError(f"{path} holds run {results.id}, not {id!r}.")
+    return results
+
+
+def _load_file(path: Path, suffix: str) -> Results:
+    refusal = InputError(
+        f"{path} is not a saved run, or a log of Inspect AI or promptfoo. For traces use load_traces, and "
+        "for answers evaluate_recorded."
+    )
+    if suffix == ".json":
+        try:
+            return results_of(read_run(path))
+        except InputError as error:
+            refusal = error
+    from .session import Session
+    from .traces import load_log
+
+    latest = Session.latest
+    try:
+        log = load_log(path)
+    finally:
+        Session.latest = latest  # opening a log is not a run, for `last_results`
+    if log is None:
+        raise refusal
+    return log
 
 
 def load_all(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> list[Results]:
@@ -71,6 +95,8 @@ def describe(row: RunRow) -> dict[str, Any]:
     run, figures = row.experiment, row.figures()
     rate = figures["pass_rate"]
     low, high = (None, None) if rate is None else map(float, wilson(rate, row.totals.rated))
+    if run.interval and len(run.interval) == 2 and not run.subset:
+        low, high = run.interval
     figures.update(
         ci_low=low, ci_high=high, dataset=run.dataset_name, git_commit=run.environment.get("git_commit")
     )

@@ -113,6 +113,7 @@ def _rescored(old: Experiment, job: Job, options: Options, new_answers: bool) ->
         deciders=list(dict.fromkeys([*fresh.deciders, *requirements_among(job.answered)])),
         fingerprints={n: parts for n, parts in old.fingerprints.items() if n != "extract" or not new_answers},
         saved_to=None,
+        interval=None,
         extract=extract_name(options["extract"]) if new_answers else old.extract,
         redacted=old.redacted or fresh.redacted,
         rescored_from=old.id,

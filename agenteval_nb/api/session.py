@@ -192,7 +192,15 @@ class Session:
             self._seconds or time.perf_counter() - self._began
         ) * 1000
         run = self._opening.after_replacing(run, self._opening.replaced(list(state.done)))
+        if final and (run.clustered_by or (self._saver is not None and self._saver.saved)):
+            run.interval = self._clustered_interval
         return run if self._saver is None else self._saver.described(run)
+
+    @functools.cached_property
+    def _clustered_interval(self) -> list[float] | None:
+        trials = self._opening.merged(self.state.trials())
+        results = results_of(RunRecord(self._opening.experiment, self.job.cases, trials))
+        return None if results._tables.clusters is None else list(results.interval or ()) or None
 
     def results(self) -> Results:
         """Return the results, or a snapshot of them if the run has not ended."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -127,10 +128,26 @@ def emit(shown: Reportable, fmt: str, out: Sequence[Path]) -> None:
         raise InputError(f"The report cannot be printed: {error.strerror}.") from None
 
 
+def _spare_importing_pandas() -> None:
+    """Arrow imports pandas, which is slow, just to look for its types in the first array.
+
+    If it finds none then, it looks again only when it is asked for a frame.
+    """
+    if "pandas" not in sys.modules:
+        import pyarrow
+
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            pyarrow.array([0])
+        finally:
+            del sys.modules["pandas"]
+
+
 def open_run(reference: str | None, db: str) -> Results:
     """Load a run named by a file, `FILE#ID`, or its id or name in `db`. By default, the latest of `db`."""
     from ..api.loading import load
 
+    _spare_importing_pandas()
     if reference is None:
         return load(db)
     file, _, run = reference.rpartition("#")

@@ -10,6 +10,8 @@ import click
 
 from .shared import GATE_FAILED, RUN_HELP, db_option, emit, open_run, output_options, pairs, run_output, say
 
+_max_unscored = click.option("--max-unscored", type=int, metavar="N", help="The most cases left unscored.")
+
 
 @click.command(epilog=RUN_HELP)
 @click.argument("run", required=False)
@@ -42,6 +44,16 @@ def report(run: str | None, db: str, fmt: str, out: list[Path]) -> None:
     callback=pairs,
     help="The lowest pass rate of a tag. Repeatable.",
 )
+@click.option(
+    "--max-score",
+    "max_scores",
+    multiple=True,
+    metavar="NAME=MEAN",
+    callback=pairs,
+    help="The highest mean of a metric on which lower is better. Repeatable.",
+)
+@click.option("--min-macro-f1", type=float, metavar="F1", help="The lowest macro F1 of a classifier.")
+@_max_unscored
 @click.option("--max-failures", type=int, metavar="N", help="The most trials that may fail.")
 @click.option(
     "--max-cost", "max_total_cost_usd", type=float, metavar="DOLLARS", help="The agent's total cost."
@@ -58,15 +70,17 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
     \b
     agenteval-nb gate run.json --min-pass-rate 0.9 --max-cost 0.50
     """
-    from ..api.suites import evaluate_gate
-    from ..datasets.formats.documents import read_model
     from ..model.configs import GateConfig
 
-    limits = (GateConfig() if gate_file is None else read_model(gate_file, GateConfig)).model_dump()
+    limits = GateConfig().model_dump()
+    if gate_file is not None:
+        from ..datasets.formats.documents import read_model
+
+        limits = read_model(gate_file, GateConfig).model_dump()
     for name, value in flags.items():
         if value is not None:
             limits[name] = {**limits[name], **value} if isinstance(value, dict) else value
-    decision = evaluate_gate(open_run(run, db), limits)
+    decision = open_run(run, db)._gate(GateConfig.checked(limits, "The gate"))
     emit(decision, fmt, out)
     if not decision:
         raise click.exceptions.Exit(GATE_FAILED)
@@ -78,7 +92,9 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
 @db_option
 @click.option("--metric", metavar="NAME", help="Compare this scorer's mean, not the pass rate.")
 @click.option("--check", is_flag=True, help="Exit with 1 if RUN is worse, or the runs cannot be compared.")
-@click.option("--max-drop", type=float, metavar="RATE", help="Check, and fail if a larger fall is possible.")
+@click.option("--max-drop", type=float, metavar="FALL", help="Check, and fail if a larger fall is possible.")
+@click.option("--max-broken", type=int, metavar="N", help="Check, and fail if more cases than this broke.")
+@_max_unscored
 @click.option("--by", multiple=True, metavar="COLUMN", help="Check each group by tag or this column too.")
 @output_options(("text", "markdown", "html"), (".html", ".md", ".txt"))
 def compare(baseline: str, run: str | None, db: str, fmt: str, out: list[Path], **given: Any) -> None:
@@ -93,9 +109,12 @@ def compare(baseline: str, run: str | None, db: str, fmt: str, out: list[Path], 
     comparison = new.compare(old, given["metric"])
     emit(comparison, fmt, out)
     by = given["by"][0] if len(given["by"]) == 1 else list(given["by"]) or None
-    if given["check"] or given["max_drop"] is not None or by:
+    limits = {
+        name: given[name] for name in ("max_drop", "max_broken", "max_unscored") if given[name] is not None
+    }
+    if given["check"] or limits or by:
         try:
-            comparison.check(max_drop=given["max_drop"], by=by)
+            comparison.check(**limits, by=by)
         except AssertionError as shortfall:
             say(str(shortfall))
             raise click.exceptions.Exit(GATE_FAILED) from None

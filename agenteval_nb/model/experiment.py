@@ -80,6 +80,7 @@ class Experiment:
         other_spend: Dollars spent outside the run's own trials: `unattributed`, and `nested` for runs
             started inside them.
         saved_to: The default database, if the run was saved there without being asked.
+        interval: The pass rate's interval, if cases form clusters, for listing runs without their trials.
     """
 
     id: str = field(default_factory=lambda: os.urandom(6).hex())
@@ -121,6 +122,7 @@ class Experiment:
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
     other_spend: dict[str, float] = field(default_factory=dict)
     saved_to: str | None = None
+    interval: list[float] | None = None
 
     def settings(self) -> dict[str, Any]:
         """Return what must be equal, beside the fingerprints, for two runs to be of the same version."""
@@ -169,10 +171,6 @@ class Experiment:
                     f"changes to {', '.join(lacking)}."
                 ]
         return []
-
-    def changed_scorers(self, other: Experiment) -> list[str]:
-        """Return the scorers that both runs have, in different versions."""
-        return list(self.changes_since(other).graders)
 
     @property
     def version(self) -> str:

@@ -119,3 +119,59 @@ def test_eval_and_suites_keep_their_own_rules():
 def test_an_option_about_the_agent_is_refused(old):
     with pytest.raises(ae.OptionError, match="does not apply"):
         old.rescore(attempts=2)
+
+
+def test_corrected_cases_are_graded_as_a_fresh_run_would(old):
+    cases = ae.load_cases(CASES).update(1, expected="The answer is 4").update(2, must_not_contain=["5"])
+    cases = cases.update(3, tags=["hard"]).drop([4]).add([{"input": "new", "expected": "new"}])
+    old.label(2, True)
+    old.label(4, True)
+    new = old.rescore(cases=cases)
+    assert [(t.id, t.status) for t in new.trials] == [
+        (1, "passed"),
+        (2, "failed"),
+        (3, "error"),
+        (5, "failed"),
+    ]
+    assert (new.status, new.trial(1).expected, new.trial(3).case.tags) == (
+        "completed",
+        "The answer is 4",
+        ["hard"],
+    )
+    assert "2 changed, 1 dropped, 1 left out" in new.report() and new.labels.trial_id.tolist() == [2]
+    assert new.experiment.dataset_version != old.experiment.dataset_version
+    assert ae.load(new.save("new.json")).to_arrow().equals(new.to_arrow())
+
+
+@pytest.mark.parametrize("edit", [{"input": "6"}, {"input": "6", "expected": "6"}, {"turns": ["a", "5"]}])
+def test_a_changed_question_is_refused(old, edit):
+    with pytest.raises(ae.InputError, match="Case 2 has another"):
+        old.rescore(cases=[CASES[0], CASES[1] | edit, *CASES[2:]])
+
+
+def test_a_judge_is_paid_only_for_the_changed_cases():
+    judged, cases = [], [{"id": n, "input": n, "expected": "a"} for n in "abc"]
+
+    def judge(output, expected):
+        judged.append(output)
+        return output == expected
+
+    first = ae.evaluate(str, cases, attempts=1, scorers=[judge], pass_on="judge")
+    fixed = ae.load_cases(cases).update("b", expected="b")
+    assert statuses(first.rescore(cases=fixed)) == ["passed", "passed", "failed"] and judged[3:] == ["b"]
+    assert first.rescore([ae.contains], cases=fixed).score("contains") == 2 / 3 and judged[4:] == ["b"]
+    loaded = ae.load(first.save("run.json"))
+    with pytest.raises(ae.InputError, match="judge decides"):
+        loaded.rescore(cases=fixed)
+    assert statuses(loaded.rescore([judge], cases=fixed)) == ["passed", "passed", "failed"]
+    assert "no score from judge" in loaded.rescore(cases=fixed, pass_on="exact_match").report()
+
+
+def test_a_redacted_answer_is_regraded_only_from_its_original():
+    cases = [{"id": 1, "input": "who?", "expected": "nobody"}]
+    first = ae.evaluate(lambda q: "ann@example.com", cases, attempts=1, redact=True)
+    fixed = ae.load_cases(cases).update(1, expected="ann@example.com")
+    again = first.rescore(cases=fixed)
+    assert again.pass_rate == 1 and "ann@" not in again.save("new.json").read_text()
+    with pytest.raises(ae.InputError, match="placeholder"):
+        ae.load(first.save("run.json")).rescore(cases=fixed)

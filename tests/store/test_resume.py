@@ -366,6 +366,14 @@ def test_a_recorded_run_resumes_unless_its_answers_differ(db, saved):
     assert (whole.id, whole.status, sorted(judged)) == (part.id, "completed", [c["input"] for c in CASES])
 
 
+def test_history_has_the_interval_of_clustered_cases(db):
+    cases = [{"id": n, "input": str(n % 5), "expected": str(n % 5 or "?")} for n in range(100)]
+    results = ae.evaluate(str, cases, attempts=1, db=db)
+    assert (
+        tuple(ae.history(db).loc[0, ["ci_low", "ci_high"]]) == results.interval and results.interval[0] < 0.5
+    )
+
+
 def test_a_scorer_added_on_resuming_is_pointed_out(db):
     ae.evaluate(Agent(), CASES, max_cost=2, db=db, **PAID)
     whole = ae.evaluate(Agent(), CASES, scorers=[ae.contains], db=db, resume=True, **PAID)
