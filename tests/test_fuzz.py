@@ -1,4 +1,7 @@
-"""Seeded fuzzing of the parsers of uploads and verdicts. FUZZ_ROUNDS=100 runs it 100 times as long."""
+"""Seeded fuzzing of the parsers of uploads, logs, rows and verdicts.
+
+FUZZ_ROUNDS=100 runs it 100 times as long.
+"""
 
 import copy
 import json
@@ -7,9 +10,12 @@ import random
 from pathlib import Path
 
 import pytest
+import sample_logs
 
 import agenteval_nb as ae
 from agenteval_nb.api.loading import describe
+from agenteval_nb.api.traces import load_log
+from agenteval_nb.datasets.logs.load import read_log
 from agenteval_nb.scorers.judges.verdicts import read_verdict
 from agenteval_nb.store.json_file import parse_run
 from agenteval_nb.store.sqlite.database import Database
@@ -90,6 +96,69 @@ def test_a_changed_upload_is_refused_or_wholly_usable(seed, tmp_path):
             continue
         use(record, baseline, tmp_path)
         used += 1
+
+
+TALK = sample_logs.inspect_sample(1)
+ROW = {
+    "input": "q",
+    "ground_truth": "Lima",
+    "output": {
+        **TALK["output"],
+        "usage": {"prompt_tokens": 1, "prompt_tokens_details": {"cached_tokens": 1}},
+    },
+    "messages": TALK["messages"],
+    "tools_called": [{"name": "find", "input_parameters": {}, "output": "x"}],
+    "expected_tools": [{"name": "find"}],
+    "choices": {"text": ["a", "b"], "label": ["A", "B"]},
+    "relevant_docs": {"d": 1},
+    "contexts": ["c"],
+    "output_tokens": 2,
+}
+RECORDINGS = {
+    "inspect": (load_log, sample_logs.inspect_log(TALK, sample_logs.inspect_sample(2), status="error")),
+    "promptfoo": (load_log, sample_logs.promptfoo_log(*map(sample_logs.promptfoo_result, "ab"))),
+    "langfuse": (ae.load_traces, sample_logs.langfuse_trace()),
+    "rows": (ae.evaluate_recorded, [ROW, ROW]),
+}
+
+
+@pytest.mark.parametrize("kind", RECORDINGS)
+@pytest.mark.parametrize("seed", ROUNDS)
+def test_a_changed_recording_is_refused_or_wholly_usable(seed, kind, tmp_path):
+    chance, (load, original), path = random.Random(seed), RECORDINGS[kind], tmp_path / "log.json"
+    used = 0
+    while used < 15:
+        plain = json.loads(json.dumps(original))
+        for _ in range(chance.randint(1, 5)):
+            if plain:
+                mutate(plain, chance)
+        path.write_text(json.dumps(plain))
+        try:
+            results = load(path)
+        except ae.InputError:
+            continue
+        if results is not None:
+            saved = ae.load(results.save(tmp_path / "run.json"))
+            assert results.report() and (len(saved), saved.pass_rate) == (len(results), results.pass_rate)
+            used += 1
+
+
+@pytest.mark.parametrize("zstandard", [False, True])
+@pytest.mark.parametrize("seed", ROUNDS)
+def test_a_changed_archive_is_refused_or_has_no_changed_sample(seed, zstandard, tmp_path):
+    chance, log = random.Random(seed), sample_logs.inspect_log(TALK)
+    path = sample_logs.write_archive(tmp_path / "log.eval", log, zstandard=zstandard)
+    original = path.read_bytes()
+    for _ in range(100):
+        content = bytearray(original)
+        for _ in range(chance.randint(1, 3)):
+            content[-chance.randint(1, chance.choice([200, len(content)]))] = chance.randrange(256)
+        path.write_bytes(content)
+        try:
+            (attempt,) = read_log(path).attempts
+        except ae.InputError:
+            continue
+        assert (attempt.output, attempt.scores) == ("Lima", {"match": (1, "why")})
 
 
 PIECES = [

@@ -6,7 +6,7 @@ import dataclasses
 from typing import NamedTuple
 
 from .._util.errors import InputError
-from ..datasets.editing import _pairs as pair_rows
+from ..datasets.editing import pair_rows
 from ..datasets.load import cases_to_run
 from ..model.case import LABELS
 from ..model.caseset import CaseSet

@@ -150,7 +150,7 @@ class EditableCases(CaseSet):
         Cases are paired by id if both sets have their own ids, and otherwise by what they ask.
         """
         earlier = other if isinstance(other, CaseSet) else read_cases(other)
-        pairs, changed = _pairs(self, earlier), {}
+        pairs, changed = pair_rows(self, earlier), {}
         for row, before in sorted(pairs.items()):
             new, old = self.fields(row), earlier.fields(before)
             if names := [name for name in {**old, **new} if not _equal(old.get(name), new.get(name))]:
@@ -238,7 +238,7 @@ def _by_question(cases: CaseSet) -> dict[str, list[int]]:
     return rows
 
 
-def _pairs(later: CaseSet, earlier: CaseSet) -> dict[int, int]:
+def pair_rows(later: CaseSet, earlier: CaseSet) -> dict[int, int]:
     """Return the row in `earlier` of each case that both sets have."""
 
     def whole(cases: CaseSet, row: int) -> str:
