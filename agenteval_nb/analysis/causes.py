@@ -9,6 +9,7 @@ import numpy as np
 
 from ..model.trial import Trial
 from ..scorers.builtin.matching import holds_reference
+from ..scorers.builtin.retrieval import relevant_found
 from ..tables.tables import Tables
 
 FAILURE_WORDS = {
@@ -66,9 +67,3 @@ def _is_wordy(trial: Trial) -> bool:
     match = trial.score("exact_match")
     missed = match is not None and match.required and not match.passed and trial.failure_type is None
     return missed and holds_reference(trial.answer, trial.expected)
-
-
-def relevant_found(trial: Trial) -> bool | None:
-    """Whether a trial retrieved a relevant document."""
-    score = trial.score("retrieval_recall")
-    return None if score is None or score.skipped else score.value > 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,8 @@ import numpy as np
 from .._util.errors import InputError
 from .._util.secrets import mask
 from .._util.values import encodable, to_text
+from ..model.trial import UNANSWERED, Trial
+from ..scorers.builtin.choices import chosen_letter, reference_letters
 from ..scorers.builtin.matching import label_of
 from ..tables.tables import Tables
 
@@ -43,7 +45,7 @@ class Confusion:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._label: Callable[[str], str] = functools.cache(label_of)
-        self._chosen = _choices(tables)
+        self._is_choice = "choices" in tables.cases.columns or "choice_match" in tables.scores.metrics
         labels = self._expected_labels()
         self._place = {label: at for at, label in enumerate(labels)}
         self.classes = [mask(encodable(text)) for text in labels.values()]
@@ -56,9 +58,9 @@ class Confusion:
     def _expected_labels(self) -> dict[str, str]:
         """Set `expected`, and return each class's text by its label, in order."""
         tables = self._tables
-        references = list(tables.cases.expected)
-        for at, (expected, _) in self._chosen.items():
-            references[tables.rows[at]] = expected
+        references = tables.cases.expected
+        if self._is_choice:
+            references = [self._reference_letter(row) for row in range(len(references))]
         if any(isinstance(reference, dict | list | tuple | set) for reference in references):
             raise InputError("Classes need one label as each case's reference, but some are lists or dicts.")
         texts = [
@@ -84,7 +86,7 @@ class Confusion:
         right = np.zeros(len(tables.trials), bool) if matched is None else matched == 1
         answered = np.where(right, self.expected, -1)
         rest = np.flatnonzero(~right & (self.expected >= 0))
-        texts = [self._answer_text(at) for at in rest.tolist()]
+        texts = [self._answer_text(tables.trials[at]) for at in rest.tolist()]
         strays = {
             self._label(text): text
             for text in Counter(texts)
@@ -98,10 +100,23 @@ class Confusion:
         ]
         return answered, more + [NO_ANSWER] * ("" in texts)
 
-    def _answer_text(self, at: int) -> str:
-        trial = self._tables.trials[at]
-        answer = self._chosen[at][1] if at in self._chosen else trial.answer
-        return "" if answer is None or trial.failure_type is not None else to_text(answer).strip()
+    def _options(self, row: int) -> Sequence[str] | None:
+        """Return a case's choices, empty if only its letters are known, or None if it has none."""
+        choices = self._tables.cases.get("choices", row)
+        return choices or (() if "choice_match" in self._tables.scores.metrics else None)
+
+    def _reference_letter(self, row: int) -> object:
+        reference, options = self._tables.cases.expected[row], self._options(row)
+        letters = [] if options is None or reference is None else reference_letters(reference, options)
+        return letters[0] if len(letters) == 1 else reference
+
+    def _answer_text(self, trial: Trial) -> str:
+        answer = trial.answer
+        if answer is None or trial.status in UNANSWERED:
+            return ""
+        if self._is_choice and (options := self._options(trial.row)) is not None:
+            return chosen_letter(answer, options) or ""
+        return (answer if type(answer) is str else to_text(answer)).strip()
 
     @cached_property
     def figures(self) -> dict[str, np.ndarray]:
@@ -132,20 +147,6 @@ class Confusion:
         import pandas as pd
 
         return pd.DataFrame(self.figures, pd.Index(self.classes, name="class"))
-
-
-def _choices(tables: Tables) -> dict[int, tuple[object, object]]:
-    """Return the options expected and chosen, by a trial's position, where `choice_match` read them."""
-    scores = tables.scores
-    if "choice_match" not in scores.metrics:
-        return {}
-    cells = scores.metric == scores.metrics.index("choice_match")
-    details = (scores.distinct[place].metadata for place in scores.source[cells].tolist())
-    return {
-        at: (detail["expected"], detail.get("chosen"))
-        for at, detail in zip(scores.trial[cells].tolist(), details)
-        if "expected" in detail
-    }
 
 
 def evident_confusion(tables: Tables) -> Confusion | None:

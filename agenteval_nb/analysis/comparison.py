@@ -92,8 +92,9 @@ class Paired:
         self.obstacles = obstacles(*self._sides, pairs)
         if self._rests_on_provider():
             self.obstacles.append(
-                f"it depends on trials that failed after a provider's refusal or limit "
-                f"({len(new.provider_limited):,} here, {len(old.provider_limited):,} in the baseline): run those again"
+                "it depends on trials that failed after a provider's refusal or limit "
+                f"({len(new.provider_limited):,} here, {len(old.provider_limited):,} in the baseline): "
+                "run those again"
             )
         self.unscored = (
             0 if self.metric else int((new.case_unscored[pairs.new] | old.case_unscored[pairs.old]).sum())

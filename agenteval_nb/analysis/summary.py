@@ -124,6 +124,7 @@ def _cost_and_time(tables: Tables) -> dict[str, Any]:
     return {
         "cost": usage.total,
         "total_cost_usd": usage.total,
+        "cost_lower_bound": usage.lower_bound,
         "cost_per_success": usage.total / passes if usage.total is not None and passes else None,
         "priced_cases": len(priced),
         "cost_sources": dict(sources),
@@ -131,7 +132,8 @@ def _cost_and_time(tables: Tables) -> dict[str, Any]:
             "agent": usage.total,
             **usage.side,
             "replayed": usage.replayed,
-            "discarded": tables.experiment.earlier_spend,
+            **usage.other,
+            "discarded": usage.discarded,
             "new": usage.spent,
         },
         "average_latency_ms": None if np.isnan(latency).all() else float(np.nanmean(latency)),

@@ -23,20 +23,26 @@ if TYPE_CHECKING:
     from ..views.explorer.widget import ComparisonExplorer
 
 
-def pair(new: Tables, old: Tables, metric: str | None = None) -> Paired:
-    """Pair two runs. If only one is redacted, a redacted copy stands in for the other in every view."""
-    if new.experiment.redacted == old.experiment.redacted:
-        return Paired(new, old, metric)
-    from ..store.redact.run import redact_record, redact_text
+def alike_in_redaction(runs: Sequence[Tables]) -> list[Tables]:
+    """If any run is redacted, return redacted copies of the others, so that no joint view leaks."""
+    if len({run.experiment.redacted for run in runs}) == 1:
+        return list(runs)
+    from ..store.redact.run import redact_record
 
-    def redacted(run: Tables) -> Tables:
-        if run.experiment.redacted:
-            return run
-        copy = Tables(redact_record(run.record))
+    copies = [run if run.experiment.redacted else Tables(redact_record(run.record)) for run in runs]
+    for copy, run in zip(copies, runs):
         copy.clusters = run.clusters
-        return copy
+    return copies
 
-    return Paired(redacted(new), redacted(old), metric, redact_text)
+
+def pair(new: Tables, old: Tables, metric: str | None = None) -> Paired:
+    """Pair two runs. Redacted texts are paired without the marks that keep a run's own ids apart."""
+    new, old = alike_in_redaction([new, old])
+    if not new.experiment.redacted:
+        return Paired(new, old, metric)
+    from ..store.redact.run import redact_text
+
+    return Paired(new, old, metric, redact_text)
 
 
 class Comparison(Reportable):
@@ -93,8 +99,11 @@ class Comparison(Reportable):
         columns = ["baseline", "new", "delta", "ci_low", "ci_high", "cases"]
         return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="metric"), columns)
 
-    def breakdown(self, by: str | Sequence[str] = "tag") -> pd.DataFrame:
-        """Return the change by tag or any columns. `p_value` and `verdict` allow for the many groups."""
+    def breakdown(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Return the change by tag or any columns. `p_value` and `verdict` allow for the many groups.
+
+        By default it has the report's groups: tags, or without any a metadata column with a few values.
+        """
         return self._paired.breakdown(by).frame()
 
     def cases_needed(self, delta: float) -> int:

@@ -9,7 +9,7 @@ from ..analysis.leaderboard import Standings
 from ..tables.tables import Tables
 from ..views.document import Document
 from ..views.leaderboard import leaderboard_report
-from .comparison import pair
+from .comparison import alike_in_redaction, pair
 from .reportable import Reportable
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class Leaderboard(Reportable):
     """Runs ranked by one measure, with a verdict for each pair that allows for the number of pairs."""
 
     def __init__(self, runs: Mapping[str, Tables], metric: str | None = None) -> None:
-        self._standings = Standings(runs, pair, metric)
+        self._standings = Standings(dict(zip(runs, alike_in_redaction(list(runs.values())))), pair, metric)
 
     def to_pandas(self) -> pd.DataFrame:
         """Return a row for each run, best first.

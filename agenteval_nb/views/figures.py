@@ -32,8 +32,9 @@ from .charts import (
 )
 from .comparison import TONES, run_names, wording_of
 from .document import COLOURS
+from .report import run_title
 from .scales import Wording
-from .words import count, decimal, dollars, duration, percent, percent_range
+from .words import count, decimal, dollars, duration, percent, percent_range, told_apart
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,7 @@ class RunPlots:
         marks = [f"<b>{doubt.label}</b>" for doubt in self._tables.doubts] + ["<b>subset</b>"] * bool(
             run.subset
         )
-        name = f"{literal(run.name)}\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
+        name = f"{literal(run_title(run), 60)}\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
         return " · ".join(filter(None, [name, *marks, *more]))
 
     def scores(self) -> Figure:
@@ -193,7 +194,7 @@ def comparison_figure(paired: Paired) -> Figure:
     dots = [dot("All cases", change.cases, change.delta, change.low, change.high, paired.verdict)]
     dots += [dot(groups.labels[at], *(column[at] for column in columns)) for at in shown]
     about = [
-        " against ".join(map(literal, run_names(paired))),
+        " against ".join(literal(name, 42) for name in told_apart(run_names(paired), 40)),
         *(literal(o, 80) for o in paired.obstacles[:1]),
     ]
     if len(groups.labels) > len(surest):

@@ -50,6 +50,7 @@ from .words import (
 
 MAX_SCORERS, MAX_TAGS, MAX_FAILURES, MAX_TRIAL_ROWS = 16, 8, 5, 12
 _UNNAMED = "python-run"
+_OTHER_SPEND = {"unattributed": "in calls that belong to no trial", "nested": "in nested runs"}
 
 
 def run_report(tables: Tables) -> Document:
@@ -78,7 +79,8 @@ def overview(tables: Tables) -> Document:
 
 def run_title(run: Experiment) -> str:
     """Return a run's name, or its agent's if it was given none."""
-    return run.agent if run.name == _UNNAMED and run.agent and run.agent != "<lambda>" else run.name
+    agent = (run.agent or "").rpartition("<locals>.")[2]
+    return agent if run.name == _UNNAMED and agent not in ("", "<lambda>") else run.name
 
 
 def _overview(lead: Measure) -> Document:
@@ -238,10 +240,8 @@ def notices(tables: Tables) -> list[str]:
         said.append(f"Subset of the run: {run.subset}.")
     if run.reruns:
         said.append(f"{count(run.reruns, 'trial')} that crashed, timed out or had a scorer error were rerun.")
-    if run.earlier_spend and not run.subset:
-        said.append(
-            f"Another {dollars(run.earlier_spend)} went on calls repeated after a resume or a lost worker."
-        )
+    if run.earlier_spend and (discarded := tables.usage.discarded):
+        said.append(f"Another {dollars(discarded)} went on calls repeated after a resume or a lost worker.")
     return said + run.notes[:5]
 
 
@@ -315,9 +315,12 @@ def _cost_and_latency(tables: Tables) -> Block:
     usage, (median, slow) = tables.usage, latency_percentiles(tables.finished_latency)
     cost = f"unknown: {excerpt(usage.unknown_because, 150)}"
     if usage.total is not None:
-        cost = f"{dollars(usage.total)} in all, {dollars(usage.total / len(tables.trials))} a trial"
+        cost = f"{dollars(usage.total)} in all, {dollars(usage.total / max(len(tables.trials), 1))} a trial"
+    elif usage.lower_bound:
+        cost = f"at least {dollars(usage.lower_bound)}; the total is {cost}"
     items = [
         ("Cost", cost),
+        *(("Of which", f"{dollars(amount)} {_OTHER_SPEND[kind]}") for kind, amount in usage.other.items()),
         *((f"{role.title()} cost", dollars(amount)) for role, amount in usage.side.items()),
     ]
     if usage.replayed:

@@ -2,7 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
-from benchmarks.simulations import compared, interval_coverage, recorded, slices_found
+from benchmarks.simulations import (
+    clustered,
+    compared,
+    graded_coverage,
+    interval_coverage,
+    recorded,
+    shapes,
+    slices_found,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -51,6 +59,19 @@ def test_intervals_cover():
 
 def test_identical_agents_seldom_get_a_verdict():
     assert np.mean([compared(100, 0.7, attempts, runs=60)[0] for attempts in (1, 5)]) <= 0.05
+
+
+def test_graded_intervals_cover_and_are_near_students(data):
+    found = shapes(data)
+    assert graded_coverage(found["normal"], 50, runs=200)[2] <= 1.3
+    for name in ("lognormal", "MQM Human-B.0"):
+        assert graded_coverage(found[name], 100, runs=400)[0] >= 0.93
+
+
+@pytest.mark.parametrize("kind", ["passes", "graded"])
+def test_clusters_keep_intervals_and_verdicts_honest(kind):
+    covered, false = clustered([10] * 10, kind, runs=60)
+    assert covered >= 0.9 and false <= 0.1
 
 
 def test_slices_are_found_only_when_they_are_there():

@@ -49,6 +49,36 @@ def once(work):
     return time.perf_counter() - began
 
 
+def new_analyses(trials):
+    """Time metrics, clusters and classes. Each run's own arrays are read first, as its display would."""
+
+    def run(seed):
+        count, chance = trials // 4, np.random.default_rng(seed)
+        cases = [
+            {"input": i, "expected": "abcd"[i % 4], "category": f"tag {i % 50}", "doc": i // 10}
+            for i in range(count)
+        ]
+        draws = iter(chance.integers(0, 100, trials, dtype=np.uint8).tobytes())
+
+        def agent(i):
+            return "abcd"[(i + (next(draws) < 20)) % 4]
+
+        grade = ae.metric(lambda output: 2 * "abcd".index(output) + 1, name="grade", range=(1, 10))
+        results = ae.evaluate(agent, cases, attempts=4, scorers=[grade], clustered_by="doc", progress=False)
+        results.metrics()
+        return results
+
+    new, old = run(0), run(1)
+    timed = {
+        "breakdown(metric=), clustered": lambda: new.breakdown(metric="grade"),
+        "breakdown(metric='latency_ms'), clustered": lambda: new.breakdown(metric="latency_ms"),
+        "compare(metric=), clustered": lambda: new.compare(old, metric="grade"),
+        "confusion()": new.confusion,
+        "reliability(), clustered": new.reliability,
+    }
+    return [(name, once(work), "3×") for name, work in timed.items()]
+
+
 def rows(trials):
     small = large_run(400)
     for warm in (
@@ -73,6 +103,7 @@ def rows(trials):
     timed += [
         (f"{name}() on a tenth", once(getattr(tenth, name)), "20×") for name in ("slices", "failure_groups")
     ]
+    timed += new_analyses(trials)
     base = baseline(trials)
     yield "the pandas baseline", seconds(base), "", ""
     yield from ((name, seconds(taken), f"{taken / base:.2f}×", target) for name, taken, target in timed)

@@ -1,15 +1,19 @@
 """Seeded simulations of the statistics, through the public calls. They print the figures in the docs.
 
-python tests/benchmarks/simulations.py
+python tests/benchmarks/simulations.py [rates] [scales]
 """
 
 import itertools
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import agenteval_nb as ae
+
+DATA = Path(__file__).resolve().parents[3] / "shared/data"
 
 
 def recorded(passes, **columns):
@@ -65,6 +69,83 @@ def slices_found(cases, drop, runs):
     return anything / runs, planted / runs
 
 
+def graded(values, scale=(None, None), clustered_by=None, **columns):
+    """Return the results of one grade for each case."""
+    frame = pd.DataFrame({"input": np.arange(len(values)), "grade": values, **columns})
+    return ae.evaluate_recorded(frame, score_columns={"grade": scale}, clustered_by=clustered_by)
+
+
+def shapes(data):
+    """Return, by name, a way to draw grades, their true mean, and their scale."""
+    found = {
+        "normal": (lambda chance, n: chance.normal(5, 1, n), 5, (None, None)),
+        "Beta(8, 2)": (lambda chance, n: chance.beta(8, 2, n), 0.8, (0, 1)),
+        "1 to 5": (lambda chance, n: chance.integers(1, 6, n), 3, (1, 5)),
+        "lognormal": (lambda chance, n: chance.lognormal(0, 0.5, n), np.exp(0.125), (0, None)),
+    }
+    scores = pd.read_csv(data / "wmt-mqm/newstest2020_ende.tsv", sep=r"\s+")
+    for system, grades in scores.groupby("system")["mqm_avg_score"]:
+        pool = grades.to_numpy()
+        found[f"MQM {system}"] = (lambda chance, n, pool=pool: chance.choice(pool, n), pool.mean(), (-25, 0))
+    return found
+
+
+def graded_coverage(shape, cases, runs):
+    """Return how often a mean's interval covers the truth, and its mean and greatest width over Student's.
+
+    Each run is one group of a breakdown, which gives it the interval that it would have alone.
+    """
+    draw, mean, scale = shape
+    values = draw(np.random.default_rng(cases), (runs, cases))
+    rows = graded(values.ravel(), scale, run=np.repeat(np.arange(runs), cases)).breakdown("run")
+    widths = (rows.ci_high - rows.ci_low) / (2 * stats.t.ppf(0.975, cases - 1) * stats.sem(values, axis=1))
+    return ((rows.ci_low <= mean) & (mean <= rows.ci_high)).mean(), widths.mean(), widths.max()
+
+
+def graded_verdicts(shape, cases, runs):
+    """Return how often two samples of the same grades get a verdict."""
+    (draw, _, scale), chance = shape, np.random.default_rng(cases)
+    pairs = ([graded(draw(chance, cases), scale) for _ in "12"] for _ in range(runs))
+    return np.mean([new.compare(old).verdict != "inconclusive" for new, old in pairs])
+
+
+def clustered(sizes, kind, runs, clustered_by="doc"):
+    """Return how often a run's interval covers, and how often two runs get a verdict.
+
+    Each document has its own luck in each run: a chance of passing from Beta(1.4, 0.6), or a normal shift.
+    """
+    chance, doc = np.random.default_rng(len(sizes)), np.repeat(np.arange(len(sizes)), sizes)
+
+    def run():
+        if kind == "graded":
+            values = chance.normal(0, 1, len(sizes))[doc] + chance.normal(0, 1, len(doc))
+            return graded(values, clustered_by=clustered_by, doc=doc)
+        passes = chance.random(len(doc)) < chance.beta(1.4, 0.6, len(sizes))[doc]
+        return graded(passes.astype(int), (0, 1), clustered_by, doc=doc)
+
+    covered = verdicts = 0
+    for _ in range(runs):
+        old, new = run(), run()
+        low, high = old.metrics().loc["grade", ["ci_low", "ci_high"]]
+        covered += low <= (0 if kind == "graded" else 0.7) <= high
+        verdicts += new.compare(old).verdict != "inconclusive"
+    return covered / runs, verdicts / runs
+
+
+def scales_and_clusters(runs=1000):
+    found = shapes(DATA)
+    for name, shape in found.items():
+        for cases in (50, 100, 500):
+            covered, mean, most = graded_coverage(shape, cases, runs * 100 // max(cases, 100))
+            print(f"{name}, {cases} cases: covers {covered:.3f}, width {mean:.2f}, at most {most:.2f}")
+    for name in ("normal", "lognormal", "MQM Human-B.0"):
+        print(f"{name}, 100 cases: a false verdict in {graded_verdicts(found[name], 100, runs // 2):.3f}")
+    layouts = {"10 × 10": [10] * 10, "30 of 1 to 30": range(1, 31)}
+    for (name, sizes), kind, by in itertools.product(layouts.items(), ("passes", "graded"), (None, "doc")):
+        covered, false = clustered(sizes, kind, runs // 2, by)
+        print(f"{name}, {kind}, clustered_by={by}: covers {covered:.3f}, a false verdict in {false:.3f}")
+
+
 def judged_nq(data):
     """Return NQ-open's answers, scored by GPT-4's verdicts, with people's verdicts in the column `human`."""
 
@@ -88,7 +169,7 @@ def label_coverage(results, judge, column, draws):
     return sum(low <= truth.mean() <= high for low, high in intervals) / draws
 
 
-def main(runs=1000):
+def rates(runs=1000):
     grid = list(itertools.product([10, 30, 100, 500], [0.5, 0.8, 0.9, 0.98], [1, 5]))
     coverage = [interval_coverage(*cell, runs) for cell in grid]
     print(f"pass-rate interval: mean coverage {np.mean(coverage):.3f}, least {min(coverage):.3f}", flush=True)
@@ -102,9 +183,10 @@ def main(runs=1000):
     )
     print(f"slices in pure noise: reported in {slices_found(200, 0, runs)[0]:.3f}")
     print(f"a planted slice: found in {slices_found(400, 0.4, runs)[1]:.3f}")
-    judged = judged_nq(Path(__file__).resolve().parents[3] / "shared/data")
+    judged = judged_nq(DATA)
     print(f"100 labels on NQ: the interval covers in {label_coverage(judged, 'judge', 'human', runs):.3f}")
 
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or ("rates", "scales"):
+        {"rates": rates, "scales": scales_and_clusters}[name]()
