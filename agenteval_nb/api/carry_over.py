@@ -6,8 +6,8 @@ import dataclasses
 import operator
 from collections.abc import Collection, Iterable
 
+from .._util.dependencies import STATE
 from .._util.errors import InputError
-from .._util.fingerprint import STATE
 from .._util.secrets import PLACEHOLDER
 from .._util.values import to_text
 from ..engine.job import Job

@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from .._util.dependencies import Configured
 from .._util.errors import InputError
-from .._util.fingerprint import Configured, changed_parts, fingerprint_of
+from .._util.fingerprint import changed_parts, fingerprint_of
 from ..engine.job import Job
 from ..model.experiment import Experiment, RunRecord
 from ..model.score import BUILTIN_EVALUATOR, Score

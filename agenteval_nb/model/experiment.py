@@ -7,7 +7,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from .._util.fingerprint import STATE, Fingerprint, changed_parts, is_code
+from .._util.dependencies import STATE, Fingerprint
+from .._util.fingerprint import changed_parts, is_code
 from .._util.values import digest
 from .caseset import CaseSet
 from .trial import Trial

@@ -1,4 +1,4 @@
-"""The ways in, in a real ipykernel."""
+"""The entry points, in a real ipykernel."""
 
 import pytest
 
@@ -28,7 +28,7 @@ def cell(kernel):
         "ae.evaluate_recorded([{**case, 'output': case['input']} for case in cases])",
     ],
 )
-def test_each_way_in_displays_a_report(kernel, cell, call):
+def test_each_entry_point_displays_a_report(kernel, cell, call):
     assert cell(call) == ""
     assert any("Decided by" in html and "100%" in html for html in kernel.shown())
 
@@ -69,6 +69,10 @@ def test_an_interrupt_returns_control_and_keeps_finished_trials(kernel, cell, ca
     code = f"{call}(lambda q: q if int(q) < 3 else time.sleep(600), cases, attempts=1)"
     cell(code, interrupt_once_stuck, raises=error)
     assert "Partial run: 3 of 8 trials" in kernel.shown()[-1]
+    ((line,),) = [
+        message["content"]["traceback"] for message in kernel.messages if message["msg_type"] == "error"
+    ]
+    assert line.startswith("Interrupted with 3 of 8 trials finished. last_results() has them")
     assert cell("print(ae.last_results().counts['passed'], ae.evaluate(echo, cases).pass_rate)") == "3 1.0"
 
 

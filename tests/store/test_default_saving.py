@@ -54,7 +54,7 @@ def test_what_is_cheap_or_declined_leaves_no_file():
     )
     ae.evaluate(paid, CASES, db=None, **PAID).rescore([lambda output: bool(paid(output))])
     assert os.listdir() == []
-    with pytest.raises(ae.InputError, match="runs.db"):
+    with pytest.raises(ae.InputError, match="does not exist"):
         ae.load()
 
 

@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import agenteval_nb as ae
-from agenteval_nb._util.fingerprint import MAX_PARTS, changed_parts, fingerprint_of
+from agenteval_nb._util.dependencies import MAX_PARTS
+from agenteval_nb._util.fingerprint import changed_parts, fingerprint_of
 
 CASES = [{"input": str(n), "expected": str(n)} for n in range(6)]
 PAID = {"model": "m", "price": (1, 0), "attempts": 1, "concurrency": 1}
@@ -166,6 +167,20 @@ def test_a_judge_is_known_by_its_rubric_and_model_but_not_its_key():
         return fingerprint_of(ae.LLMRubricEvaluator("j", ae.make_rubric("j", criterion), complete))
 
     assert judge() == judge(key="two") and judge("kind") != judge() != judge(model="b")
+
+
+def test_a_frameworks_agent_is_known_by_its_model_prompt_and_tools():
+    from langchain_core.prompts import ChatPromptTemplate
+    from langchain_core.tools import StructuredTool
+    from langchain_openai import ChatOpenAI
+
+    def chain(model="a", system="Be brief.", described="Finds an order.", key="one"):
+        tool = StructuredTool.from_function(lambda order: order, name="find", description=described)
+        prompt = ChatPromptTemplate([("system", system), ("user", "{question}")])
+        return fingerprint_of(prompt | ChatOpenAI(model=model, api_key=key).bind_tools([tool]))
+
+    assert chain() == chain(key="two")
+    assert all(chain(**{name: "other"}) != chain() for name in ("model", "system", "described"))
 
 
 def test_a_stated_version_stands_for_the_agent(cell):
