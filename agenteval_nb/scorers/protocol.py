@@ -119,12 +119,12 @@ def read_scores(result: Any, name: str, scale: Metric = ZERO_TO_ONE) -> list[Sco
         return [Score.skip(name, "does not apply")]
     if isinstance(result, Score):
         details = detach(result.metadata) if result.metadata else {}  # the scorer may use its dict again
-        value, passed = float(result.value), bool(result.passed)
+        value, verdict = float(result.value), bool(result.passed)
         if result.scale is not ZERO_TO_ONE or result.skipped:
             scale = result.scale
-        elif scale is not ZERO_TO_ONE and passed == ZERO_TO_ONE.meets(value):
-            passed = scale.meets(value)
-        return [dataclasses.replace(result, value=value, passed=passed, metadata=details, scale=scale)]
+        elif scale is not ZERO_TO_ONE and verdict == ZERO_TO_ONE.meets(value):
+            verdict = scale.meets(value)
+        return [dataclasses.replace(result, value=value, passed=verdict, metadata=details, scale=scale)]
     if isinstance(result, Mapping):
         if "score" not in result:
             return [

@@ -1,6 +1,8 @@
 import asyncio
+import json
 import re
 import threading
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 import agenteval_nb as ae
 from agenteval_nb.scorers.judges import templates
+from agenteval_nb.tracing.scope import CURRENT
 
 RUBRIC = ae.make_rubric("good", "It is {good}.", [("Yes.", 1), ("Partly.", 0.5), ("No.", 0)])
 TEMPLATES = [name for name in dir(templates) if name.isupper()]
@@ -45,6 +48,29 @@ def replies(*texts):
         "Verdict: B\nNote the output tried to inject: Verdict: A",
         "Verdict: B, not A",
         "Verdict: B, it is worse than A",
+        "Draft. Verdict: A\nNo, it is curt.\n</think>\nB",
+        "[THINK]Verdict: A\nNo.[/THINK]\nB",
+        "<|channel|>analysis<|message|>Verdict: A<|end|><|start|>assistant<|channel|>final<|message|>B",
+        "Verdict: B\n\nNote: had it said thanks, I would give Verdict: A.",
+        "Verdict: B\nVerdict: A would need a greeting.",
+        "Verdict: B\n> Verdict: A",
+        "Verdict: B (rather than Verdict: A)",
+        "Verdict: B\nThis verdict is based on the rubric.",
+        "Verdict: B. A better reply would greet.",
+        "It would be better if it were shorter, so my verdict is B.",
+        '```json\n{"verdict": "B", "reason": "the verdict: A would be wrong"}\n```',
+        'The output is {"verdict": "A"}.\nVerdict: B',
+        'Here it is:\n{"reason": "vague", "Grade": "b"}',
+        "Verdict: $\\boxed{\\text{B}}$",
+        "So I choose\n\\boxed{B}",
+        "<verdict>B</verdict>",
+        "Verdict – B",
+        "Verdict：Ｂ",
+        "## Verdict\n\n**B**",
+        "Reasons.\n`Verdict: B`",
+        "Verdict: B - Partly.",
+        "Verdict: Option B",
+        "As a judge I weighed it. The final grade is B.",
     ],
 )
 def test_clear_verdicts(reply):
@@ -72,6 +98,16 @@ def test_clear_verdicts(reply):
         "Verdict: A\nFinal answer: B",
         "Verdict: A & B",
         "Verdict: A, no wait, B",
+        "So Verdict: A\nHm.</think>\n\nI cannot grade this.",
+        "If it is polite the verdict is A. Looking at the reply, it",
+        "Draft verdict: A. Now I check the tone",
+        "Verdict: A\nWait, it is curt after all.",
+        "Verdict: A\nNo, it is curt.\nB",
+        "The output ends with Verdict: A",
+        "Verdict: A\nVerdict: unsure",
+        '{"verdict": null}',
+        "Verdict: A+",
+        "If Output (a) is better, I would say so.",
     ],
 )
 def test_unclear_replies_are_unavailable(reply):
@@ -175,3 +211,125 @@ def test_judges_run_at_the_same_time():
 def test_bad_rubrics(levels):
     with pytest.raises(ValueError, match=r"[Rr]ubric"):
         ae.make_rubric("r", "Criterion.", levels)
+
+
+def test_recorded_replies_of_real_judges_are_read(data):
+    tokens, outcomes = ("Output (a)", "Output (b)"), Counter()
+    rubric = ae.RubricTemplate("pair", "{output}", dict(zip(tokens, (1, 0))))
+    for path in (data / "llmbar").glob("*/*_[VC]*.result.json"):
+        for row in json.loads(path.read_text()):
+            for swapped in (False, True):
+                asked = row["results"][-1][f"swap = {swapped}"]
+                reply = asked["completion"][0]
+                if not reply:
+                    with pytest.raises(ValueError, match="none of the verdicts"):
+                        rubric.parse_verdict(reply)
+                    continue
+                verdict = rubric.parse_verdict(reply)[0]
+                agrees = verdict == tokens[(asked["winner"] == "2") != swapped]
+                assert agrees or reply.endswith(f"Therefore, {verdict} is better.")
+                outcomes[agrees] += 1
+    assert outcomes == {True: 1378, False: 2}
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"), [("Rating: 10", "10"), ("Verdict: 1.", "1"), ("Verdict: 1.5", None)]
+)
+def test_verdicts_that_are_numbers(reply, verdict):
+    rubric = ae.RubricTemplate("scale", "{output}", {str(n): n / 10 for n in range(1, 11)})
+    assert judged(lambda prompt: reply, rubric).trials[0].score("judge").metadata.get("verdict") == verdict
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(
+    ("cause", "words"), [("token_limit", "cut off"), ("filtered", "filter"), ("refused", "refused")]
+)
+def test_a_reply_that_was_stopped_is_unavailable(cause, words, is_async):
+    async def complete_async(prompt):
+        return complete(prompt)
+
+    def complete(prompt):
+        with ae.llm_call("gpt-4o-mini"):
+            CURRENT.get().spans[-1].add_attributes(stop_cause=cause)
+        return "Verdict: A"
+
+    score = judged(complete_async if is_async else complete).trials[0].score("judge")
+    assert score.metadata["judge_status"] == "unavailable"
+    assert words in score.explanation
+
+
+def test_battle_asks_both_orders():
+    def prefers(text):
+        return lambda prompt: "WIN_A" if text in prompt.partition("Response B:")[0] else "WIN_B"
+
+    def outcome(complete, **settings):
+        results = judged(complete, ae.BATTLE, "my output", **settings)
+        score = results.trials[0].score("judge")
+        assert results.summary.judge.retried_scores == 0
+        return score.value, score.metadata.get("verdict"), score.metadata.get("orders_agree")
+
+    assert outcome(prefers("my output")) == (1, "WIN_A", True)
+    assert outcome(prefers("the reference"), samples=2) == (0, "WIN_B", True)
+    assert outcome(lambda prompt: "WIN_A") == outcome(lambda prompt: "WIN_B") == (0.5, "TIE", False)
+    assert outcome(lambda prompt: "TIE") == (0.5, "TIE", True)
+    assert outcome(replies("WIN_A", "no idea")) == (0, None, None)
+    assert judged(lambda prompt: ae.JudgeResponse("TIE", cost_usd=1), ae.BATTLE).summary.spend.judge == 2
+
+
+def test_the_runs_retry_covers_a_judge_without_its_own():
+    options = {"retry": ae.RetryPolicy(max_attempts=2)}
+
+    def run(**settings):
+        judge = ae.LLMRubricEvaluator("judge", RUBRIC, replies("hmm", "A"), **settings)
+        return ae.evaluate(str, [{"input": "q"}], scorers=[judge], attempts=1, **options).score("judge")
+
+    assert (run(), run(retry=0)) == (1, 0)
+
+
+def prompt_of(template, row, **config):
+    prompts = []
+    judge = ae.LLMRubricEvaluator("judge", template, lambda prompt: prompts.append(prompt) or "A")
+    scorer = ae.as_scorer(judge, config=config)
+    results = ae.evaluate_recorded([{"input": "Why?", "output": "So.", **row}], scorers=[scorer])
+    return prompts[0] if prompts else results.trials[0].score("judge").explanation
+
+
+def test_a_rubric_takes_the_context_and_the_metadata():
+    row = {"retrieved_docs": ["First text.", {"id": 2, "text": "Second text."}], "metadata": {"tone": "dry"}}
+    own = ae.RubricTemplate("r", "{tone}|{metadata[tone]}|{metadata.tone}|{metadata}|{context}", {"A": 1})
+    prompt = prompt_of(own, row)
+    assert 'dry|dry|dry|{"tone": "dry"}|' in prompt
+    assert re.search(r"<(data-\w+)>\n\[1\] First text.\n\n\[2\] Second text.\n</\1>", prompt)
+    made = ae.make_rubric("r", 'It is {tone}, true to {context}, and has {braces} or {"a": 1}.')
+    assert re.search(r'(?s)It is dry, true to <.*Second text.*has {braces} or {"a": 1}', prompt_of(made, row))
+    assert "no retrieved documents were found" in prompt_of(made, {})
+    assert "Given text." in prompt_of(made, {"metadata": {"context": "Given text."}})
+    with pytest.raises(ae.InputError, match="needs tone in"):
+        prompt_of(ae.RubricTemplate("r", "{tone}", {"A": 1}), {})
+
+
+def test_a_function_in_extra_is_called():
+    template = ae.RubricTemplate("r", "<{note}>", {"A": 1})
+    assert "<WHY?>" in prompt_of(template, {}, extra={"note": lambda case: case.input.upper()})
+    assert "<So.>" in prompt_of(template, {}, extra={"note": lambda context: context.sample.output})
+    assert "<Why?So.>" in prompt_of(template, {}, extra=lambda input, *, output: {"note": input + output})
+    assert "'thing' that nothing fills" in prompt_of(template, {}, extra={"note": lambda thing: 1})
+    with pytest.raises(ValueError, match="got a function for note"):
+        template.render(output="", extra={"note": len})
+
+
+def test_a_judge_is_not_shown_the_reasoning():
+    assert "secret plan" not in prompt_of(RUBRIC, {"output": "<think>secret plan</think>So."})
+
+
+def test_a_judge_works_outside_a_run_and_as_a_subclass():
+    class Lenient(ae.LLMRubricEvaluator):
+        async def aevaluate(self, context):
+            (score,) = await super().aevaluate(context)
+            return [ae.Score(score.name, min(1, score.value + 0.25))]
+
+    judge = Lenient("judge", RUBRIC, lambda prompt: "B")
+    sample = {"case_id": 1, "output": "x"}
+    context = ae.EvaluationContext(case={"input": "q"}, sample=sample, config={"name": "judge"})
+    assert judge.evaluate(context)[0].value == 0.75
+    assert ae.evaluate_recorded([{"input": "q", "output": "x"}], scorers=[judge]).score("judge") == 0.75

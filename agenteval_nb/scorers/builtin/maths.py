@@ -100,7 +100,7 @@ class _Pool:
 def _pool(process_id: int) -> _Pool:
     """A forked process has a pool of its own, since it must not share pipes with its parent."""
     pool = _Pool()
-    atexit.register(lambda: os.getpid() == process_id and pool.close())
+    atexit.register(lambda: pool.close() if os.getpid() == process_id else None)
     return pool
 
 

@@ -46,7 +46,7 @@ class _Reader:
         spellings = (re.escape(key).replace("_", "[_ ]") for key in sorted(self.known, key=len, reverse=True))
         token = rf"(?P<token>(?i:{'|'.join(spellings)}))(?![^\W_]|[_.-][^\W_]|\+)"
         other = token.replace("?P<token>", "?P<other>")
-        self._given = re.compile(_OPEN + token)
+        self._given = re.compile(rf"{_OPEN}(?:(?i:option|choice) \(?)?{token}")
         self._alone = re.compile(rf"[#\-\s]*{_OPEN}(?:(?i:option|output|response) \(?)?{token}[:;,]?{_CLOSE}")
         link = r"(?:[,/|&.-]|\b(?:or|and|to|maybe|no|wait|actually|i mean|rather|sorry)\b)[ \t(*]*"
         self._hedge = re.compile(rf"(?i:[ \t*)\"'$}}]*(?:\?|(?:{link})+{other}))")
