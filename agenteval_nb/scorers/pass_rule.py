@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from .._util.errors import suggestion
 from ..model.score import BUILTIN_EVALUATOR, Score
 from ..model.trial import UNANSWERED, Trial
+from .builtin.tool_calls import WOULD_DECIDE, withhold_tool_checks
 from .protocol import apply_threshold
 
 
@@ -30,17 +31,25 @@ class PassRule:
 
     def mark(self, score: Score, required: bool = False) -> Score:
         """Mark a score as deciding or not, and as passed by the threshold that it faces. Return it."""
+        threshold = self.threshold
         if self.named is None:
-            return apply_threshold(score, self.threshold, required or self.threshold is not None)
-        for name in (score.name, score.metric, score.evaluator):
-            if name in self.named:
-                own = self.named[name]
-                return apply_threshold(score, self.threshold if own is None else own, True)
-        return apply_threshold(score, self.threshold, required)
+            required = required or threshold is not None
+        else:
+            for name in (score.name, score.metric, score.evaluator):
+                if name in self.named:
+                    threshold, required = threshold if self.named[name] is None else self.named[name], True
+                    break
+        if score.skipped and WOULD_DECIDE in score.metadata:
+            score.metadata = {WOULD_DECIDE: required}
+        return apply_threshold(score, threshold, required)
 
 
 def decide(trial: Trial) -> None:
-    """Set a scored trial's `status` and `passed`."""
+    """Set a scored trial's `status` and `passed`. It cannot pass while a deciding tool check is blind."""
+    blind = False
+    if trial.tools_unseen is not None:
+        withhold_tool_checks(trial)
+        blind = any(score.metadata.get(WOULD_DECIDE) for score in trial.scores)
     passed = None
     status = "unscored"
     for score in trial.scores:
@@ -52,9 +61,9 @@ def decide(trial: Trial) -> None:
         elif status != "score_error":
             passed, status = False, "failed" if score.error is None else "score_error"
     if trial.failure_type is None:
-        trial.passed, trial.status = passed, status
+        trial.passed, trial.status = (None, "unscored") if blind and passed else (passed, status)
         return
-    trial.passed = None if passed is None else False
+    trial.passed = None if passed is None and not blind else False
     if trial.status not in UNANSWERED:
         trial.status = "failed"
 

@@ -21,7 +21,8 @@ from .builtin.reference import ExactMatch, Extract, Extractor, WithoutReasoning,
 from .builtin.requirements import REQUIREMENT_METRICS, Requirements
 from .builtin.retrieval import Retrieval
 from .builtin.simple import exact_match
-from .builtin.tools import TOOL_CHECKS, ToolChecks
+from .builtin.tool_calls import TOOL_METRICS, withhold_tool_checks
+from .builtin.tools import TOOL_CHECKS, TOOL_FIELDS, ToolChecks
 from .evaluators import EvaluatorRegistry, check_settings, default_registry
 from .judges.rubric_judge import LLMRubricEvaluator
 from .pass_rule import PassRule, decide, unknown_name
@@ -191,6 +192,25 @@ class Pipeline:
     def needs_env(self) -> bool:
         """Whether a scorer looks at the trial's environment, so that a stored answer cannot be scored."""
         return any(scorer.form.needs_env for scorer in self.added)
+
+    @property
+    def checks_tools(self) -> bool:
+        """Whether a case, a scorer or `pass_on` asks for a check of tool use."""
+        named = [
+            getattr(getattr(grader, "scorer", grader), "__name__", name)
+            for name, grader in self.graders.items()
+        ]
+        if not TOOL_METRICS.isdisjoint((*self._required, *named, *(self.scoring.rule.named or ()))):
+            return True
+        columns = (self._cases.columns.get(field, ()) for field in (*TOOL_FIELDS, "max_tool_calls"))
+        return "tool_selection" in self._builtin and any(v is not None for column in columns for v in column)
+
+    def rescore_tool_checks(self, trial: Trial) -> bool:
+        """Decide a trial again, now that its `tools_unseen` is set. Return whether that changed a score."""
+        changed = withhold_tool_checks(trial)
+        if changed:
+            self.decide(trial)
+        return changed
 
     def decide(self, trial: Trial) -> None:
         """Set a scored trial's status. A scorer without a result fails it, if an awaited name is lacking."""

@@ -156,3 +156,17 @@ def test_unknown_cost_is_none_and_failures_are_labelled_by_step():
 
     trial = ae.evaluate(limited, [{"input": 1}]).trials[0]
     assert (trial.failure_type, trial.spans[0].error_type) == ("llm_error", "rate_limit")
+
+
+def test_a_check_that_could_not_see_tool_use_neither_passes_nor_blames():
+    cases = [
+        {"input": "a", "expected": "a", "forbidden_tools": ["wipe"]},
+        {"input": "b", "expected": "b", "required_tools": ["add"], "expected_tools": ["add"]},
+        {"input": "c", "expected": "other", "required_tools": ["add"]},
+        {"input": "d", "expected": "d"},
+    ]
+    results = ae.evaluate(str, cases, attempts=1)
+    assert [trial.passed for trial in results.trials] == [None, None, False, True]
+    assert "could not be seen" in results.trials[1].score("tool_selection").explanation
+    assert [trial.passed for trial in results.rescore([ae.equals]).trials] == [None, None, False, True]
+    assert ae.evaluate(str, cases[3:], attempts=1)

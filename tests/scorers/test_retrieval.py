@@ -178,7 +178,7 @@ def test_faithfulness_reads_a_tools_result(result):
     [
         ("1. SUPPORTED\n2. UNSUPPORTED", 0.5),
         (
-            "**Statement 1:** Stated in [1].\nVerdict: **Supported**\n\n**Statement 2:** Verdict: Not supported",
+            "**Statement 1:** In [1].\nVerdict: **Supported**\n\n**Statement 2:** Not supported",
             0.5,
         ),
         ("1) SUPPORTED - it is there\n2) It is there too. SUPPORTED\n\nBoth are fine.", 1),

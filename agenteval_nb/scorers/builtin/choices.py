@@ -39,8 +39,10 @@ _SENTENCE_END = re.compile(r"(?<![A-Z])[.!?]\s+|\n")
 _SUPPOSED = re.compile(
     r"(?i)\b(?:if|unless|whether|wrong|incorrect|(?:might|may|could) think|don't think)\b[^,;:]*\Z"
 )
+_CONDITION = re.compile(r"(?i)\b(?:if|had|otherwise)\b")
 _NEGATED = re.compile(r"(?i)\b(?:not|no|none|neither|wrong|incorrect|except|cannot|if|rule out)\b|n't\b|\?")
 _CALLED_WRONG = re.compile(r"(?i)\bis (?:wrong|incorrect|not correct)")
+_NEW_CLAUSE = re.compile(r"\)? +(?!because\b|since\b|as\b|or\b|and\b|are\b|both\b)[a-z]")
 _WORD_AFTER = re.compile(r" +(?!because\b|since\b|as\b|is\b|or\b|and\b)[a-z]")
 
 
@@ -87,7 +89,8 @@ def _stated(text: str, choices: Sequence[str]) -> tuple[bool, str | None]:
     statements = sorted([*_STATEMENT.finditer(text), *_CALLED_RIGHT.finditer(text)], key=lambda m: -m.start())
     for statement in statements[:50]:
         before = _SENTENCE_END.split(text[max(0, statement.start() - 200) : statement.start()])[-1]
-        if _SUPPOSED.search(before):
+        is_afterthought = "would be" in statement[0] and statement is not statements[-1]
+        if _SUPPOSED.search(before) or (is_afterthought and _CONDITION.search(before)):
             continue
         if statement.re is _CALLED_RIGHT:
             return True, None if re.search(r"\b(?:or|nor|and) (?:option )?\Z", before) else statement[
@@ -98,7 +101,7 @@ def _stated(text: str, choices: Sequence[str]) -> tuple[bool, str | None]:
         given = _LETTER.match(rest)
         if given and not (given["letter"] in "AI" and _WORD_AFTER.match(rest, given.end())):
             second = _SECOND_LETTER.match(rest, given.end())
-            hedges = second and second[1] != given["letter"] and not _WORD_AFTER.match(second["rest"])
+            hedges = second and second[1] != given["letter"] and not _NEW_CLAUSE.match(second["rest"])
             if hedges or given["letter"].upper() in (LETTERS[: len(choices)] or LETTERS):
                 return True, _by_text(line, choices) if hedges else given["letter"].upper()
         parts = (line, _SENTENCE_END.split(line)[0], line.strip("{}$. \\)]"))

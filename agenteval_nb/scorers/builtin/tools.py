@@ -21,7 +21,7 @@ from .retrieval import grades_of
 from .tool_calls import expected_tools, in_order, listed, missing_calls, repeats
 
 Verdict = tuple[float, str] | None
-_FIELDS = ("expected_tools", "expected_tool", "expected_trajectory", "relevant_docs")
+TOOL_FIELDS = ("expected_tools", "expected_tool", "expected_trajectory")
 _BAD_ARGUMENTS = ("ToolArgumentError", "UnknownToolError")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?")
 _FINE = (1.0, "")
@@ -164,7 +164,7 @@ class ToolChecks(Scorer):
     def __init__(self, cases: CaseSet, rule: PassRule, source: Source) -> None:
         self._rule = rule
         self._checks = TOOL_CHECKS | {"retrieval_recall": functools.partial(_retrieval_recall, source=source)}
-        self._asked = any(field in cases.columns for field in _FIELDS)
+        self._asked = any(field in cases.columns for field in (*TOOL_FIELDS, "relevant_docs"))
         self._fine = {name: rule.mark(builtin_score(name, 1)) for name in TOOL_CHECKS}
         self._deciding = [name for name, score in self._fine.items() if score.required]
 

@@ -75,7 +75,8 @@ class Material:
         required = [p for p in parameters_of(value) if p.default is p.empty]
         named = [p for p in required if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         given = {p.name: self._given(p.name, name_of(value)) for p in named}
-        return value(*(given.pop(p.name) for p in named if p.kind is not p.KEYWORD_ONLY), **given)
+        by_position = [given.pop(p.name) for p in named if p.kind is not p.KEYWORD_ONLY]
+        return value(*by_position, **given)
 
     def _given(self, parameter: str, function: str) -> Any:
         name = _GIVEN.get(parameter)

@@ -91,9 +91,9 @@ class _Reader:
         given = self._given.match(text, label.end())
         if label["link"].endswith("\n"):
             return given is not None and _OWN_GRADE.fullmatch(before) is not None
-        if given is None or _is_word(given):
-            return label["link"].strip() in (":", "=", ">")
-        return not _ASIDE_AFTER.match(text, given.end())
+        if given is not None and _ASIDE_AFTER.match(text, given.end()):
+            return False
+        return (given is not None and not _is_word(given)) or label["link"].strip() in (":", "=", ">")
 
     def _after(self, label: re.Match[str]) -> str | None:
         given = self._given.match(label.string, label.end())
