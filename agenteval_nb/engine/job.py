@@ -18,6 +18,7 @@ from ..scorers.pipeline import Pipeline
 from ..tracing.pricing import CostMeter, Prices
 from .agents import Agent
 from .environment import MakeEnvironment
+from .group import RunGroup
 from .run_state import RunState
 
 
@@ -33,6 +34,8 @@ class Job:
         blank_fails: Whether an empty output is a failure.
         only: The ids of the trials to run, in order, if the job is a share of a larger one.
         environment: Gives each trial a world of its own.
+        order: The rows of the cases, in the order in which they are run, each with all its attempts.
+        group: The runs with which it shares `max_cost` and `concurrency`.
     """
 
     cases: CaseSet
@@ -56,6 +59,8 @@ class Job:
     blank_fails: bool = False
     only: Sequence[int] | None = None
     environment: MakeEnvironment | None = None
+    order: Sequence[int] | None = None
+    group: RunGroup | None = None
 
     @property
     def planned(self) -> int:
@@ -76,7 +81,10 @@ class Job:
         """Return the ids of the trials that need the agent, in the order in which they start."""
         if self.only is not None or self.agent is None:
             return np.array(self.only or [], dtype=np.int64)
-        if self.max_cost is None:
+        if self.order is not None:
+            first_ids = np.array(self.order, dtype=np.int64) * self.attempts + 1
+            ids = (first_ids[:, None] + np.arange(self.attempts)).ravel()
+        elif self.max_cost is None:
             ids = np.arange(1, self.planned + 1)
         else:
             first_ids = np.array(spread_over_tags(self.cases)) * self.attempts + 1

@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import itertools
 import math
 import re
 import threading
@@ -16,8 +15,11 @@ from time import perf_counter
 from typing import Any, cast
 
 from .._util.async_calls import LOOP_DEPTH, Raised, RunLoop, in_thread, run_now
-from .._util.errors import error_line
+from .._util.errors import AgentFailure, error_line
+from ..model.trial import PROVIDER_LIMIT
 from ..scorers.pass_rule import decide
+from ..scorers.protocol import Scorer, Scores
+from ..tracing.pacing.replies import is_refusal
 from ..tracing.scope import CURRENT
 from . import outcome
 from .admission import RunAdmission
@@ -40,6 +42,9 @@ class Lifecycle:
 
     Args:
         loop: The loop for async agents and scorers. By default, a background loop.
+
+    Attributes:
+        none_left: Whether no more trials will start, as opposed to waiting at the admission point's quota.
     """
 
     def __init__(
@@ -54,13 +59,27 @@ class Lifecycle:
         self._decide = job.pipeline.decide if job.pipeline.awaited else decide
         self._tear_down_stage = len(self._scorers)
         self._first_stage = AGENT if job.environment is None else SET_UP
-        self._pending = itertools.chain(job.to_score(), job.new_trials(job.ids_to_run()))
+        ids = job.ids_to_run()
+        self._answered, self._new = iter(job.to_score()), job.new_trials(ids)
+        self._new_count, self._taken, self._quota_lock = len(ids), 0, threading.Lock()
+        self.none_left = False
 
     def next_call(self) -> AgentCall | None:
-        """Take the next trial, unless there is none or the run is stopping."""
-        trial = next(self._pending, None)
-        if trial is None or not self.admission.allows():
+        """Take the next trial, unless there is none for now or the run is stopping."""
+        admission = self.admission
+        rerun = admission.take_rerun() if admission.again else None
+        trial = rerun or next(self._answered, None)
+        if trial is None and admission.quota < math.inf:
+            with self._quota_lock:
+                if admission.quota <= self._taken < self._new_count and admission.allows():
+                    return None
+                self._taken += 1
+        trial = trial or next(self._new, None)
+        if trial is None or not admission.allows():
+            self.none_left = True
             return None
+        if admission.follows_trials:
+            admission.trial_started(trial, rerun is not None)
         # In a live run, a trial with a latency has been answered and only needs scoring.
         stage = self._first_stage if trial.latency_ms is None and self.job.agent else 0
         return AgentCall(trial, stage, self.state, self.admission, self.loop)
@@ -146,20 +165,27 @@ class Lifecycle:
             call.stage = self._tear_down_stage
             return False
         self.go_on(deadline)
+        self._take_holds(call, perf_counter())
         call.role, call.stage = "agent", AGENT
         return True
 
     def _take_answer(self, deadline: Deadline, value: Any) -> AgentCall | None:
         call, began, limit = deadline
-        seconds = perf_counter() - began
+        now = perf_counter()
         self.unwatch(deadline)
+        is_late = now - began > limit and self.is_overdue(deadline, now)
         trial, call.stage = call.trial, 0
-        trial.latency_ms = seconds * 1000 + (trial.latency_ms or 0.0)
+        if call.retry:
+            trial.provider_limited = False
+        waited = self._take_holds(call, now) if self.admission.holds else 0.0
+        trial.latency_ms = (now - began - waited) * 1000 + (trial.latency_ms or 0.0)
         if call.spans or call.stalled or call.transcript is not None:
             outcome.record_steps(call)
-        if seconds - call.stalled > limit:
+        if is_late:
             return self._failed(call, DeadlinePassed(limit))
         if type(value) is Raised:
+            # A deadline of the agent's own, of which the wait used up much.
+            trial.provider_limited |= isinstance(value.error, TimeoutError) and waited > (now - began) / 4
             return self._failed(call, value.error)
         if call.retry:
             outcome.clear_failure(trial)
@@ -169,8 +195,25 @@ class Lifecycle:
             outcome.record_output(call, value)
         return None
 
+    def _take_holds(self, call: AgentCall, now: float) -> float:
+        """Move to the trial what its requests met in the stage that has ended. Return the seconds held."""
+        holds, trial = self.admission.holds.pop(call, None), call.trial
+        if holds is None:
+            return 0.0
+        if waited := holds.seconds(now):
+            trial.waited_ms = waited * 1000 + (trial.waited_ms or 0.0)
+        trial.provider_limited |= holds.hit_limit or holds.waiting > 0
+        return waited
+
     def _failed(self, call: AgentCall, error: BaseException) -> AgentCall | None:
-        outcome.record_failure(call.trial, error)
+        trial = call.trial
+        outcome.record_failure(trial, error)
+        if not isinstance(error, AgentFailure | DeadlinePassed) and trial.failure_type != "tool_error":
+            is_own_deadline = trial.provider_limited and isinstance(
+                error, TimeoutError | asyncio.CancelledError
+            )
+            if is_own_deadline or is_refusal(error):
+                trial.failure_type, trial.provider_limited = PROVIDER_LIMIT, True
         if isinstance(error, RuntimeError) and _WRONG_LOOP.search(error_line(error)):
             self.state.note(
                 "loop",
@@ -200,35 +243,72 @@ class Lifecycle:
             self.unwatch(deadline)
         if call.spans:
             call.hand_in_spans()
-        self.state.report(call.trial)
+        trial = call.trial
+        if trial.provider_limited and trial.passed:
+            trial.provider_limited = False
+        self.state.report(trial)
+        if self.admission.follows_trials:
+            self.admission.trial_finished(trial)
 
     def _score(self, call: AgentCall) -> None:
         trial = call.trial
         call.begin_scoring()
+        if trial.failure_type is not None:
+            outcome.clear_stop_cause(trial)
         output = trial.output
         if self.job.blank_fails and (output is None or (isinstance(output, str) and not output.strip())):
             trial.failure_type = trial.failure_type or "empty_output"
         for position, scorer in self._scorers[call.stage :] if call.stage else self._scorers:
-            deadline = None
             if not scorer.quick:
                 call.stage = position
-                deadline = self.watch(call, scorer.longest or self.job.pipeline.scoring.timeout or math.inf)
+                trial.scores += self._score_within_deadline(call, scorer)
+                continue
             try:
                 scores = scorer.score(trial, call)
             except BaseException as error:
                 scores = scorer.on_error(trial, error)
-            if deadline is not None:
-                self.unwatch(deadline)
             trial.scores += scores
         self._decide(trial)
+        if trial.spans and trial.passed is False:
+            outcome.record_stop_cause(trial)
+
+    def _score_within_deadline(self, call: AgentCall, scorer: Scorer) -> Scores:
+        """Run a scorer that may be slow. The run's `retry=` repeats one that fails after calling a model."""
+        trial, policy, calls = call.trial, self.job.retry, 0
+        seconds = scorer.longest or self.job.pipeline.scoring.timeout or math.inf
+        while True:
+            deadline, steps, retry_at = self.watch(call, seconds), len(call.spans), None
+            try:
+                scores = scorer.score(trial, call)
+            except BaseException as error:
+                scores, calls = scorer.on_error(trial, error), calls + 1
+                if is_refusal(error) or any(span.kind == "llm" for span in call.spans[steps:]):
+                    retry_at = self.admission.retry_at(policy, error, calls)
+                if retry_at is None:
+                    self.admission.saw_error(call, error)
+            self.unwatch(deadline)
+            if self.admission.holds:
+                self._take_holds(call, perf_counter())
+            if retry_at is None or not self._may_score_again(call, retry_at):
+                return scores
+
+    def _may_score_again(self, call: AgentCall, retry_at: float) -> bool:
+        deadline, admitted = self.watch(call), False
+        with contextlib.suppress(GivenUp):
+            admitted = run_now(self.admission.admit(retry_at, call.sleep))
+        self.go_on(deadline)
+        return admitted
 
     def _note_teardown(self, error: BaseException) -> None:
         self.state.note("teardown", f"An environment could not be torn down: {error_line(error)}")
 
     def is_overdue(self, deadline: Deadline, now: float) -> bool:
-        """Return whether a stage has had its time, not counting what it spent waiting through no fault."""
+        """Return whether a stage has had its time, not counting waits that were none of its doing."""
         call, began, limit = deadline
-        return now - began - call.stalled > limit
+        over = now - began - call.stalled - limit
+        if over > 0:
+            over -= self.admission.waited(call)
+        return over > 0 and over > self.admission.queued_for(call, began)
 
     # The rest runs on the watchdog's thread, with a deadline that it has taken.
 
@@ -262,8 +342,10 @@ class Lifecycle:
         """Take what a call has done so far, and cancel what it is awaiting."""
         call, began, _ = deadline
         call.given_up = True
+        now = perf_counter()
+        waited = self._take_holds(call, now)
         if call.stage == AGENT:
-            call.trial.latency_ms = (perf_counter() - began) * 1000 + (call.trial.latency_ms or 0.0)
+            call.trial.latency_ms = (now - began - waited) * 1000 + (call.trial.latency_ms or 0.0)
             outcome.record_steps(call)
         call.hand_in_spans()
         awaited, worker = call.awaited, call.worker
@@ -279,6 +361,7 @@ class Lifecycle:
         self.give_up(deadline)
         if call.environment is None or call.stage < self._tear_down_stage:
             outcome.record_cancelled(call)
+            call.trial.provider_limited = False
         if call.environment is not None:
             in_thread(call.environment.release, call.environment)
         self.state.report(call.trial)

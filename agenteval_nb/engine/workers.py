@@ -24,16 +24,21 @@ class ThreadWorkers:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self.lifecycle, self._admission = lifecycle, lifecycle.admission
         self.finished = threading.Event()
-        self._running, self._none_left = 0, False
         self._lock = threading.Lock()
 
     def fill(self) -> None:
         """Add workers up to the admission point's limit, while there are trials for them."""
-        while not self._none_left and self._running < self._admission.limit:
+        admission = self._admission
+        while (not self.lifecycle.none_left or admission.again) and admission.running < admission.limit:
             with self._lock:
-                self._running += 1
-            if (call := self._next()) is not None:
-                self.start(call)
+                if self.finished.is_set():
+                    break
+                admission.running += 1
+            if (call := self._next()) is None:
+                break
+            admission.worker_added()
+            self.start(call)
+        admission.tick()
 
     def start(self, call: AgentCall) -> None:
         """Run a call on a new worker, or in the place of one that was given up on."""
@@ -41,23 +46,23 @@ class ThreadWorkers:
 
     def close(self) -> None:
         """Let idle threads go."""
+        self._admission.close()
 
     def _next(self) -> AgentCall | None:
         """Return a worker's next call, or None once it has been retired."""
-        if self._running > self._admission.limit and self._retire(above=self._admission.limit):
+        if self._admission.running > self._admission.limit and self._retire(above=self._admission.limit):
             return None
         call = self.lifecycle.next_call()
         if call is None:
-            self._none_left = True
             self._retire(above=0)
         return call
 
     def _retire(self, above: int) -> bool:
         with self._lock:
-            if self._running <= above:
+            if self._admission.running <= above:
                 return False
-            self._running -= 1
-            if self._none_left and not self._running:
+            self._admission.running -= 1
+            if self.lifecycle.none_left and not self._admission.running:
                 self.finished.set()
         return True
 
@@ -103,6 +108,7 @@ class TaskWorkers(ThreadWorkers):
             self._finish_on_thread(call, self.lifecycle.context.copy())
 
     def close(self) -> None:
+        super().close()
         self._to_finish.put(None)
 
     def _launch(self, loop: asyncio.AbstractEventLoop, waiting: Deadline) -> None:
@@ -145,4 +151,4 @@ class TaskWorkers(ThreadWorkers):
             self._idle_threads.release()
             if (following := self._next()) is not None:
                 self.start(following)
-        self.close()
+        self._to_finish.put(None)

@@ -19,6 +19,7 @@ STATUSES = ("passed", "failed", "error", "timed_out", "score_error", "unscored",
 FAILURES = ("failed", "error", "timed_out", "score_error")
 UNANSWERED = ("error", "timed_out")
 ENVIRONMENT_ERROR = "environment_error"  # a failure that is not the agent's
+PROVIDER_LIMIT = "provider_limit"
 
 
 @dataclass(slots=True, repr=False, eq=False)

@@ -4,11 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
+import threading
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from time import perf_counter
 
 from ..model.configs import RetryPolicy, retry_after
 from .pacing.holds import Holds
+from .pacing.pace import Pace, RateCap
+from .pacing.replies import is_refusal
+
+Model = tuple[str, str | None]  # an endpoint, and a model's name
+
+# Each model's pace is shared by the runs of this process, and lasts as long as one of them needs it.
+_paces: weakref.WeakValueDictionary[Model, Pace] = weakref.WeakValueDictionary()
+PACE_LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=PACE_LOCK.acquire, after_in_parent=PACE_LOCK.release, after_in_child=PACE_LOCK.release
+    )
 
 
 class Admission:
@@ -18,12 +33,51 @@ class Admission:
         paused_until: When the last Retry-After ends, on the `perf_counter` clock. 0 if there has been none.
         retry: The run's `retry=`, for judges that have none of their own.
         holds: For each scope that is running and has sent a model request.
+        patience: The seconds to wait for a provider that refuses every request. 0 holds no refusal.
+        held_for: What a request last waited for, in words.
+        answered_roles: Those, of the agent, judges and simulated users, for whom a model call has worked.
+        begun_go_first: Whether requests of trials that have had a reply go before first requests.
     """
 
-    def __init__(self, retry: RetryPolicy | None = None) -> None:
-        self.paused_until = 0.0
-        self.retry = retry
+    def __init__(
+        self, retry: RetryPolicy | None = None, patience: float = 0.0, rate_cap: RateCap | None = None
+    ) -> None:
+        self.paused_until, self.began = 0.0, perf_counter()
+        self.retry, self.patience, self.rate_cap = retry, patience, rate_cap
         self.holds: dict[object, Holds] = {}
+        self.paces: dict[Model, Pace] = {}
+        self.held_for: str | None = None
+        self.answered_roles: set[str] = set()
+        self.begun_go_first = True
+
+    def pace_of(self, model: Model) -> Pace:
+        """Return the queue that requests to a model join. Use it only while holding `PACE_LOCK`."""
+        if model not in self.paces:
+            with PACE_LOCK:
+                self.paces.setdefault(model, _paces.setdefault(model, Pace()) if self.patience else Pace())
+        return self.paces[model]
+
+    def holds_of(self, scope: object) -> Holds:
+        """Return the record of a scope's held requests."""
+        return self.holds.get(scope) or self.holds.setdefault(scope, Holds())
+
+    def saw_error(self, scope: object, error: BaseException) -> None:
+        """Note an error that ended a call, in case it is a refusal that could not be held."""
+        if scope is not None and is_refusal(error):
+            self.holds_of(scope).hit_limit = True
+
+    def halt(self, reason: str) -> None:
+        """Stop the run at once, because waiting for the provider cannot help."""
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the run starts no more trials."""
+        return False
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run has given up on its trials."""
+        return False
 
     def waited(self, scope: object) -> float:
         """Return the seconds for which a scope's requests have been held."""

@@ -39,23 +39,37 @@ class Progress:
     load: Load | None = None
 
     def line(self) -> str:
-        """Return how many trials are done, the pass rate so far, spend, projected cost and time left."""
+        """Return how many trials are done, the pass rate, those in flight, spend and time left."""
         planned = sum(self.counts.values())
         done = planned - self.counts["not_run"] - self.counts["cancelled"]
         running = self.status == "running"
         parts = [f"{done:,}/{planned:,} trials"]
         if self.decided:
             parts.append(f"{percent(self.counts['passed'] / self.decided)} passed{' so far' * running}")
+        load = self.load if running else None
+        if load is not None and load.running:
+            parts.append(f"{load.running:,} in flight")
+        if load is not None and load.limit_reason:
+            parts.append(f"waiting for {load.limit_reason}")
         if self.spent is not None:
-            projected = f", about {dollars(self.spent * planned / done)} in all" if running and done else ""
-            parts.append(f"{dollars(self.spent)} spent{projected}")
+            spend = [f"{dollars(self.spent)} spent"]
+            if load is not None and load.dollars_a_minute:
+                spend.append(f"{dollars(load.dollars_a_minute)} a minute")
+            if running and done:
+                spend.append(f"about {dollars(self._projected(planned, done))} in all")
+            parts.append(", ".join(spend))
         if not running:
             parts.append(f"{self.status} in {duration(self.seconds * 1000)}")
         elif done > self.resumed:
-            parts.append(
-                f"about {duration(self.seconds * 1000 * (planned - done) / (done - self.resumed))} left"
-            )
+            rate = (load and load.trials_a_second) or (done - self.resumed) / self.seconds
+            parts.append(f"about {duration(1000 * (planned - done) / rate)} left")
         return " · ".join(parts)
+
+    def _projected(self, planned: int, done: int) -> float:
+        """What trials in flight have spent so far must not be charged to the few that are done."""
+        spent = self.spent or 0.0
+        of_finished = None if self.load is None else self.load.dollars_a_trial
+        return spent * planned / done if of_finished is None else max(spent, of_finished * planned)
 
     def text(self) -> str:
         """Return `line` with the run's name and the counts."""

@@ -54,7 +54,7 @@ def serialise(job: Job, executor: Any) -> SerialisedJob:
         )
     if on_dask and executor.status != "running":
         raise OptionError(f"The executor cannot be used: the Dask client is {executor.status}.")
-    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0)
+    bare = dataclasses.replace(job, answered=(), finished=(), spent=0.0, group=None)
     key = os.urandom(8).hex()
     sent = bare if isinstance(executor, concurrent.futures.ThreadPoolExecutor) else _pickled(bare)
     try:

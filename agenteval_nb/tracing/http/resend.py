@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from time import perf_counter
+from typing import Generic, Protocol, TypeVar
 
-from ..scope import Scope
+from ..._util.secrets import mask
+from ..admission import PACE_LOCK, Admission
+from ..pacing.pace import Ticket
+from ..pacing.replies import MAY_STOP_A_RUN, REFUSALS, Refusal, quotas_in, refusal_in
+from ..scope import ACTING, Scope, TrialEnded
 
 Response = TypeVar("Response")
+
+_LONGEST_SLEEP = 0.25
+_PATIENCE_WHEN_STOPPING = 5.0
+_WAITING_FOR = {False: "the provider's rate limit", True: "the provider, which is unavailable"}
+_NEVER_WORKED = {
+    "bad_key": "it does not accept the key",
+    "unknown_model": "it does not know the model or the URL",
+}
 
 
 class Transport(Protocol[Response]):
@@ -41,7 +55,6 @@ class ModelRequest:
         endpoint: The URL's scheme, host, port and path, without user info or query.
         size: The body's length in bytes.
         hosted_tools: Whether the provider may run tools itself: its own, or an MCP server's.
-        held: The seconds that passed before the request was last sent. They are not the model's latency.
         in_flight: Whether the provider has the request now. One that ends while it is held costs nothing.
     """
 
@@ -50,11 +63,135 @@ class ModelRequest:
     model: str | None
     size: int
     hosted_tools: bool = False
-    held: float = 0.0
     in_flight: bool = False
 
 
 async def send_paced(request: ModelRequest, transport: Transport[Response]) -> Response:
-    """Return the response that the SDK is to see."""
-    request.in_flight = True
-    return await transport.send()
+    """Return the response that the SDK is to see.
+
+    Raises:
+        TrialEnded: If the trial is given up while its request is held, as when the run has to stop.
+    """
+    admission = request.scope.admission
+    if admission is None:
+        request.in_flight = True
+        return await transport.send()
+    return await _Paced(request, transport, admission).response()
+
+
+class _Paced(Generic[Response]):
+    def __init__(self, request: ModelRequest, transport: Transport[Response], admission: Admission) -> None:
+        self._request, self._transport, self._admission = request, transport, admission
+        self._scope = scope = request.scope
+        self._pace = admission.pace_of((request.endpoint, request.model))
+        self._holds = admission.holds_of(scope)
+        acting = ACTING.get()
+        self._role = acting[1] if acting is not None and acting[0] is scope else scope.role
+        begun = scope.role != "agent" or any(s.kind == "llm" and s.status != "running" for s in scope.spans)
+        self._ticket = Ticket(request.size, begun and admission.begun_go_first, admission.rate_cap)
+        self._is_held = False
+
+    async def response(self) -> Response:
+        transport, request = self._transport, self._request
+        try:
+            while True:
+                await self._wait_for_turn()
+                sent_at, request.in_flight = perf_counter(), True
+                response = await transport.send()
+                if not await self._is_to_be_held(response):
+                    return response
+                request.in_flight = False
+                self._hold(sent_at)
+                await transport.close(response)
+        except asyncio.CancelledError:
+            self._holds.hit_limit |= self._ticket.queued or self._is_held
+            raise
+        finally:
+            self._release()
+            if self._ticket.place is not None:
+                with PACE_LOCK:
+                    self._pace.leave(self._ticket)
+
+    def _hold(self, since: float) -> None:
+        if not self._is_held:
+            self._is_held = True
+            self._holds.begin(since)
+
+    def _release(self) -> None:
+        if self._is_held:
+            self._is_held = False
+            self._holds.end(perf_counter())
+
+    async def _wait_for_turn(self) -> None:
+        admission, pace = self._admission, self._pace
+        while not (self._scope.given_up or admission.cancelled):
+            with PACE_LOCK:
+                now = perf_counter()
+                delay = pace.delay(self._ticket, now)
+            if not delay:
+                return self._release()
+            self._hold(now)
+            is_own_cap = admission.rate_cap is not None and pace.last_refusal is None
+            admission.held_for = "rate_limit=" if is_own_cap else _WAITING_FOR[pace.is_down]
+            self._check_patience(now)
+            await self._transport.sleep(min(delay, _LONGEST_SLEEP))
+        self._hold(perf_counter())
+        for _ in range(100):  # until the watchdog takes the trial, so that this is not recorded as a crash
+            if self._scope.given_up:
+                break
+            await self._transport.sleep(0.02)
+        raise TrialEnded("The trial was given up while its request waited for the provider.")
+
+    def _check_patience(self, now: float) -> None:
+        pace, admission = self._pace, self._admission
+        since = pace.unanswered_since
+        if since is None or pace.last_refusal is None or not admission.patience:
+            return
+        waited = now - max(since, admission.began)
+        if waited > admission.patience:
+            self._halt(f"no request succeeded for {admission.patience:g} s (patience)", pace.last_refusal)
+        elif admission.stopping and waited > _PATIENCE_WHEN_STOPPING:
+            self._halt("it was refusing requests", pace.last_refusal)
+
+    def _halt(self, why: str, refusal: Refusal) -> None:
+        model = f" {self._request.model[:100]}" if self._request.model else ""
+        self._admission.halt(
+            f"the provider of the model{mask(model)} cannot be used: {why}. {refusal.message}"
+        )
+
+    async def _is_to_be_held(self, response: Response) -> bool:
+        """Tell the pace what came back, and return whether it is kept from the SDK."""
+        transport, admission, size = self._transport, self._admission, self._request.size
+        status, headers = transport.status(response), transport.headers(response)
+        if status < 400:
+            admission.answered_roles.add(self._role)
+            quotas = quotas_in(headers) if admission.patience else ()
+            with PACE_LOCK:
+                self._pace.answered(self._ticket, perf_counter(), quotas)
+            return False
+        refusal = None
+        if admission.patience and status in REFUSALS + MAY_STOP_A_RUN and size not in self._holds.given_back:
+            refusal = refusal_in(status, headers, await transport.error_body(response))
+        if refusal is not None and (why := self._why_hopeless(refusal)):
+            self._halt(why, refusal)
+            return True
+        if status not in REFUSALS:
+            return False
+        if refusal is not None and refusal.cause != "too_large":
+            with PACE_LOCK:
+                again = self._pace.refused(self._ticket, perf_counter(), refusal, quotas_in(headers))
+            # After a 502 the provider may have run its own tools already.
+            if again and not (status == 502 and self._request.hosted_tools):
+                return True
+        self._holds.hit_limit = True
+        self._holds.given_back.add(size)
+        return False
+
+    def _why_hopeless(self, refusal: Refusal) -> str | None:
+        if refusal.cause == "quota":
+            return "its quota or credit is spent"
+        if refusal.cause in _NEVER_WORKED and self._role not in self._admission.answered_roles:
+            return _NEVER_WORKED[refusal.cause]
+        if refusal.cause in ("rate_limit", "overloaded") and refusal.retry_after > self._admission.patience:
+            return f"it asks for a wait of {refusal.retry_after:,.0f} s, which is longer than patience"
+        return None

@@ -36,7 +36,6 @@ class Ticket:
 
     Attributes:
         begun: Whether its trial has had a reply, and so goes before those that have not.
-        refused_at: When it was first refused.
         overtaken: How many of its tries were refused although later requests succeeded.
         not_before: The end of a wait that is its own, and holds up no other request.
         place: Its rank and number in the queue, while it is there.
@@ -46,7 +45,6 @@ class Ticket:
     begun: bool = False
     cap: RateCap | None = None
     tries: int = 0
-    refused_at: float | None = None
     overtaken: int = 0
     not_before: float = -math.inf
     place: tuple[int, int] | None = None
@@ -62,12 +60,13 @@ class Pace:
 
     Attributes:
         refusing_since: When the provider began to refuse every request. None once one gets through.
-        answered_at: When it last answered.
+        unanswered_since: When the latest unbroken series of refusals began, unless one has succeeded since.
     """
 
     def __init__(self) -> None:
         self.refusing_since: float | None = None
-        self.answered_at = -math.inf
+        self.unanswered_since: float | None = None
+        self.last_refusal: Refusal | None = None
         self._queue: list[Ticket] = []
         self._numbers = itertools.count()
         self._sends: deque[Send] = deque(maxlen=_SENDS_KEPT)
@@ -77,6 +76,11 @@ class Pace:
         self._time_to_refuse = 0.0
         self._next_at = self._paused_until = self._sent_at = -math.inf
         self._answered_send_at = self._limit_seen_at = -math.inf
+
+    @property
+    def is_down(self) -> bool:
+        """Whether its last refusal was for a fault or an overload, and not for the rate."""
+        return self.last_refusal is not None and self.last_refusal.cause == "overloaded"
 
     def delay(self, ticket: Ticket, now: float) -> float:
         """Return the seconds after which to ask again, or 0: the request is then counted as sent."""
@@ -118,7 +122,7 @@ class Pace:
         if self._probe is not None:
             survives_at = self._probe.at + min(2 * self._time_to_refuse + 0.05, 2.0)
             if now >= survives_at:
-                self._probe = self.refusing_since = None
+                self._probe = self.refusing_since = self.unanswered_since = None
             earliest = max(earliest, survives_at)
         ready = max(earliest + ahead * spacing, self._next_at + ahead * interval if interval else -math.inf)
         if (cap := ticket.cap) is not None:
@@ -139,7 +143,7 @@ class Pace:
         """Learn that a request has succeeded."""
         send = ticket.send
         assert send is not None
-        self.answered_at, self._answered_send_at = now, max(self._answered_send_at, send.at)
+        self.unanswered_since, self._answered_send_at = None, max(self._answered_send_at, send.at)
         if ticket.earlier_send is not None and ticket.earlier_send.limited:
             self._limit_seen_at = now
         if send is self._probe:
@@ -158,8 +162,10 @@ class Pace:
         assert send is not None
         send.refused, ticket.queued, self._time_to_refuse = True, True, now - send.at
         self._read(quotas, send)
-        if ticket.refused_at is None:
-            ticket.refused_at = now
+        self.last_refusal = refusal
+        older = (each for each in reversed(self._sends) if each.at <= send.at)
+        in_a_row = itertools.takewhile(operator.attrgetter("refused"), older)
+        self.unanswered_since = min((each.at for each in in_a_row), default=now)
         if send is self._probe:
             self._probe = None
         is_contended = now - self._limit_seen_at < 120 or self._others_refused(ticket)
@@ -169,7 +175,7 @@ class Pace:
             ticket.overtaken += 1
         if refusal.cause == "rate_limit" and (is_contended or not ticket.overtaken):
             self._slow_down(ticket, now, refusal, quotas)
-        elif refusal.cause != "rate_limit" and not ticket.overtaken and self._is_down():
+        elif refusal.cause != "rate_limit" and not ticket.overtaken and self._refuses_all():
             lasted = self._refusing_for(now)
             self._pause(now, refusal.retry_after or min(max(lasted, 0.1), max(1.0, lasted / 12), 10.0))
         else:
@@ -182,7 +188,7 @@ class Pace:
         last = next((send for send in reversed(self._sends) if send not in own), None)
         return last is not None and last.refused and last.size != ticket.size
 
-    def _is_down(self) -> bool:
+    def _refuses_all(self) -> bool:
         last = list(itertools.islice(reversed(self._sends), _OUTAGE))
         return self.refusing_since is not None or (len(last) == _OUTAGE and all(s.refused for s in last))
 
@@ -197,7 +203,7 @@ class Pace:
         self._learnt.refused(ticket.send, self._sends)
         lasted = self._refusing_for(now)
         # A large request that smaller ones keep overtaking needs the limit to itself for longer.
-        wait = min(max(lasted, self._learnt.interval), 5.0) * 1.5**ticket.overtaken
+        wait = min(max(lasted, self._learnt.interval / 2), 5.0) * 1.5**ticket.overtaken
         if lasted > 1:  # nothing has come back, so the limit is one that resets all at once
             wait = max(
                 [wait, *(quota.reset for quota in quotas if not quota.remaining and quota.reset <= 60)]
@@ -208,4 +214,5 @@ class Pace:
         """Hold all requests. The provider's allowance grows meanwhile, so most of the time is made up."""
         assert self.refusing_since is not None
         self._paused_until = max(self._paused_until, now + seconds)
-        self._next_at = self._paused_until - 0.6 * (self._paused_until - self.refusing_since)
+        lost = self._paused_until - self.refusing_since - self._learnt.interval
+        self._next_at = self._paused_until - 0.6 * max(0.0, min(lost, 1.0) if self.is_down else lost)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .replies import Quota
 
 _FIRST_GUESS = 2.0  # requests a second. A guess that is too high costs one refusal, and a low one costs time
-_HEADROOM = 1.08
+_HEADROOM = 1.04
 _LONGEST_WAIT = 60.0
 
 
@@ -66,6 +66,9 @@ class LearntRate:
                 accepted, queued = accepted + 1, queued + send.queued
                 if seconds <= 1 or accepted <= 10:
                     recent = max(recent, accepted / max(seconds, 1.0))
+            elif not send.limited and self._rate < math.inf and seconds > 1 and not measured:
+                recent = max(recent, self._rate)  # the provider was down, which says nothing of its rate
+                break
             elif send.limited and not accepted and self._rate < math.inf:
                 return  # nothing has got through since the last one, so there is nothing new
             elif send.limited and accepted and seconds >= 0.5:

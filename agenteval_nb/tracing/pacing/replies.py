@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import email.utils
 import json
 import math
 import re
@@ -11,7 +12,6 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from ..._util.secrets import mask
-from ...model.configs import seconds_asked
 
 REFUSALS = (429, 502, 503, 529)
 MAY_STOP_A_RUN = (400, 401, 402, 403, 404)
@@ -49,7 +49,8 @@ _HEADERS = {
     },
 }
 _REMAINING = [(name, header.format("remaining"), header) for name, header in _HEADERS.items()]
-_DURATION = re.compile(r"(\d{1,12}(?:\.\d{1,12})?)(ms|s|m|h)")
+_NUMBER = re.compile(r"\d{1,12}(?:\.\d{1,20})?")
+_DURATION = re.compile(rf"({_NUMBER.pattern})(ms|s|m|h)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]{1,20}s)"')
 _MAX_BODY, _MAX_MESSAGE = 20_000, 400
@@ -96,14 +97,16 @@ def quotas_in(headers: Mapping[str, str]) -> list[Quota]:
 
 
 def _seconds_until(text: str) -> float:
-    """Read a duration such as `6m0s`, or a time such as `2025-01-31T12:00:00Z`."""
+    """Read seconds, a duration such as `6m0s`, or an ISO or HTTP date. Anything else is 0."""
+    if _NUMBER.fullmatch(text):
+        return float(text)
     if parts := _DURATION.findall(text):
         return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+    read = email.utils.parsedate_to_datetime if "," in text else datetime.datetime.fromisoformat
     try:
-        left = datetime.datetime.fromisoformat(text) - datetime.datetime.now(datetime.UTC)
-    except (TypeError, ValueError):
+        return max(0.0, (read(text) - datetime.datetime.now(datetime.UTC)).total_seconds())
+    except (TypeError, ValueError, OverflowError):
         return 0.0
-    return max(0.0, left.total_seconds())
 
 
 def refusal_in(status: int, headers: Mapping[str, str], body: bytes) -> Refusal | None:
@@ -113,7 +116,8 @@ def refusal_in(status: int, headers: Mapping[str, str], body: bytes) -> Refusal 
     cause = next(named, None) or _CAUSE_BY_STATUS.get(status)
     if cause is None:
         return None
-    asked = seconds_asked(headers.get("retry-after-ms")) / 1000 or seconds_asked(headers.get("retry-after"))
+    asked = _seconds_until(headers.get("retry-after-ms", "")) / 1000
+    asked = asked or _seconds_until(headers.get("retry-after", ""))
     if not asked and (delay := _RETRY_DELAY.search(text)):
         asked = _seconds_until(delay[1])
     return Refusal(cause, f"HTTP {status}: {_message(text)}".removesuffix(": "), asked)
@@ -142,5 +146,5 @@ def is_refusal(error: BaseException) -> bool:
             if any(isinstance(status, int) and status in REFUSALS for status in statuses):
                 return True
         grouped = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else None
-        cause = cause.__cause__ or grouped or cause.__context__
+        cause = cause.__cause__ or grouped
     return False
