@@ -47,11 +47,11 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None, has
     Raises:
         InputError: If it cannot be called, or cannot hold a conversation that a case needs.
     """
-    adapter = adapter_for(agent)
+    text = _has_talk(cases) or not all(isinstance(question, dict) for question in cases.inputs)
+    adapter = adapter_for(agent, Given(has_env, text))
     if adapter is not None:
-        talking = _conversations(cases, simulator)
-        text = bool(talking) or not all(isinstance(question, dict) for question in cases.inputs)
-        return _framework_agent(adapter(agent, Given(has_env, text)), simulator)
+        _conversations(cases, simulator)
+        return Agent(_framework_call(adapter, simulator), adapter.on_loop, agent)
     run = getattr(agent, "run", None)
     if callable(run) and not isinstance(agent, type) and _takes_tracer(run, callable(agent)):
         return Agent(lambda f: run(f.trial.case, f.trial.attempt, Tracer(f)), is_async(run), agent)
@@ -64,7 +64,7 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None, has
     return _function_agent(agent, cases, simulator, has_env)
 
 
-def _framework_agent(adapter: Adapter, simulator: Simulator | None) -> Agent:
+def _framework_call(adapter: Adapter, simulator: Simulator | None) -> Callable[[AgentCall], Any]:
     def answer(call: AgentCall) -> Any:
         ask, trial = adapter.start(call.env), call.trial
         if not is_conversation(trial.cases, trial.row):
@@ -78,13 +78,16 @@ def _framework_agent(adapter: Adapter, simulator: Simulator | None) -> Agent:
 
         return _hold(call, converse(call, speak, simulator, show_choices=True))
 
-    return Agent(answer, adapter.on_loop, adapter.agent)
+    return answer
 
 
 def _function_agent(
     agent: Callable[..., Any], cases: CaseSet, simulator: Simulator | None, has_env: bool
 ) -> Agent:
-    question, keywords = _parameters(agent, has_env, "choices" in cases.columns)
+    kept = _kept_arguments(agent, cases)
+    names = ("case", "messages", *["env"] * has_env, *["choices"] * ("choices" in cases.columns))
+    always = set.intersection(*map(set, kept)) if kept else set()
+    question, keywords = _parameters(agent, [name for name in names if name not in always], always)
     talking = _conversations(cases, simulator)
     if talking and "messages" not in keywords:
         raise InputError(
@@ -92,7 +95,7 @@ def _function_agent(
             "needs a parameter named messages."
         )
     show_choices = "choices" in cases.columns and not {"case", "choices"}.intersection(keywords)
-    if question and not keywords and not show_choices:
+    if question and not (keywords or show_choices or kept):
         return Agent(_asker(agent), is_async(agent), agent)
 
     def speak(call: AgentCall, messages: Transcript | None) -> Any:
@@ -107,7 +110,8 @@ def _function_agent(
             "choices": lambda: detach(cases.get("choices", trial.row)),
             "env": lambda: call.env,
         }
-        return agent(*([asked] if question else []), **{name: given[name]() for name in keywords})
+        named = {name: given[name]() for name in keywords}
+        return agent(*([asked] if question else []), **(detach(kept[trial.row]) if kept else {}) | named)
 
     def answer(call: AgentCall) -> Any:
         if talking and is_conversation(cases, call.trial.row):
@@ -129,9 +133,13 @@ def _asker(agent: Callable[[Any], Any]) -> Callable[[AgentCall], Any]:
     return ask
 
 
+def _has_talk(cases: CaseSet) -> bool:
+    return "turns" in cases.columns or "simulated_user" in cases.columns
+
+
 def _conversations(cases: CaseSet, simulator: Simulator | None) -> list[int]:
-    """Return the rows of the cases that are conversations."""
-    if "turns" not in cases.columns and "simulated_user" not in cases.columns:
+    """Return the rows of the cases that are conversations, if each has someone to play its user."""
+    if not _has_talk(cases):
         return []
     rows = [row for row in range(len(cases)) if is_conversation(cases, row)]
     simulated = next((row for row in rows if cases.get("simulated_user", row)), None)
@@ -150,15 +158,31 @@ def _takes_tracer(run: Callable[..., Any], also_callable: bool) -> bool:
     return not also_callable or any(p.name in ("attempt", "tracer") for p in parameters_of(run))
 
 
-def _parameters(agent: Callable[..., Any], has_env: bool, has_choices: bool) -> tuple[bool, list[str]]:
-    """Return whether the agent takes the question first, and which other values it names."""
+def _kept_arguments(agent: Callable[..., Any], cases: CaseSet) -> list[dict[str, Any]]:
+    """Return, by row, those of the arguments that a `Monitor` has kept which the agent takes. Or nothing."""
+    others = parameters_of(agent)[1:]
+    if not others or "metadata" not in cases.columns:
+        return []
+    names = {p.name for p in others if p.kind not in _VARIADIC}
+    takes_any = others[-1].kind is inspect.Parameter.VAR_KEYWORD
+    kept = [(metadata or {}).get("arguments") for metadata in cases.columns["metadata"]]
+    taken = [
+        {name: value for name, value in each.items() if takes_any or name in names}
+        if type(each) is dict
+        else {}
+        for each in kept
+    ]
+    return taken if any(taken) else []
+
+
+def _parameters(agent: Callable[..., Any], names: list[str], kept: set[str]) -> tuple[bool, list[str]]:
+    """Return whether the agent takes the question first, and which of `names` it takes."""
     parameters = parameters_of(agent)
-    names = ("case", "messages", *["env"] * has_env, *["choices"] * has_choices)
     keywords = [p.name for p in parameters if p.name in names and p.kind not in _VARIADIC]
     question = not keywords or (parameters[0].name not in keywords and parameters[0].kind in _BY_POSITION)
     try:
         if parameters or inspect.isfunction(inspect.unwrap(agent)):
-            inspect.signature(agent).bind(*["question"] * question, **dict.fromkeys(keywords))
+            inspect.signature(agent).bind(*["question"] * question, **dict.fromkeys([*keywords, *kept]))
     except TypeError as error:
         raise InputError(
             f"The agent {name_of(agent)} cannot be called with a question: {error}. "

@@ -7,7 +7,7 @@ from typing import Any
 from .._util.errors import AgentFailure, error_report
 from .._util.values import detach, jsonable
 from ..frameworks.answers import answer_of
-from ..frameworks.hooks import CACHE_REMEDIES, cached_by
+from ..frameworks.hooks import warning_in
 from ..model.span import Span
 from ..model.suite import attach_trace, spans_of
 from ..model.trial import ENVIRONMENT_ERROR, UNANSWERED, Trial
@@ -34,21 +34,14 @@ def record_steps(call: AgentCall) -> None:
         trial.stalled_ms = call.stalled * 1000 + (trial.stalled_ms or 0.0)
     if call.spans:
         trial.latency_ms = (trial.latency_ms or 0.0) + _replayed_ms(call.spans)
-        _note_framework_cache(call)
+        for span in call.spans:
+            if span.attributes and span.role == "agent" and (warning := warning_in(span)):
+                call.state.note(warning, warning)
         call.hand_in_spans()
     if call.transcript is not None:
         messages = jsonable(call.transcript)
         trial.transcript = (
             [m for m in messages if isinstance(m, dict)] if isinstance(messages, list) else None
-        )
-
-
-def _note_framework_cache(call: AgentCall) -> None:
-    for framework in {cached_by(span) for span in call.spans if span.role == "agent"} & CACHE_REMEDIES.keys():
-        call.state.note(
-            f"{framework} cache",
-            f"Replies came from {framework}'s cache, so attempts at a case are not separate samples. "
-            f"Turn it off with {CACHE_REMEDIES[str(framework)]}.",
         )
 
 

@@ -1,10 +1,12 @@
-"""Hooks for what a model's requests do not show: tools called from text or code, and frameworks' caches."""
+"""Hooks for what HTTP does not show: tools called from text or code, caches, and agents that trials share."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -13,16 +15,17 @@ from .._util.values import decoded, quote, to_text
 from ..model.span import Span
 from ..tracing.dedupe import begin_call, end_call
 from ..tracing.hooks import patch, register
-from ..tracing.scope import capturing
+from ..tracing.scope import CURRENT, capturing
+from ..tracing.tool_calls import NOT_TOOLS
 from . import dspy_transport
 from .answers import is_a
 
-# How to turn each framework's own cache of replies off.
-CACHE_REMEDIES = {
+_CACHE_REMEDIES = {
     "DSPy": "dspy.LM(..., cache=False)",
     "LangChain": "cache=False on the model",
     "LiteLLM": "litellm.disable_cache()",
 }
+_WARNING = "framework_warning"
 
 Around = Callable[..., contextlib.AbstractContextManager[Callable[[Any], None]]]
 # Takes a method's arguments. Returns the tool's name and arguments, or None if the call is not of a tool.
@@ -122,30 +125,79 @@ def _crewai_tool(tool: Any, /, input: Any, *_: Any, **__: Any) -> tuple[str, obj
     return tool.name, decoded(input)
 
 
-def _record_cache(calls: _Calls, framework: str) -> None:
-    """Have a step recorded whenever one of these calls finds a reply that a framework had kept."""
+def _warn(name: str, warning: str) -> None:
+    """Record a step that carries a warning for the report."""
+    scope = capturing("step")
+    if scope is not None and scope.attributed:
+        span = scope.open("step", name)
+        span.add_attributes(**{_WARNING: warning})
+        scope.close(span)
+
+
+def warning_in(span: Span) -> str | None:
+    """Return what the report should say because of a step, if anything."""
+    attributes = span.attributes or {}
+    if span.replayed and attributes.get("seen_by") == ["langchain"]:
+        return _cache_warning("LangChain")
+    return attributes.get(_WARNING)
+
+
+def _cache_warning(framework: str) -> str:
+    return (
+        f"Replies came from {framework}'s cache, so attempts at a case are not separate samples. "
+        f"Turn it off with {_CACHE_REMEDIES[framework]}."
+    )
+
+
+def _warn_of_cache(calls: _Calls, framework: str) -> None:
+    """Warn whenever one of these calls finds a reply that a framework had kept."""
 
     def found(kept: object) -> None:
-        scope = None if kept is None else capturing("step")
-        if scope is not None:
-            span = scope.open("step", f"{framework}'s cache")
-            span.add_attributes(cached_by=framework)
-            scope.close(span)
+        if kept is not None:
+            _warn(f"{framework}'s cache", _cache_warning(framework))
 
     calls.hook(lambda *args, **kwargs: contextlib.nullcontext(found))
 
 
-def cached_by(span: Span) -> str | None:
-    """Return the framework whose own cache gave a step's reply, as a key of `CACHE_REMEDIES`."""
-    attributes = span.attributes or {}
-    if span.replayed:
-        return "LangChain" if attributes.get("seen_by") == ["langchain"] else None
-    return attributes.get("cached_by") if span.kind == "step" else None
+def _warn_of_sharing(calls: _Calls, framework: str, remembers: Callable[[Any], object]) -> None:
+    """Warn when a trial calls an agent that another trial is using, or whose talk it `remembers`."""
+    users: weakref.WeakKeyDictionary[object, tuple[int, list[None]]] = weakref.WeakKeyDictionary()
+
+    @_guarded
+    def enter(agent: object, running: list[None]) -> None:
+        scope = CURRENT.get()
+        if scope is None or scope.role != "agent":
+            return
+        user, still_running = users.get(agent, (id(scope.trial), []))
+        users[agent] = id(scope.trial), running
+        if user != id(scope.trial) and (still_running or remembers(agent)):
+            _warn(
+                "shared agent",
+                f"Trials shared one {framework} agent, so each saw the others' messages. "
+                "Make the agent inside your function.",
+            )
+
+    @contextlib.contextmanager
+    def using(agent: object, /, *args: Any, **kwargs: Any) -> Iterator[Callable[[Any], None]]:
+        enter(agent, running := [None])
+        try:
+            yield lambda result: None
+        finally:
+            running.clear()
+
+    calls.hook(using)
+
+
+def _ignore_submit(library: ModuleType, undo: contextlib.ExitStack) -> None:
+    """DSPy's `ReAct` offers the model a tool with which to hand in its answer."""
+    NOT_TOOLS.add("submit")
+    undo.callback(NOT_TOOLS.discard, "submit")
 
 
 def register_all() -> None:
     """Have each framework hooked while a run or a monitor needs it, if the user has imported it."""
     register(dspy_transport.MODULE, dspy_transport.install)
+    register("dspy.predict.react", _ignore_submit)
     crewai = _Calls("crewai.tools.structured_tool", "CrewStructuredTool", "invoke", "ainvoke")
     _record_tools(crewai, _crewai_tool)
     _record_tools(_Calls("dspy.adapters.types.tool", "Tool", "__call__", "acall"), _dspy_tool)
@@ -153,5 +205,14 @@ def register_all() -> None:
         _record_tools(_Calls("llama_index.core.agent.workflow", owner, None, "_call_tool"), _llama_index_tool)
     _record_tools(_Calls("smolagents.agents", "MultiStepAgent", "__call__"), _smolagents_tool)
     _record_tools(_Calls("smolagents.tools", "Tool", "__call__"), _smolagents_tool)
-    _record_cache(_Calls("dspy.clients.execution", None, "_cached"), "DSPy")
-    _record_cache(_Calls("litellm.caching.caching", "Cache", "get_cache", "async_get_cache"), "LiteLLM")
+    _warn_of_cache(_Calls("dspy.clients.execution", None, "_cached"), "DSPy")
+    _warn_of_cache(_Calls("litellm.caching.caching", "Cache", "get_cache", "async_get_cache"), "LiteLLM")
+    _warn_of_sharing(_Calls("smolagents.agents", "MultiStepAgent", "run"), "smolagents", lambda agent: False)
+    _warn_of_sharing(
+        _Calls("strands.agent.agent", "Agent", "stream_async"), "Strands", attrgetter("messages")
+    )
+    _warn_of_sharing(
+        _Calls("autogen_agentchat.agents", "AssistantAgent", "on_messages_stream"),
+        "AutoGen",
+        lambda agent: getattr(agent.model_context, "_messages", None),
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._util.errors import InputError
 from .._util.values import to_text
-from ..model.messages import Transcript, as_messages
+from ..model.messages import Transcript, as_messages, is_chat
 from .adapter import Adapter, Ask, Given, as_one_text, question_name
 from .answers import ChainOutput, answer_of, is_a
 
@@ -69,11 +69,21 @@ class LangChain(Adapter):
         if self._question == "messages":
             return {**state, "messages": convert([*state.get("messages", said), *new])}
         talk = said + new
+        whole = as_one_text(talk) if said or is_chat(question) else question
         if self._question is None:
-            return convert(talk) if is_a(self.agent, "langchain_core.BaseChatModel") else as_one_text(talk)
+            return convert(talk) if _takes_messages(self.agent) else whole
         if self._history is None:
-            return {self._question: as_one_text(talk)}
+            return {self._question: whole}
         return {self._question: talk[-1]["content"], self._history: convert(talk[:-1])}
+
+
+def _takes_messages(runnable: Any) -> bool:
+    """Whether a runnable is a chat model, or begins with one."""
+    if is_a(runnable, "langchain_core.RunnableSequence"):
+        return _takes_messages(runnable.first)
+    if is_a(runnable, "langchain_core.RunnableBindingBase"):
+        return _takes_messages(runnable.bound)
+    return is_a(runnable, "langchain_core.BaseChatModel")
 
 
 def _input_names(runnable: Any) -> list[str]:

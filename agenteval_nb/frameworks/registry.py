@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+
 from .._util.errors import InputError
-from .adapter import Adapter
+from .adapter import Adapter, Given
 from .answers import class_names
 from .dspy import DSPy
 from .hooks import register_all
@@ -31,23 +33,26 @@ _CALLED_BY_HAND = {
     "crewai.BaseAgent": "make_agent().kickoff(question)",
     "crewai.Crew": 'make_crew().kickoff({"question": question})',
 }
+_RUNNING_METHODS = ("ainvoke", "invoke", "invoke_async", "kickoff", "run", "run_sync")
 
 register_all()
 
 
-def adapter_for(agent: object) -> type[Adapter] | None:
-    """Return the adapter for a framework's agent object, or None if it is not one.
+def adapter_for(agent: object, given: Given) -> Adapter | None:
+    """Return an adapter of a framework's agent object, or of its method that runs it. None for all else.
 
     Raises:
-        InputError: If it is one that only a function of the user's can call.
+        InputError: If the object cannot serve the run, or only a function of the user's can call it.
     """
+    if inspect.ismethod(agent) and agent.__name__ in _RUNNING_METHODS:
+        agent = agent.__self__
     for name in class_names(agent.__class__):
         if name in _CALLED_BY_HAND:
             raise InputError(
-                f"A {type(agent).__name__} keeps state, so each trial needs a new one. "
+                f"{type(agent).__name__} objects keep state, so each trial needs a new one. "
                 f"Pass a function as the agent: lambda question: {_CALLED_BY_HAND[name]}"
             )
         # A package of the user's own is often named `agents`, too.
         if name in ADAPTERS and (name != "agents.AgentBase" or hasattr(agent, "tool_use_behavior")):
-            return ADAPTERS[name]
+            return ADAPTERS[name](agent, given)
     return None

@@ -390,3 +390,15 @@ def test_a_reply_that_was_cut_off_filtered_or_refused_fails_as_that():
         ("passed", None),
         ("failed", "refused"),
     ]
+
+
+def test_the_arguments_that_a_monitor_kept_are_passed_again():
+    def answer(question, user, lang="en"):
+        return f"{question} {user} {lang}"
+
+    kept = [{"user": 1, "lang": "fr", "gone": True}, {"user": 2}]
+    cases = [{"input": "q", "metadata": {"arguments": each}} for each in kept]
+    assert [trial.output for trial in run(answer, cases).trials] == ["q 1 fr", "q 2 en"]
+    assert [trial.output for trial in run(lambda question, **others: others, cases).trials] == kept
+    with pytest.raises(ae.InputError, match="user"):
+        run(answer, [*cases, {"input": "q"}])

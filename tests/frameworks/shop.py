@@ -64,7 +64,8 @@ def say(text, body):
     if "Your output fields are" in text:  # DSPy
         if offered != "null":
             return provider.Say("", call or ("submit", {"answer": answer}))
-        return provider.Say(f"<plan>\nAnswer.\n</plan>\n<answer>\n{answer}\n</answer>")
+        plan = "<plan>\nAnswer.\n</plan>\n" * ("<plan>" in text)
+        return provider.Say(f"{plan}<answer>\n{answer}\n</answer>")
     if "<code>" in text:  # smolagents' CodeAgent
         code = f"print({call[0]}({call[1]['order']!r}))" if call else f"final_answer({answer!r})"
         return provider.Say(f"Thought: Next.\n<code>\n{code}\n</code>")

@@ -211,7 +211,7 @@ def test_a_tool_that_a_graph_calls_by_itself_is_seen():
     from langgraph.graph import MessagesState
 
     graph = graph_of(
-        MessagesState, lambda state: {"messages": [("assistant", tool(shop.refund).invoke("7"))]}
+        MessagesState, lambda state: {"messages": [("assistant", tool(shop.refund).invoke({"order": "7"}))]}
     )
     (trial,) = run(graph, [{"input": "Hello", "forbidden_tools": ["refund"]}])
     assert [(span.name, span.arguments, span.output) for span in trial.tool_calls] == [
@@ -310,3 +310,44 @@ def test_dspy_modules_of_each_shape(provider):
 def test_a_users_class_is_not_taken_for_a_frameworks():
     base = type("AgentBase", (), {"__module__": "agents.base", "__call__": lambda self, question: question})
     assert run(base(), [{"input": "a", "expected": "a"}])[0].passed
+
+
+def test_the_method_that_runs_an_agent_stands_for_it(provider):
+    for method in (made("langgraph", provider.url).invoke, made("pydantic_ai", provider.url).run_sync):
+        assert run(method, [{"turns": ["Find order 100", shop.RECALL]}])[0].output == "I remember shelf-100"
+
+
+def test_a_runnable_gets_an_input_that_is_not_text_as_it_is():
+    from langchain_core.runnables import RunnableLambda
+
+    trials = run(RunnableLambda(lambda value: {"twice": value * 2}), [{"input": 3}, {"input": [1]}])
+    assert [trial.output for trial in trials] == [{"twice": 6}, {"twice": [1, 1]}]
+
+
+@pytest.mark.parametrize(("name", "concurrency"), [("smolagents_tools", 4), ("strands", 1)])
+def test_the_report_says_when_a_function_shares_an_agent_that_keeps_state(name, concurrency, provider):
+    agent = made(name, provider.url)
+    reports = [
+        str(ae.evaluate(each, [FIND], attempts=4, concurrency=concurrency, db=None).report())
+        for each in (agent, lambda question: getattr(agent, "run", agent)(question))
+    ]
+    assert ["Trials shared one" in report for report in reports] == [False, True]
+
+
+def test_dspys_own_http_client_is_paced_and_cached_like_any_other(tmp_path):
+    dspy = pytest.importorskip("dspy")
+    from integrations.provider import Provider, Say
+
+    server = Provider()
+    server.default = lambda body: Say("<answer>\n4\n</answer>")
+    server.script = [Say(status=429, headers={"retry-after": "0"})]
+    options = {"api_base": f"{server.url}/v1", "api_key": "none", "cache": False, "num_retries": 0}
+    agent, cases = dspy.Predict("question -> answer"), [{"input": "2 + 2?", "expected": "4"}]
+    agent.set_lm(dspy.LM(f"openai/{examples.MODEL}", model_type="chat", **options))
+    for number, each in enumerate([agent, lambda question: agent.acall(question=question)]):
+        paid, replayed = (run(each, cases, cache=tmp_path / f"{number}.db")[0] for _ in range(2))
+        assert paid.passed and replayed.passed and replayed.spans[0].replayed and paid.cost_usd > 0
+    assert len(server.requests) == 3
+    server.default = lambda body: Say("no such model", status=404)
+    assert "no such model" in ae.evaluate(agent, cases, attempts=1, db=None).trials[0].error
+    server.shutdown()
