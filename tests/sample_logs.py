@@ -43,7 +43,13 @@ def inspect_sample(id, epoch=1, value="C", **more):
 def inspect_log(*samples, status="success"):
     task = {"task": "capitals", "model": "lab/m", "created": "2025-01-01T01:00:00+01:00"}
     task |= {"dataset": {"sample_ids": [1, 2]}, "config": {"epochs": 2}}
-    return {"version": 2, "status": status, "eval": task, "samples": list(samples)}
+    return {
+        "version": 2,
+        "status": status,
+        "eval": task,
+        "results": {"total_samples": len(samples)},
+        "samples": list(samples),
+    }
 
 
 def write_archive(path, log, header="header.json", zstandard=False):

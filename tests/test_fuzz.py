@@ -14,7 +14,6 @@ import sample_logs
 
 import agenteval_nb as ae
 from agenteval_nb.api.loading import describe
-from agenteval_nb.api.traces import load_log
 from agenteval_nb.datasets.logs.load import read_log
 from agenteval_nb.scorers.judges.verdicts import read_verdict
 from agenteval_nb.store.json_file import parse_run
@@ -115,8 +114,8 @@ ROW = {
     "output_tokens": 2,
 }
 RECORDINGS = {
-    "inspect": (load_log, sample_logs.inspect_log(TALK, sample_logs.inspect_sample(2), status="error")),
-    "promptfoo": (load_log, sample_logs.promptfoo_log(*map(sample_logs.promptfoo_result, "ab"))),
+    "inspect": (ae.load, sample_logs.inspect_log(TALK, sample_logs.inspect_sample(2), status="error")),
+    "promptfoo": (ae.load, sample_logs.promptfoo_log(*map(sample_logs.promptfoo_result, "ab"))),
     "langfuse": (ae.load_traces, sample_logs.langfuse_trace()),
     "rows": (ae.evaluate_recorded, [ROW, ROW]),
 }
@@ -137,17 +136,16 @@ def test_a_changed_recording_is_refused_or_wholly_usable(seed, kind, tmp_path):
             results = load(path)
         except ae.InputError:
             continue
-        if results is not None:
-            saved = ae.load(results.save(tmp_path / "run.json"))
-            assert results.report() and (len(saved), saved.pass_rate) == (len(results), results.pass_rate)
-            used += 1
+        saved = ae.load(results.save(tmp_path / "run.json"))
+        assert results.report() and (len(saved), saved.pass_rate) == (len(results), results.pass_rate)
+        used += 1
 
 
 @pytest.mark.parametrize("zstandard", [False, True])
 @pytest.mark.parametrize("seed", ROUNDS)
 def test_a_changed_archive_is_refused_or_has_no_changed_sample(seed, zstandard, tmp_path):
-    chance, log = random.Random(seed), sample_logs.inspect_log(TALK)
-    path = sample_logs.write_archive(tmp_path / "log.eval", log, zstandard=zstandard)
+    chance, whole = random.Random(seed), sample_logs.inspect_log(TALK)
+    path = sample_logs.write_archive(tmp_path / "log.eval", whole, zstandard=zstandard)
     original = path.read_bytes()
     for _ in range(100):
         content = bytearray(original)
@@ -155,10 +153,11 @@ def test_a_changed_archive_is_refused_or_has_no_changed_sample(seed, zstandard, 
             content[-chance.randint(1, chance.choice([200, len(content)]))] = chance.randrange(256)
         path.write_bytes(content)
         try:
-            (attempt,) = read_log(path).attempts
+            log = read_log(path)
         except ae.InputError:
             continue
-        assert (attempt.output, attempt.scores) == ("Lima", {"match": (1, "why")})
+        found = [(attempt.output, attempt.scores) for attempt in log.attempts]
+        assert found == ([] if log.stop_reason else [("Lima", {"match": (1, "why")})])
 
 
 PIECES = [

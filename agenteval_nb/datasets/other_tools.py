@@ -39,8 +39,8 @@ def copy_known(layout: Layout, options: dict[str, list[Any]]) -> None:
             for column in map(layout.named, layout.candidates(*names)):
                 if plain(column.header) != "options" or _lists_options(column.values):
                     options.setdefault(field, field_values(layout.table, field, column))
-    if "choices" not in options and "choices" not in layout.chosen and (column := _lettered(layout)):
-        options["choices"] = field_values(layout.table, "choices", column)
+    if "choices" not in options and "choices" not in layout.chosen and (lettered := _lettered(layout)):
+        options["choices"] = field_values(layout.table, "choices", lettered)
 
 
 def _lists_options(values: list[Any]) -> bool:
@@ -154,6 +154,6 @@ def holds_calls(values: list[Any]) -> bool:
 
 
 def _has_unread_calls(layout: Layout, values: list[Any]) -> bool:
-    if {"messages", "tool_calls"} & {*layout.taken, *layout.chosen}:
+    if "messages" in layout.taken or {"messages", "tool_calls"} & layout.chosen.keys():
         return False
     return any(value is not None and _A_CALL.search(to_text(value)) for value in values)

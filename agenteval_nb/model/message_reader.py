@@ -104,7 +104,7 @@ def read_reply(value: object) -> list[Message] | None:
             }:
                 return _read({**said, "role": "assistant"})
     held = value["output"] if isinstance(value.get("output"), Mapping) else value
-    return next((_read(each) for each in (value, held.get("message")) if _is_from_assistant(each)), None)
+    return next((_read(each) for each in (value, held.get("message", {})) if _is_from_assistant(each)), None)
 
 
 def _is_from_assistant(value: Any) -> bool:
@@ -245,7 +245,11 @@ def _call(call: Fields) -> ToolCall:
 def _held_result(part: Fields) -> Fields | None:
     """Return the tool's result in a part. A hosted tool's is in the same part as its call."""
     if held := _first(part, *_RESULT_KEYS, given=bool):
-        return _fields(held)
+        result = _fields(held)
+        response = result.get("response")  # Gemini's wraps a value that is no object
+        if isinstance(response, Mapping) and list(response) in (["result"], ["output"], ["error"]):
+            return {**result, "response": None, **response}
+        return result
     kind, inner = str(part.get("type")), _fields(part.get("toolInvocation") or part)
     has_run = _CALL_TYPE.fullmatch(kind) and _first(inner, "output", "result", "error") is not None
     return inner if has_run or _RESULT_TYPE.fullmatch(kind) else None

@@ -15,7 +15,6 @@ from sample_logs import (
 )
 
 import agenteval_nb as ae
-from agenteval_nb.api.traces import load_log
 
 each = pytest.mark.parametrize
 WHOLE = inspect_log(inspect_sample(2, 2), inspect_sample(1, 2, "I"), inspect_sample(1), inspect_sample(2))
@@ -23,7 +22,7 @@ WHOLE = inspect_log(inspect_sample(2, 2), inspect_sample(1, 2, "I"), inspect_sam
 
 @pytest.fixture
 def opened(write):
-    return lambda log: load_log(write("log.json", json.dumps(log)))
+    return lambda log: ae.load(write("log.json", json.dumps(log)))
 
 
 def tokens(results):
@@ -34,7 +33,7 @@ def tokens(results):
 @each("form", ["json", "deflate", "zstandard"])
 def test_an_inspect_log_has_its_scores_attempts_steps_and_tokens(opened, tmp_path, form):
     path = write_archive(tmp_path / "log.eval", WHOLE, zstandard=form == "zstandard")
-    results = opened(WHOLE) if form == "json" else load_log(path)
+    results = opened(WHOLE) if form == "json" else ae.load(path)
     assert [(t.case_id, t.attempt, t.passed) for t in results.trials] == [
         (1, 1, True),
         (1, 2, False),
@@ -62,9 +61,11 @@ def test_a_sample_that_failed_counts_and_an_unfinished_log_is_partial(tmp_path):
     failed = inspect_sample(1, 2, scores=None, error={"message": "KeyError('x')"})
     cancelled = inspect_sample(2, scores=None, error={"message": "CancelledError()"})
     log = inspect_log(inspect_sample(1), failed, cancelled, status="started")
-    results = load_log(write_archive(tmp_path / "log.eval", log, "_journal/start.json"))
+    results = ae.load(write_archive(tmp_path / "log.eval", log, "_journal/start.json"))
     assert (results.pass_rate, results.counts["error"], bool(results)) == (0.5, 1, False)
     assert "2 of 4 trials" in results.report()
+    lacking = {**WHOLE, "samples": WHOLE["samples"][1:]}
+    assert "3 of 4 trials" in ae.load(write_archive(tmp_path / "log.eval", lacking)).report()
 
 
 def test_graded_scores_do_not_become_a_pass_rate(opened):
@@ -86,16 +87,16 @@ def test_damaged_and_oversize_logs_are_refused(tmp_path, write, opened):
         (lambda: with_stated_size(archive(zstandard=True), 10), "damaged"),
     ]:
         with pytest.raises(ae.InputError, match=words):
-            load_log(make())
+            ae.load(make())
     for log, words in [
         (inspect_log(), "no samples"),
+        ({"results": [{"input": "q"}]}, "log.json"),
         (inspect_log(inspect_sample(1, epoch="x")), "sample 1: epoch"),
         (inspect_log(inspect_sample(1), inspect_sample(1)), "twice"),
         (promptfoo_log(promptfoo_result(), promptfoo_result(vars=3)), "result 2: vars"),
     ]:
         with pytest.raises(ae.InputError, match=words):
             opened(log)
-    assert opened({"results": [{"input": "q"}]}) is None
 
 
 def test_promptfoo_tells_errors_from_failures_and_models_apart(opened, write):
@@ -114,7 +115,7 @@ def test_promptfoo_tells_errors_from_failures_and_models_apart(opened, write):
     assert (results.cost, tokens(results)) == (2, (40, 20))
     assert results.breakdown("model")["pass_rate"].to_dict() == {"openai:a": 1, "openai:b": 0}
     assert "breakdown('model')" in results.report() and "breakdown('prompt')" not in results.report()
-    assert load_log(write("log.jsonl", "\n".join(map(json.dumps, rows)))).pass_rate == 0.5
+    assert ae.load(write("log.jsonl", "\n".join(map(json.dumps, rows)))).pass_rate == 0.5
 
 
 def test_promptfoo_runs_with_other_prompts_are_compared_test_by_test(opened):
@@ -130,7 +131,7 @@ def test_a_langfuse_trace_has_its_steps_and_scores(write, wrap):
     results = ae.load_traces(write("t.json", json.dumps(wrap(langfuse_trace()))))
     (trial,) = results.trials
     assert (trial.input, trial.output, trial.latency_ms) == ("Capital of Peru?", "Lima", 2000)
-    assert [(span.name, span.cached_tokens) for span in trial.spans] == [("m", 90), ("find", None)]
+    assert {span.name: span.cached_tokens for span in trial.spans} == {"m": 90, "find": None}
     assert (tokens(results), trial.cost_usd) == ((100, 5), 0.5)
     assert (trial.score("stars").value, trial.score("tone")) == (4, None)
 
@@ -156,7 +157,7 @@ def test_langfuse_observations_alone_errors_and_bare_ids(write):
     ],
 )
 def test_inspects_recorded_figures(data, name, size, calls, accuracy, error):
-    results = load_log(data / "logs" / name)
+    results = ae.load(data / "logs" / name)
     assert (len(results.cases), len(results.trials)) == size
     assert sum(len(trial.tool_calls) for trial in results.trials) == calls
     assert results.pass_rate == pytest.approx(accuracy, abs=1e-4)
@@ -166,7 +167,7 @@ def test_inspects_recorded_figures(data, name, size, calls, accuracy, error):
 
 
 def test_promptfoos_recorded_figures(data):
-    results = load_log(data / "logs/promptfoo/multiplication.json")
+    results = ae.load(data / "logs/promptfoo/multiplication.json")
     assert [results.counts[status] for status in ("passed", "failed", "error")] == [178, 186, 0]
     assert all(trial.passed == (str(trial.expected) in trial.output) for trial in results.trials)
     assert (len(results.cases), len(results.breakdown("model")), tokens(results)) == (7, 52, (273, 65 + 4785))

@@ -8,6 +8,8 @@ from openai.types.chat import ChatCompletion
 
 import agenteval_nb as ae
 from agenteval_nb.datasets.recorded.load import load_recorded
+from agenteval_nb.datasets.recorded.outcomes import CHECKED_REQUIREMENTS
+from agenteval_nb.scorers.builtin.requirements import REQUIREMENT_METRICS
 
 each = pytest.mark.parametrize
 
@@ -224,3 +226,46 @@ def test_scores_on_their_own_scale():
     for wrong in (10, (5, 1), ("a", "b"), (1, 5, "up"), (float("nan"), 1)):
         with pytest.raises(ae.InputError, match="must be the lowest and the highest"):
             load_recorded(rows, None, {"grade": wrong})
+
+
+def test_a_recording_without_calls_does_not_pass_a_tool_check():
+    row = {"input": "q", "output": "a", "forbidden_tools": ["wipe"]}
+    unseen = ae.evaluate_recorded([row])
+    assert not unseen and "no messages or tool_calls column" in unseen.report()
+    for none_made in ([], "[]", None):
+        assert ae.evaluate_recorded([{**row, "tool_calls": none_made}])
+
+
+@each("suffix", ["csv", "parquet"])
+def test_a_trials_table_keeps_the_verdicts_of_requirements(tmp_path, suffix):
+    rows = [
+        {"input": "a", "expected": "a", "must_not_contain": ["a"]},
+        {"input": "b", "expected": "b", "expected_contains": ["z"]},
+        {"input": "c", "expected_contains": ["c"]},
+        {"input": "d"},
+    ]
+    run = ae.evaluate(str, rows, attempts=1)
+    again = ae.evaluate_recorded(run.save(tmp_path / f"trials.{suffix}"))
+    assert [trial.status for trial in again.trials] == ["failed", "failed", "passed", "unscored"]
+    assert set(CHECKED_REQUIREMENTS) == REQUIREMENT_METRICS
+
+
+@each(
+    "response, output, status",
+    [
+        ({"result": "shelf-100"}, "shelf-100", "success"),
+        ({"error": "no stock"}, "no stock", "error"),
+        ({"result": 1, "unit": "kg"}, '{"result": 1, "unit": "kg"}', "success"),
+    ],
+)
+def test_geminis_wrapper_is_no_part_of_a_result(response, output, status):
+    call = {"role": "model", "parts": [{"functionCall": {"name": "find", "args": {}}}]}
+    result = {"role": "user", "parts": [{"functionResponse": {"name": "find", "response": response}}]}
+    (span,) = load_recorded([{"input": "q", "messages": [call, result]}])[1][0].spans
+    assert (span.output, span.status) == (output, status)
+
+
+def test_a_message_that_is_only_an_image_is_kept():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
+    (trial,) = load_recorded([{"id": 1, "messages": [{"role": "user", "content": [image]}]}])[1]
+    assert trial.transcript == [{"role": "user", "content": "", "images": [image]}]

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._util.errors import InputError, error_line
 from .files import MAX_UNPACKED_BYTES, PathLike, check_size, existing_file
 from .table import Table, table_of_columns
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
-def is_frame(source: Any) -> bool:
+
+def is_frame(source: object) -> bool:
     """Whether `source` is a pandas DataFrame or offers an Arrow stream."""
     return _is_pandas(source) or hasattr(type(source), "__arrow_c_stream__")
 
 
-def _is_pandas(source: Any) -> bool:
+def _is_pandas(source: object) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
@@ -49,7 +53,7 @@ def read_parquet(path: PathLike) -> Table:
         raise InputError(f"{name}: this cannot be read as Parquet ({error_line(error)}).") from error
 
 
-def _from_pandas(frame: Any) -> Table:
+def _from_pandas(frame: pd.DataFrame) -> Table:
     table = Table("inline", {}, len(frame), "frame")
     check_size(table.label, *frame.shape)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -70,7 +74,7 @@ def _values(series: Any) -> list[Any]:
     return values
 
 
-def _from_batches(name: str, reader: Any) -> Table:
+def _from_batches(name: str, reader: pa.RecordBatchReader) -> Table:
     import pyarrow
 
     table = Table(name, {}, 0, "frame")

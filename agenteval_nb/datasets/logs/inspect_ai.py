@@ -114,9 +114,14 @@ class _Task(Part):
     config: _Config = Field(default_factory=_Config)
 
 
+class _Totals(Part):
+    total_samples: Count = 0
+
+
 class _Header(Part):
     status: str = "started"
     eval: _Task
+    results: _Totals = Field(default_factory=_Totals)
     error: _Error | None = None
 
 
@@ -169,6 +174,9 @@ def _log(document: object, samples: Iterable[tuple[str, Any]], name: str) -> Log
         cause = f" ({shorten(mask(header.error.message), 200)})" if header.error else ""
         log.stop_reason = f"the log's status is {shorten(header.status, 40)}{cause}"
         log.planned = min(len(places) * task.config.epochs, _MOST_PLANNED)
+    elif len(attempts) < header.results.total_samples:
+        log.stop_reason = "samples that the log counts are not in it"
+        log.planned = min(header.results.total_samples, _MOST_PLANNED)
     if log.deciding and names[1:]:
         log.notes.append(f"A trial passes by the log's first score, {log.deciding}.")
     return log
@@ -223,7 +231,7 @@ def _attempt(sample: _Sample) -> Attempt:
         key=str(sample.id),
         number=sample.epoch,
         output=sample.output.completion or last_text(reply, "assistant") or "",
-        error=error and f"{error.message or 'The sample failed.'}\n{error.traceback}".strip(),
+        error=f"{error.message or 'The sample failed.'}\n{error.traceback}".strip() if error else None,
         cancelled=error is not None and error.message.startswith("CancelledError"),
         scores=scores,
         spans=with_missing(spans, calls) or (),

@@ -100,10 +100,10 @@ def take_calls(layout: Layout) -> list[list[Span] | None] | None:
     if "tool_calls" in layout.chosen:
         columns = [column] if (column := layout.take("tool_calls")) else []
     else:
-        columns = [c for c in map(layout.named, layout.candidates(*CALL_HEADERS)) if holds_calls(c.values)]
+        named = map(layout.named, layout.candidates(*CALL_HEADERS))
+        columns = [c for c in named if holds_calls(c.values) or all(v in (None, "[]") for v in c.values)]
     if not columns:
         return None
-    layout.taken["tool_calls"] = columns[0].header
     read = [convert(layout.table, _unpadded(layout, column), _calls) for column in columns]
     return [functools.reduce(with_missing, lists) for lists in zip(*read)]
 

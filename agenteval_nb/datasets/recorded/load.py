@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import json
+import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..._util.errors import InputError
 from ..._util.values import jsonable, quote
+from ...model.case import REQUIREMENTS
 from ...model.caseset import CaseSet
 from ...model.score import Metric
 from ...model.trial import Trial
@@ -41,6 +43,7 @@ from .outcomes import (
     take_amounts,
     take_attempts,
     take_failures,
+    take_requirements,
     take_scores,
 )
 
@@ -120,6 +123,10 @@ def _read(layout: Layout, scored: dict[str, Metric], ours: bool, model: str | No
         "reported_cost": take_amounts(layout, "cost_usd", "$"),
         "scores": take_scores(layout, scored),
     }
+    if ours and (required := take_requirements(layout)):
+        outcomes["scores"] = list(map(operator.add, required, outcomes["scores"] or itertools.repeat(())))
+    if talks is None and calls is None and not replies:
+        outcomes["tools_unseen"] = _unseen_tools(options)
     usage = take_usage(layout, replies, model, prices)
     if talks or calls or replies or usage:
         outcomes["spans"] = [
@@ -138,6 +145,13 @@ def _read(layout: Layout, scored: dict[str, Metric], ours: bool, model: str | No
     metadata = take_metadata(layout)
     refuse_unused(layout, options, recorded=True)
     return _Rows(table, ids, attempts, inputs, expected, options, metadata, outcomes, failures)
+
+
+def _unseen_tools(options: dict[str, list[Any]]) -> list[str | None]:
+    """Say of each row whose tool use is checked that the recording does not show it."""
+    checks = zip(*(options[field] for field in REQUIREMENTS if "tool" in field and field in options))
+    reason = "the recording has no messages or tool_calls column"
+    return [reason if any(asked) else None for asked in checks]
 
 
 def _refuse_blank_rows(rows: _Rows, trials: list[Trial], order: list[int] | None) -> None:

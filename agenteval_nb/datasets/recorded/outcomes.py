@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ..._util.errors import OptionError, error_line
 from ..._util.secrets import mask
 from ..._util.values import quote, to_text
-from ...model.score import ZERO_TO_ONE, Metric, Score
+from ...model.score import BUILTIN_EVALUATOR, ZERO_TO_ONE, Metric, Score
 from ..cells import convert
 from ..columns import Column, Layout
 from ..numbers import UNKNOWN, is_number, read_numbers, read_optional_numbers
@@ -22,6 +22,12 @@ _VERDICTS = {
     **dict.fromkeys(("yes", "y", "true", "pass", "passed"), 1.0),
     **dict.fromkeys(("no", "n", "false", "fail", "failed"), 0.0),
 }
+_ALSO_SCORERS = ("contains", "json_schema")
+CHECKED_REQUIREMENTS = (
+    *_ALSO_SCORERS,
+    *("avoids_forbidden_text", "required_field", "required_tool", "forbidden_tool", "tool_args"),
+    *("tool_arg_values", "tool_order", "latency_threshold", "cost_threshold", "turn_count_threshold"),
+)
 _UNBOUNDED = 1e300
 _NO_ERROR = UNKNOWN | {"false", "no", "0"}
 _FAILURE_TYPES = {"error": "agent_error", "timed_out": "timeout", "cancelled": None}
@@ -103,7 +109,7 @@ def _error_text(error: Any) -> str | None:
     return mask(to_text(error)) if isinstance(error, dict) and error else None
 
 
-def score_scales(score_columns: ScoreColumns | None) -> dict[str, Metric]:
+def score_scales(score_columns: Any) -> dict[str, Metric]:
     """Return the scale of each column that `score_columns=` names, or raise `OptionError`."""
     listed = isinstance(score_columns, Iterable) and not isinstance(score_columns, str)
     names: list[Any] = [] if score_columns is None else [*score_columns] if listed else [score_columns]
@@ -116,10 +122,11 @@ def score_scales(score_columns: ScoreColumns | None) -> dict[str, Metric]:
     return {name: _scale(name, given) for name, given in ranges.items()}
 
 
-def _scale(name: str, given: object) -> Metric:
+def _scale(name: str, given: Any) -> Metric:
     if isinstance(given, Metric):
         return given
-    match (None, None) if given is None else given:
+    given = (None, None) if given is None else given
+    match given:
         case [low, high, *rest] if rest in ([], ["higher"], ["lower"]) and _is_range(low, high):
             ends = [None if end is None or math.isinf(end) else float(end) for end in (low, high)]
             better: Literal["higher", "lower"] = "lower" if rest == ["lower"] else "higher"
@@ -184,3 +191,29 @@ def take_scores(layout: Layout, scales: Mapping[str, Metric]) -> list[tuple[Scor
         for row in set(zip(*columns))
     }
     return [shared[row] for row in zip(*columns)]
+
+
+def take_requirements(layout: Layout) -> list[tuple[Score, ...]] | None:
+    """Return the verdicts of the requirements in a run's trials table, which cannot be checked again."""
+    columns = layout.table.columns
+    names = [name for name in CHECKED_REQUIREMENTS if name in layout.free]
+    if not names:
+        return None
+    blank = [None] * layout.table.length
+    numbers = {
+        name: read_optional_numbers(layout.table, Column(name, columns.get(name, blank)))
+        for name in (*names, "exact_match")
+    }
+    scores: list[tuple[Score, ...]] = [()] * layout.table.length
+    for name in names:
+        for row, (status, value) in enumerate(zip(columns["status"], numbers[name])):
+            if not (is_number(value) and 0 <= value <= 1 and status in ("passed", "failed")):
+                continue
+            # A scorer of the same name did not decide: the trial passed, or its reference explains it.
+            explained = status == "passed" or (name in _ALSO_SCORERS and numbers["exact_match"][row] == 0)
+            if value == 1 or not explained:
+                scores[row] += (
+                    Score(name, float(value), explanation="as recorded", evaluator=BUILTIN_EVALUATOR),
+                )
+                layout.free.pop(name, None)
+    return scores
