@@ -170,7 +170,7 @@ class RunAdmission(Admission):
         now, meter = perf_counter(), self._state.meter
         reading = self._member.reading = reading or self._read()
         if self._job.auto_concurrency and self.running + len(self._state.done) >= self._state.planned:
-            self.begun_go_first = not reading.finished  # the last to start would otherwise hold up the end
+            self.all_started = reading.finished > 0
         if reading.held:
             self._held_at = now
         if now - self._recent[-1][0] >= 1:

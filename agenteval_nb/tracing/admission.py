@@ -36,7 +36,7 @@ class Admission:
         patience: The seconds to wait for a provider that refuses every request. 0 holds no refusal.
         held_for: What a request last waited for, in words.
         answered_roles: Those, of the agent, judges and simulated users, for whom a model call has worked.
-        begun_go_first: Whether requests of trials that have had a reply go before first requests.
+        all_started: Whether the run is known to have started its last trial.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Admission:
         self.paces: dict[Model, Pace] = {}
         self.held_for: str | None = None
         self.answered_roles: set[str] = set()
-        self.begun_go_first = True
+        self.all_started = False
 
     def pace_of(self, model: Model) -> Pace:
         """Return the queue that requests to a model join. Use it only while holding `PACE_LOCK`."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from benchmarks.limits import Limits
 
 from agenteval_nb.engine.concurrency import AutoConcurrency, Reading
-from agenteval_nb.tracing.pacing.pace import Pace, Ticket
+from agenteval_nb.tracing.pacing.pace import Pace, Ticket, rank_of
 from agenteval_nb.tracing.pacing.replies import quotas_in, refusal_in
 
 
@@ -84,9 +84,7 @@ def simulate(scenario, seed=0, round_trip=0.02, spread=None):
         while cases and running <= auto.limit:
             case, latency = cases.popleft(), 0.0
             for call in range(scenario.calls):
-                latency += yield from request(
-                    Ticket(4 * scenario.tokens_of(case), begun=call > 0 and bool(cases))
-                )
+                latency += yield from request(Ticket(4 * scenario.tokens_of(case), rank_of(call, not cases)))
             if scenario.tool_seconds:
                 latency += (seconds := tool.take(now, scenario.tool_seconds))
                 calls -= 1  # a step ends with the work that follows its call
@@ -94,7 +92,7 @@ def simulate(scenario, seed=0, round_trip=0.02, spread=None):
                 calls += 1
             outcome.latencies.append(latency)
             if scenario.judged:
-                yield from request(Ticket(4 * scenario.tokens_of(case), begun=True))
+                yield from request(Ticket(4 * scenario.tokens_of(case), rank_of(scenario.calls, not cases)))
             finished, outcome.seconds = finished + 1, now
         running -= 1
 

@@ -225,8 +225,9 @@ def test_late_spend_counts_and_the_late_result_does_not():
 
     def agent(question):
         if question == "0":
-            time.sleep(0.7)
-            spends(question)
+            with ae.llm_call() as call:
+                time.sleep(0.7)
+                call.tokens(1_000_000, 0)
             spent.set()
         else:
             spent.wait()

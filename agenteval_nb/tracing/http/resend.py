@@ -10,7 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 from ..._util.secrets import mask
 from ..admission import PACE_LOCK, Admission
-from ..pacing.pace import Ticket
+from ..pacing.pace import Ticket, rank_of
 from ..pacing.replies import MAY_STOP_A_RUN, REFUSALS, Refusal, quotas_in, refusal_in
 from ..scope import ACTING, Scope, TrialEnded
 
@@ -87,8 +87,10 @@ class _Paced(Generic[Response]):
         self._holds = admission.holds_of(scope)
         acting = ACTING.get()
         self._role = acting[1] if acting is not None and acting[0] is scope else scope.role
-        begun = scope.role != "agent" or any(s.kind == "llm" and s.status != "running" for s in scope.spans)
-        self._ticket = Ticket(request.size, begun and admission.begun_go_first, admission.rate_cap)
+        replies = sum(
+            s.kind == "llm" and s.status != "running" for s in (*scope.trial.spans, *scope.spans[-50:])
+        )
+        self._ticket = Ticket(request.size, rank_of(replies, admission.all_started), admission.rate_cap)
         self._is_held = False
 
     async def response(self) -> Response:

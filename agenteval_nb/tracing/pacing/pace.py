@@ -14,7 +14,6 @@ from .rates import LearntRate, Send, StatedLimit
 from .replies import Quota, Refusal
 
 MAX_TRIES = 8  # of a request that is refused while later ones succeed
-_REFUSED, _BEGUN, _NEW = range(3)
 _SPACING = 0.005  # between requests that have queued, so that a refusal is back before many follow it
 _SENDS_KEPT = 4_000
 _OUTAGE = 3  # refusals in a row
@@ -30,19 +29,28 @@ class RateCap:
     sent_at: float = -math.inf
 
 
+def rank_of(replies: int, all_started: bool) -> int:
+    """Return a request's rank, from the number of replies that its trial has had.
+
+    Trials already begun go first. Once a run has started all its trials, those with most still to do go
+    first, since they decide when it ends.
+    """
+    return 1 + replies if all_started else 0 if replies else 1
+
+
 @dataclass(slots=True, eq=False)
 class Ticket:
     """One request, through all its tries.
 
     Attributes:
-        begun: Whether its trial has had a reply, and so goes before those that have not.
+        rank: From `rank_of`. Those of a lower rank go first, but after any that were refused.
         overtaken: How many of its tries were refused although later requests succeeded.
         not_before: The end of a wait that is its own, and holds up no other request.
         place: Its rank and number in the queue, while it is there.
     """
 
     size: int
-    begun: bool = False
+    rank: int = 1
     cap: RateCap | None = None
     tries: int = 0
     overtaken: int = 0
@@ -110,17 +118,20 @@ class Pace:
         if not self._queue and self.refusing_since is None:
             self._next_at = max(self._next_at, now - 0.5)
         # Every third try goes to the back, since it may be this request that the provider objects to.
-        rank = _REFUSED if ticket.tries % 3 else _BEGUN if ticket.begun and not ticket.tries else _NEW
+        rank = -1 if ticket.tries % 3 else max(ticket.rank, 1) if ticket.tries else ticket.rank
         ticket.place = (rank, next(self._numbers))
         bisect.insort(self._queue, ticket, key=_PLACE)
 
     def _ready_at(self, ticket: Ticket, now: float) -> float:
         """A request waits for the turns of those ahead, and not for them, so a stuck one blocks nobody."""
         ahead, interval = self._queue.index(ticket), self._learnt.interval
-        spacing = min(_SPACING, interval / 2 or _SPACING) if ticket.queued or ahead else 0.0
+        spacing = min(max(_SPACING, self._time_to_refuse / 8), interval / 2 or 4 * _SPACING)
+        spacing = spacing if ticket.queued or ahead else 0.0
         earliest = max(self._paused_until, self._sent_at + spacing)
         if self._probe is not None:
-            survives_at = self._probe.at + min(2 * self._time_to_refuse + 0.05, 2.0)
+            survives_at = self._probe.at + min(
+                2 * self._time_to_refuse + (0.25 if self.is_down else 0.05), 2.0
+            )
             if now >= survives_at:
                 self._probe = self.refusing_since = self.unanswered_since = None
             earliest = max(earliest, survives_at)
@@ -160,7 +171,8 @@ class Pace:
         """Learn that a request was refused. Return whether it is to be sent again."""
         send, earlier = ticket.send, ticket.earlier_send
         assert send is not None
-        send.refused, ticket.queued, self._time_to_refuse = True, True, now - send.at
+        send.refused = ticket.queued = True
+        self._time_to_refuse = max(now - send.at, 0.8 * self._time_to_refuse)
         self._read(quotas, send)
         self.last_refusal = refusal
         older = (each for each in reversed(self._sends) if each.at <= send.at)

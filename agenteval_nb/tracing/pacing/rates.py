@@ -38,7 +38,7 @@ class LearntRate:
 
     def __init__(self) -> None:
         self._rate = math.inf
-        self._sent_since = 0
+        self._sent_since, self._is_measured = 0, False
 
     @property
     def interval(self) -> float:
@@ -46,7 +46,7 @@ class LearntRate:
         return 1 / (self._rate * _HEADROOM * 2 ** self._rounds() ** 2)
 
     def _rounds(self) -> float:
-        return self._sent_since / max(20.0, 5 * self._rate)
+        return self._sent_since / max(20.0, (12 if self._is_measured else 5) * self._rate)
 
     def sent(self) -> None:
         """Count a request. The limit is forgotten once it has been exceeded many times over."""
@@ -76,7 +76,7 @@ class LearntRate:
                 measured = accepted / seconds if 2 * queued >= accepted else 0.0
                 if accepted >= 6 and seconds >= 1:
                     break
-        self._rate = measured or recent
+        self._rate, self._is_measured = measured or recent, bool(measured)
 
 
 class StatedLimit:
