@@ -78,7 +78,8 @@ class RunPlots:
         marks = [f"<b>{doubt.label}</b>" for doubt in self._tables.doubts] + ["<b>subset</b>"] * bool(
             run.subset
         )
-        name = f"{literal(run_title(run), 60)}\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
+        name = literal(run_title(run), 60)
+        name += "\N{LEFT-TO-RIGHT MARK}"  # or an Arabic name pulls in the next number
         return " · ".join(filter(None, [name, *marks, *more]))
 
     def scores(self) -> Figure:

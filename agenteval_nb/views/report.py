@@ -8,9 +8,9 @@ import numpy as np
 
 from .._util.errors import headline
 from .._util.secrets import PLACEHOLDER
-from ..analysis.breakdown import latency_percentiles, metrics, reliability_by_k, weakest
-from ..analysis.causes import FAILURE_WORDS, STOPPED, causes_of
-from ..analysis.classes import Confusion, evident_confusion
+from ..analysis.breakdown import latency_percentiles, metrics, weakest
+from ..analysis.causes import FAILURE_WORDS, STOPPED
+from ..analysis.classes import evident_confusion
 from ..analysis.gates import Finding
 from ..analysis.groups import grouping
 from ..analysis.measure import Measure, common_metric, measure
@@ -33,6 +33,7 @@ from .document import (
     Table,
     Title,
 )
+from .findings import cause_lines, class_lines, class_table, reliability_lines
 from .scales import Wording
 from .words import (
     STATUS_WORDS,
@@ -42,8 +43,6 @@ from .words import (
     duration,
     excerpt,
     excerpts,
-    percent,
-    percent_range,
     sentence,
     tally,
 )
@@ -58,15 +57,15 @@ def run_report(tables: Tables) -> Document:
     lead, classes = measure(tables), evident_confusion(tables)
     sections = [
         _scorers(tables),
-        classes and _classes(classes),
+        class_table(classes),
         _weakest_tags(lead),
         _cost_and_latency(tables),
     ]
     return [
         *_overview(lead),
-        *_reliability(tables),
-        *_class_summary(classes),
-        *_causes(tables),
+        *reliability_lines(tables),
+        *class_lines(classes),
+        *cause_lines(tables),
         *filter(None, [*sections, first_failures(tables)]),
         *_storage(tables),
     ]
@@ -139,7 +138,7 @@ def _basis(lead: Measure) -> Paragraph | None:
         said.append(f"pass_on={{{words.name!r}: …}} sets the value that passes.")
     if tables.clusters is not None:
         clusters, cases = (
-            np.count_nonzero(np.bincount(tables.clusters[tables.case_rows])),
+            int(np.count_nonzero(np.bincount(tables.clusters[tables.case_rows]))),
             len(tables.case_rows),
         )
         if run.clustered_by:
@@ -152,76 +151,6 @@ def _basis(lead: Measure) -> Paragraph | None:
                 f"Cases repeat, so intervals count {count(clusters, 'distinct case')}, not {cases:,}."
             )
     return Paragraph(" ".join(said))
-
-
-def _reliability(tables: Tables) -> Document:
-    found = reliability_by_k(tables, only_last=True) if tables.experiment.attempts > 1 else []
-    return [
-        Paragraph(
-            f"Of {k} attempts, at least one passes (pass@{k}) in {percent(some.mean)} of cases "
-            f"({percent_range(some.low, some.high)}), and all do (pass^{k}) in {percent(every.mean)} "
-            f"({percent_range(every.low, every.high)})."
-        )
-        for k, some, every in found
-        if k > 1
-    ]
-
-
-def _class_summary(classes: Confusion | None) -> Document:
-    if classes is None:
-        return []
-    said = f"Macro-F1 is {decimal(classes.macro_f1)} over {len(classes.classes)} classes."
-    missed = [
-        excerpt(name, 40) for name, recall in zip(classes.classes, classes.figures["recall"]) if not recall
-    ]
-    return [Paragraph(said + f" Never answered rightly: {', '.join(missed)}." * bool(missed), bool(missed))]
-
-
-def _classes(classes: Confusion) -> Block:
-    figures = [classes.figures[name] for name in ("precision", "recall", "f1")]
-    rows = [
-        [
-            excerpt(name, 40),
-            *(f"{n:,}" for n in classes.counts[at]),
-            *(decimal(column[at]) for column in figures),
-        ]
-        for at, name in enumerate(classes.classes)
-    ]
-    headers = [
-        "expected",
-        *(f"→\xa0{excerpt(name, 20)}" for name in classes.columns),
-        "precision",
-        "recall",
-        "F1",
-    ]
-    footer = "Trials by the class expected (rows) and the class answered (columns)."
-    return Table("Classes", headers, "l" + "r" * (len(headers) - 1), rows, footer)
-
-
-def _causes(tables: Tables) -> Document:
-    found = causes_of(tables)
-    said = [f"In {count(n, 'failed trial')}, {FAILURE_WORDS[kind]}." for kind, n in found.stopped.items()]
-    if found.provider_limited:
-        said.append(
-            f"{count(found.provider_limited, 'failure')} followed a provider's refusal or rate limit, "
-            "and may not be the agent's fault."
-        )
-    if found.wordy:
-        said.append(
-            f"In {'about ' * found.wordy_is_estimate}{count(found.wordy, 'failed trial')}, "
-            "the reference is inside a longer answer. If those are right, take the answer out with extract=, "
-            "or name ae.icontains, ae.choice_match or ae.math_match in scorers= and pass_on=. "
-            "rescore() does so without calling the agent."
-        )
-    blocks: Document = [Paragraph(text, notice=True) for text in said]
-    if found.not_retrieved or found.misread:
-        blocks.append(
-            Paragraph(
-                f"Failures: {found.not_retrieved:,} not retrieved; "
-                f"{found.misread:,} retrieved, but answered wrongly."
-            )
-        )
-    return blocks
 
 
 def _storage(tables: Tables) -> Document:

@@ -52,7 +52,7 @@ def test_the_matrix_accounts_for_every_trial():
 
 
 def test_options_are_classes_by_their_letter():
-    outputs = ["The answer is (A).", "Quito", "I think it is B", "No idea"]
+    outputs = ["The answer is (A).", "Quito", "Answer: B", "No idea"]
     rows = [
         {"input": n, "choices": ["Lima", "Quito"], "expected": ["Lima", 1, "A", "B"][n], "output": output}
         for n, output in enumerate(outputs)
