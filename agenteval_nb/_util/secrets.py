@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 PLACEHOLDER = "[SECRET]"
@@ -30,8 +30,7 @@ _VENDOR_KEYS = (
     r"xox[abeprs]-[A-Za-z0-9-]{10,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_[A-Za-z0-9_]{20,}"
     r"|hf_[A-Za-z0-9]{30,}|A[KS]IA[0-9A-Z]{16}|AIza[A-Za-z0-9_-]{30,}|ya29\.[A-Za-z0-9_-]{30,}"
 )
-# Each alternative names the part that is masked. The syntax is common to Python and RE2, so that Arrow can
-# find the rows that may need masking in a whole column at once.
+# Each alternative names the part that is masked.
 _CANDIDATES = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\+[nr])*"
     r"(?P<pem>(?:(?:Proc-Type|DEK-Info): [\w,-]+(?:\s|\\+[nr])+)*[A-Za-z0-9+/=]{16,}"
@@ -48,6 +47,14 @@ _CANDIDATES = (
     r"""://[^\s/:@"\\]{0,100}:(?P<in_url>[^\s/"\\]{1,200})@""",
 )
 SECRET_PATTERN = "|".join(_CANDIDATES)
+# Found in every candidate, and in JSON with a secret's name as a key. With this, Arrow finds the rows that
+# may need masking in a whole column at once. Long counted repeats would make RE2 far slower.
+HINT_PATTERN = (
+    rf"PRIVATE KEY|\.eyJ|Bearer |{_SHORT_PREFIXES}"
+    r"|xox[abeprs]-|gh[pousr]_|github_pat_|hf_|A[KS]IA|AIza|ya29\."
+    rf"""|(?i:{_KEY_NAMES}|{_PASSWORD_NAMES}|authorization|cookie)(?:[\\"'\]]| ?[:=]| is )|(?i:secret)["\\]"""
+    r"""|[?&](?i:key|token|sig|signature)=|://[^\s/:@"\\]*:[^\s/"\\]+@"""
+)
 _SECRET = re.compile(SECRET_PATTERN, re.ASCII)
 # Every candidate holds one of these, and looking for them takes a twentieth of the time.
 _HINTS = (
@@ -81,8 +88,9 @@ _HINTS = (
         "bearer",
         "authoriz",
     ),
-    *("key", "token", "sig", "secret", "cookie", "passw", "passp", "pwd", "://"),
+    *("key", "token", "sig=", "signature=", "secret", "cookie", "passw", "passp", "pwd", "://"),
 )
+_LONGEST_LEAD = 36  # characters of a candidate before its hint
 SECRET_NAME = re.compile(rf"(?i)[^\"]*(?:{_KEY_NAMES}|{_PASSWORD_NAMES}|authorization|secret)")
 _NEEDS_PROOF = re.compile(r"(?i)(?:authorization|secret|pwd|(?:private|account)[-_]?key)$")
 _ABOUT_A_SECRET = re.compile(
@@ -172,18 +180,30 @@ def has_hint(text: str) -> bool:
     return any(map(text.lower().__contains__, _HINTS))
 
 
+def _possible_starts(text: str) -> Iterator[int]:
+    """Yield the places shortly before each hint, in order. Trying the pattern everywhere is slow."""
+    lower = text.encode("ascii", "replace").lower().decode()  # one character for each of the text's
+    found = sorted(
+        hit.start() for hint in _HINTS if hint in lower for hit in re.finditer(re.escape(hint), lower)
+    )
+    for before, at in itertools.pairwise([-1, *found]):
+        yield from range(max(before + 1, at - _LONGEST_LEAD), at + 1)
+
+
 def mask(text: str) -> str:
     """Replace the keys, tokens, passwords and private keys in `text` by `[SECRET]`."""
     if not has_hint(text):
         return text
-    parts, done, at = list[str](), 0, 0
-    while match := _SECRET.search(text, at):
+    parts, done, skip_to = list[str](), 0, 0
+    for at in _possible_starts(text):
+        if at < skip_to or (match := _SECRET.match(text, at)) is None:
+            continue
         start, end = match.span(match.lastgroup or 0)
         if _is_certain(match):
             parts += (text[done:start], PLACEHOLDER)
-            done = at = end
+            done = skip_to = end
         else:  # a value that is no credential may still hold one
-            at = end if start == match.start() else max(start, end - 200)
+            skip_to = end if start == at else max(start, end - 200)
     return "".join([*parts, text[done:]])
 
 

@@ -31,6 +31,7 @@ from ..options import MAX_TRIALS, Options, scorers_of, thresholds_of
 from ..scorers.builtin.reference import Extract
 from ..scorers.pass_rule import PassRule
 from ..scorers.pipeline import Pipeline, Scoring
+from ..tables.clusters import cluster_column
 from ..tracing.pricing import is_priced, prices_of
 
 SuiteLike = TestSuite | Mapping[str, Any] | PathLike
@@ -200,6 +201,8 @@ def new_job(cases: CaseSet, scoring: Scoring, options: Options) -> Job:
             f"max_cost cannot be kept, because {options['model']!r} has no known price. "
             "Pass price=(input, output) in dollars per million tokens."
         )
+    if options["clustered_by"] is not None:
+        cluster_column(cases, options["clustered_by"])
     return Job(
         cases=cases,
         pipeline=Pipeline(cases, scoring),

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._util.secrets import SECRET_NAME, SECRET_PATTERN, has_hint, mask, mask_under
+from .._util.secrets import HINT_PATTERN, SECRET_NAME, has_hint, mask, mask_under
 from .._util.values import jsonable, masked_text, to_text
 from ..model.fields import fields_of
 
@@ -39,7 +39,7 @@ def masked(column: pa.Array) -> pa.Array:
     """Return a text column with its secrets masked. Python only sees the rows that hold one."""
     if not _may_hold_secret(column):
         return column
-    found = pc.match_substring_regex(column, SECRET_PATTERN)
+    found = pc.match_substring_regex(column, HINT_PATTERN)
     if not found.true_count:
         return column
     found = found.fill_null(False)
@@ -47,11 +47,16 @@ def masked(column: pa.Array) -> pa.Array:
 
 
 def _may_hold_secret(column: pa.Array) -> bool:
-    """Search the texts end to end, which is quicker than one by one but loses word boundaries."""
+    """Search the texts end to end, which is quicker than one by one."""
     data = column.buffers()[2]
     if data is None or (len(data) < _WORTH_COMPILING and not has_hint(str(data, "latin-1"))):
         return False
-    return occurs(SECRET_PATTERN.replace(r"\b", ""), data)
+    return occurs(HINT_PATTERN, data)
+
+
+def rows_with_hint(texts: list[str]) -> list[bool]:
+    """Return, for each text, whether it may hold a secret."""
+    return pc.match_substring_regex(pa.array(texts, TEXT), HINT_PATTERN).to_pylist()
 
 
 def occurs(pattern: str, data: bytes | pa.Buffer) -> bool:

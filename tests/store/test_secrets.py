@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import agenteval_nb as ae
 from agenteval_nb._util import secrets
-from agenteval_nb.tables.columns import text_column
+from agenteval_nb.tables.columns import occurs, text_column
 from agenteval_nb.tables.masked import masked_trials
 
 SECRET = "a1B2c3D4" * 3
@@ -142,10 +142,8 @@ def test_a_placeholder_is_not_graded_when_read_back(tmp_path):
 @given(st.from_regex(re.compile(secrets.SECRET_PATTERN, re.ASCII), fullmatch=True))
 @settings(max_examples=300)
 def test_the_quick_look_before_masking_misses_nothing(text):
-    assert secrets.has_hint(text)
-    assert secrets.mask(secrets.mask(text)).count(secrets.PLACEHOLDER) >= secrets.mask(text).count(
-        secrets.PLACEHOLDER
-    )
+    assert secrets.has_hint(text) and occurs(secrets.HINT_PATTERN, text.encode(errors="replace"))
+    assert 0 in secrets._possible_starts(text)
 
 
 def test_a_scorers_name_is_redacted_in_its_version_too(tmp_path):

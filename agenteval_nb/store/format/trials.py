@@ -16,7 +16,7 @@ from ...model.caseset import CaseSet
 from ...model.score import STANDS_FOR, ZERO_TO_ONE, Metric, Score
 from ...model.span import Span
 from ...model.trial import STATUSES, Trial
-from ..redact.rewrite import Hide, hidden, hide_secret, may_hold_secret
+from ..redact.rewrite import Hide, hidden, hidden_texts, hide_secret, may_hold_secret
 from .columns import (
     FLAG,
     METADATA,
@@ -124,8 +124,8 @@ def hide_trials(plain: Columns, hide: Hide) -> Columns:
 
 
 def _hidden_column(values: list[Any], hide: Hide) -> list[Any]:
-    texts = {text: hide(text, "") for text in {value for value in values if type(value) is str}}
-    return [texts[value] if type(value) is str else hidden(value, hide) for value in values]
+    texts = hidden_texts(list({value for value in values if type(value) is str}), hide)
+    return [texts.get(value, value) if type(value) is str else hidden(value, hide) for value in values]
 
 
 def decode_trials(plain: Columns, cases: CaseSet) -> list[Trial]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,9 +10,9 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from ..._util.secrets import PLACEHOLDER, REDACTED, SECRET_NAME, SECRET_PATTERN, keys_of_items, mask_under
+from ..._util.secrets import HINT_PATTERN, PLACEHOLDER, REDACTED, keys_of_items, mask_under
 from ..._util.values import digest
-from ...tables.columns import occurs
+from ...tables.columns import occurs, rows_with_hint
 
 Hide = Callable[[Any, str], Any]  # given a text or a whole number, and the key that it is under
 
@@ -19,7 +20,6 @@ PLACEHOLDERS = re.compile("|".join(map(re.escape, (PLACEHOLDER, *REDACTED))))
 MARK = re.compile(rf"({PLACEHOLDERS.pattern})#[a-p]{{10}}")
 _WORTH_A_SCAN = 4096  # fewer bytes are masked in less time than RE2 takes to compile the pattern
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")  # digits could be taken for a phone number
-_SECRET_IN_JSON = rf'{SECRET_PATTERN}|(?:{SECRET_NAME.pattern}"[:,]["\d\[])'
 
 
 def hidden(value: Any, hide: Hide, key: str = "") -> Any:
@@ -66,9 +66,16 @@ def kept_apart(originals: list[Any], changed: list[Any]) -> list[Any]:
 def may_hold_secret(plain: Any) -> bool:
     """Whether plain data needs masking. One pass of RE2 spares Python from reading a large batch."""
     data = to_json(plain)
-    return len(data) < _WORTH_A_SCAN or occurs(_SECRET_IN_JSON, data)
+    return len(data) < _WORTH_A_SCAN or occurs(HINT_PATTERN, data)
 
 
 def hide_secret(value: str | int, key: str) -> str | int:
     """Mask credentials, going by the text and by the key that it is under."""
     return mask_under(value, key)
+
+
+def hidden_texts(texts: list[str], hide: Hide) -> dict[str, str]:
+    """Return what `hide` makes of each text that it may change. RE2 rules out most for masking."""
+    if hide is hide_secret and sum(map(len, texts)) > _WORTH_A_SCAN:
+        texts = list(itertools.compress(texts, rows_with_hint(texts)))
+    return {text: hide(text, "") for text in texts}
