@@ -43,6 +43,7 @@ class _Reader:
 
     def __init__(self, tokens: tuple[str, ...]) -> None:
         self.known = {_key(token): token for token in tokens}
+        self.as_asked = {f"Verdict: {token}": token for token in tokens}
         spellings = (re.escape(key).replace("_", "[_ ]") for key in sorted(self.known, key=len, reverse=True))
         token = rf"(?P<token>(?i:{'|'.join(spellings)}))(?![^\W_]|[_.-][^\W_]|\+)"
         other = token.replace("?P<token>", "?P<other>")
@@ -172,8 +173,9 @@ def read_verdict(reply: str, tokens: Iterable[str]) -> str:
         ValueError: If the reply gives no verdict, or an unclear one.
     """
     reader = _reader(tuple(tokens))
-    text = _LATEX.sub("", plain_typography(after_reasoning(_GRADED_TEXT.sub("", reply)))).strip()
-    token = reader.read(text)
+    text = after_reasoning(_GRADED_TEXT.sub("", reply) if "<data-" in reply else reply).strip()
+    token = reader.as_asked.get(text.rpartition("\n")[2])
+    token = token or reader.read(_LATEX.sub("", plain_typography(text)).strip())
     if token is None:
         raise ValueError(
             f"the reply gives none of the verdicts {', '.join(reader.known.values())}: {quote(reply)}"
