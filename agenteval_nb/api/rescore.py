@@ -6,11 +6,12 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from .._util.dependencies import Configured
+from .._util.dependencies import Configured, Fingerprint
 from .._util.errors import InputError
 from .._util.fingerprint import changed_parts, fingerprint_of
+from .._util.values import digest
 from ..engine.job import Job
-from ..model.experiment import Experiment, RunRecord
+from ..model.experiment import AGENT_SIDE, Experiment, RunRecord
 from ..model.score import BUILTIN_EVALUATOR, Score
 from ..model.trial import UNANSWERED, Trial
 from ..options import Accepts, Options, RescoreOptions, scorers_of, thresholds_of
@@ -112,7 +113,7 @@ def _rescored(old: Experiment, job: Job, options: Options, new_answers: bool) ->
         **{field: getattr(fresh, field) for field in _OWN},
         name=options["name"] or old.name,
         deciders=list(dict.fromkeys([*fresh.deciders, *requirements_among(job.answered)])),
-        fingerprints={n: parts for n, parts in old.fingerprints.items() if n != "extract" or not new_answers},
+        fingerprints=_after_new_extract(old) if new_answers else dict(old.fingerprints),
         saved_to=None,
         interval=None,
         extract=extract_name(options["extract"]) if new_answers else old.extract,
@@ -121,6 +122,16 @@ def _rescored(old: Experiment, job: Job, options: Options, new_answers: bool) ->
         resumed_at=None,
         stop_reason=None if old.status == "completed" else old.stop_reason or "it had not finished",
     )
+
+
+def _after_new_extract(old: Experiment) -> dict[str, Fingerprint]:
+    """Mark the scorers that saw the earlier answers, so that they are not compared with ones that did not.
+
+    A scorer that runs again gets a new fingerprint.
+    """
+    earlier = {"the extract that it was run with": digest([old.extract, old.fingerprints.get("extract")])}
+    kept = {owner: parts for owner, parts in old.fingerprints.items() if owner != "extract"}
+    return {owner: parts if owner in AGENT_SIDE else earlier | parts for owner, parts in kept.items()}
 
 
 def _with_scorers(old: RunRecord, options: Options, new_answers: bool) -> tuple[Job, list[str]]:

@@ -57,7 +57,7 @@ class Run:
 
         with self._lock:
             if earlier:
-                warning = "A run that was started earlier is still going:"
+                warning = "Started earlier, and still going when this cell ran:"
                 display(bundle([Paragraph(warning)]), raw=True)
             now = Execution.current()
             brief = next(

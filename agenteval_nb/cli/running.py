@@ -215,7 +215,8 @@ def _options(given: dict[str, Any]) -> dict[str, Any]:
     from ..model.configs import RetryPolicy
 
     options = {name: value for name, value in given.items() if value not in (None, (), {})}
-    options["db"] = None if options.pop("no_db", False) else options.get("db")
+    if options.pop("no_db", False):
+        options["db"] = None
     options["resume"] = options.pop("resume_id", options["resume"])
     retry, backoff = RetryPolicy.of(options.pop("retries", None)), options.pop("retry_backoff", None)
     if retry is not None:

@@ -79,7 +79,7 @@ class LiveView:
             description="Stop",
             icon="stop",
             tooltip="Start no more trials, and keep those that have finished",
-            layout={"width": "110px"},
+            layout={"width": "110px", "margin": "10px 0 4px 0"},
         )
         self._button.on_click(stop)
         self._report = ipywidgets.HTML(render_html(document), layout={"margin": "0"})

@@ -175,3 +175,11 @@ def test_a_redacted_answer_is_regraded_only_from_its_original():
     assert again.pass_rate == 1 and "ann@" not in again.save("new.json").read_text()
     with pytest.raises(ae.InputError, match="placeholder"):
         ae.load(first.save("run.json")).rescore(cases=fixed)
+
+
+def test_scores_from_before_a_new_extract_are_not_compared_with_fresh_ones():
+    cases, options = [{"input": f"it is {n}", "expected": str(n)} for n in range(9)], {"pass_on": "equals"}
+    old = ae.evaluate(str, cases, scorers=[ae.equals], **options)
+    new = ae.evaluate(str, cases, scorers=[ae.equals], extract=NUMBER, **options)
+    assert new.compare(old.rescore(extract=NUMBER)).verdict != "better"
+    assert new.compare(old.rescore([ae.equals], extract=NUMBER)).warnings == []
