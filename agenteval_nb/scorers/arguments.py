@@ -83,7 +83,7 @@ def as_scorer(
         return NamedScorer(scorer.scorer, name or scorer.name, config or scorer.config, scorer.scale)
     if not is_evaluator(scorer) and (not callable(scorer) or isinstance(scorer, type)):
         raise InputError(f"A scorer is a function or an evaluator, but got {scorer!r}.")
-    own = cast(Evaluator, scorer).name if is_evaluator(scorer) else name_of(scorer)
+    own = scorer.name if is_evaluator(scorer) else name_of(scorer)
     return NamedScorer(scorer, name or own.strip("<>"), config or {})
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 from .._util.async_calls import is_async, wait_for
 from .._util.errors import InputError, suggestion
@@ -129,7 +129,7 @@ class CallableEvaluator:
         return f"CallableEvaluator({self.name!r})"
 
 
-def call_of(evaluator: Any) -> Callable[[EvaluationContext], list[Score] | Awaitable[list[Score]]]:
+def call_of(evaluator: Evaluator) -> Callable[[EvaluationContext], list[Score] | Awaitable[list[Score]]]:
     """Return the method by which a run asks an evaluator for scores."""
     return getattr(evaluator, "aevaluate", None) or evaluator.evaluate
 
@@ -170,7 +170,7 @@ class EvaluatorRegistry:
         return f"EvaluatorRegistry({', '.join(self.names())})"
 
 
-def is_evaluator(thing: object) -> bool:
+def is_evaluator(thing: object) -> TypeGuard[Evaluator]:
     """Whether `thing` has an evaluator's name and method."""
     return hasattr(thing, "name") and (hasattr(thing, "evaluate") or hasattr(thing, "aevaluate"))
 

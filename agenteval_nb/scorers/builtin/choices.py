@@ -34,7 +34,9 @@ _SECOND_LETTER = re.compile(
     r"[)\]*}$ ]*(?:[,/&]|\bor\b|\band\b)+ ?(?:or |and )?(?:option )?[(*]*([A-Z])\b(?P<rest>.{0,9})"
 )
 _MARKED = re.compile(r"(?m)^\W{0,3}([A-Z])(?:[).:] |\)?\.?$)")
-_MENTIONED = re.compile(r"\(([A-Z])\)|\b(?i:option|choice) ([A-Z])\b")
+_MENTIONED = re.compile(
+    r"\(([A-Z])\)|(?:\b(?i:option|choice) |(?:\bis|'s|\bbe|\bsay|\bwith):? (?=.\W*\Z))([A-Z])\b"
+)
 _SENTENCE_END = re.compile(r"(?<![A-Z])[.!?]\s+|\n")
 _SUPPOSED = re.compile(
     r"(?i)\b(?:if|unless|whether|wrong|incorrect|(?:might|may|could) think|don't think)\b[^,;:]*\Z"

@@ -144,10 +144,6 @@ def math_match(output: Any, expected: Any) -> bool | None:
     Either may be LaTeX or plain text, and the output may be a whole solution. A list holds alternatives.
     A comparison that takes over ten seconds is stopped: it is False here, and a scorer error in a run.
     Needs the extra `math`.
-
-    Example:
-        >>> math_match(r"So the answer is $\boxed{\frac{1}{2}}$.", 0.5)  # doctest: +SKIP
-        True
     """
     try:
         score = math_score(output, expected)

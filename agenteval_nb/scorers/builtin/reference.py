@@ -46,13 +46,13 @@ class Extractor(Scorer):
     """Sets `answer` to the last match's first group of a pattern, or to what a function returns.
 
     Args:
-        strict: Whether it is given the reasoning too, as in suites.
+        strict: Whether it is given the output as it is, as in suites.
     """
 
     def __init__(self, extract: Extract, strict: bool) -> None:
         self._strict = strict
         self.quick = not callable(extract)
-        self._take = extract if callable(extract) else _last_match(extract)
+        self._take = extract if callable(extract) else _last_match(extract, strict)
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:
         if trial.failure_type is None:
@@ -67,15 +67,15 @@ class Extractor(Scorer):
         return ()
 
 
-def _last_match(extract: str | re.Pattern[str]) -> Callable[[Any], str | None]:
+def _last_match(extract: str | re.Pattern[str], strict: bool) -> Callable[[object], str | None]:
     try:
         pattern = re.compile(extract)
     except re.error as error:
         raise OptionError(f"extract={extract!r} is not a regular expression: {error}.") from None
 
-    reads_asterisks = re.search(r"\\\*|\[[^\]]*\*[^\]]*\]", pattern.pattern) is not None
+    reads_asterisks = strict or re.search(r"\\\*|\[[^\]]*\*[^\]]*\]", pattern.pattern) is not None
 
-    def take(output: Any) -> str | None:
+    def take(output: object) -> str | None:
         text = as_text(output)
         found = pattern.findall(text if reads_asterisks else without_emphasis(text))
         return (found[-1][0] if pattern.groups > 1 else found[-1]).strip() if found else None

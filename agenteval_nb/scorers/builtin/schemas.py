@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._util.values import jsonable, shorten
+
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator
+    from referencing._core import Resolver
+    from referencing.jsonschema import Schema, SchemaRegistry, SchemaResource
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
-def validator_for(schema: dict[str, Any]) -> Any:
+def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
     """Return a schema's validator.
 
     Raises:
@@ -21,7 +26,7 @@ def validator_for(schema: dict[str, Any]) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _validator(text: str) -> Any:
+def _validator(text: str) -> Draft202012Validator:
     import jsonschema
     import referencing
     import referencing.jsonschema
@@ -33,13 +38,13 @@ def _validator(text: str) -> Any:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise ValueError(f"{error.json_path}: {error.message}") from None
-    registry: Any = referencing.Registry()
+    registry: SchemaRegistry = referencing.Registry()
     resource = referencing.jsonschema.DRAFT202012.create_resource(schema)
     _follow_references(resource, registry.resolver_with_root(resource))
     return jsonschema.Draft202012Validator(schema, registry=registry)
 
 
-def _follow_references(resource: Any, resolver: Any) -> None:
+def _follow_references(resource: SchemaResource, resolver: Resolver[Schema]) -> None:
     from referencing.exceptions import Unresolvable
 
     reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None

@@ -58,6 +58,13 @@ def _working_ms() -> float:
     return (time.perf_counter() - held) * 1000
 
 
+def _note_error(error: BaseException, opinion: Opinion) -> None:
+    opinion.errors.append(error_line(error))
+    scope = CURRENT.get()
+    if scope is not None and scope.admission is not None:
+        scope.admission.saw_error(scope, error)
+
+
 class Judge:
     """What all judges share. A subclass says what to ask and how to read the reply."""
 
@@ -144,7 +151,7 @@ class Judge:
                 self._note_reply(reply, questions[0], began, spans, opinion)
                 opinion.score = self._read(reply, material)
             except (Exception, SystemExit) as error:
-                opinion.errors.append(error_line(error))
+                _note_error(error, opinion)
         opinion.calls += [span for span in spans if span.kind == "llm"]
         return self._score([opinion], material, _working_ms() - clock)
 
@@ -190,7 +197,7 @@ class Judge:
                     error = self._too_late() if deadline.expired() else raised
                 finally:
                     opinion.calls += [span for span in spans if span.kind == "llm"]
-            opinion.errors.append(error_line(error))
+            _note_error(error, opinion)
             still_running = deadline.expired() and not is_async(self.function)
             retry_at = None if still_running else admission.retry_at(self.retry, error, opinion.attempts)
         return opinion

@@ -44,7 +44,8 @@ class _Reader:
     def __init__(self, tokens: tuple[str, ...]) -> None:
         self.known = {_key(token): token for token in tokens}
         self.as_asked = {f"Verdict: {token}": token for token in tokens}
-        spellings = (re.escape(key).replace("_", "[_ ]") for key in sorted(self.known, key=len, reverse=True))
+        plain = sorted((plain_typography(token).strip() for token in tokens), key=len, reverse=True)
+        spellings = ("[_ ]".join(map(re.escape, re.split("[_ ]", each))) for each in plain)
         token = rf"(?P<token>(?i:{'|'.join(spellings)}))(?![^\W_]|[_.-][^\W_]|\+)"
         other = token.replace("?P<token>", "?P<other>")
         self._given = re.compile(rf"{_OPEN}(?:(?i:option|choice) \(?)?{token}")
