@@ -56,9 +56,10 @@ def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None, has
     if callable(run) and not isinstance(agent, type) and _takes_tracer(run, callable(agent)):
         return Agent(lambda f: run(f.trial.case, f.trial.attempt, Tracer(f)), is_async(run), agent)
     if not callable(agent) or isinstance(agent, type) and agent.__module__ != "builtins":  # noqa: RUF021
+        got = quote(agent) if isinstance(agent, str | type | None) else f"an object of type {name_of(agent)}"
         raise InputError(
             "An agent is a function, a supported framework's agent, or an object with "
-            f"run(case, attempt, tracer), but got {quote(agent)}. For any other object, pass a function that "
+            f"run(case, attempt, tracer), but got {got}. For any other object, pass a function that "
             "calls it, such as lambda question: agent.run(question)."
         )
     return _function_agent(agent, cases, simulator, has_env)
