@@ -90,8 +90,14 @@ def _has_outcome(call: Span) -> bool:
 
 def _outcome(call: Span) -> object:
     if call.status == "error":
-        return ": ".join(filter(None, (call.error_type, call.error_message))) or "error"
+        return error_words(call)
     return decoded(call.output)
+
+
+def error_words(step: Span) -> str:
+    """Return a failed step's cause and message."""
+    cause, message = step.error_type or "", step.error_message or ""
+    return (message if message.startswith(cause) else ": ".join(filter(None, (cause, message)))) or "error"
 
 
 def outcome_words(call: Span) -> str:

@@ -1,4 +1,4 @@
-"""A judge against people's labels, the pass rate corrected for its mistakes, and people against each other."""
+"""A judge against labels, the pass rate corrected for its mistakes, and people against each other."""
 
 from __future__ import annotations
 

@@ -217,7 +217,7 @@ def test_everyones_labels_are_kept_and_the_majority_calibrates(tmp_path):
     results.unlabel(3)
     results.unlabel(3, by="second")
     assert elsewhere.labels.query("trial_id == 3")["by"].tolist() == ["first"]
-    with pytest.raises(ae.InputError, match="no label by 'second'. It has labels by 'first'"):
+    with pytest.raises(ae.InputError, match=r"no label by 'second'\. It has labels by 'first'"):
         elsewhere.unlabel(3, by="second")
 
 

@@ -7,16 +7,17 @@ import contextlib
 import json
 import os
 import weakref
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
 import anywidget
 import traitlets
 from ipywidgets.widgets import widget as registry
 
-from ..document import Document
 from ..html import bundle
 from .page import script, stylesheet
-from .source import Json, Source, request_key
+from .replies import Refusal, Reply, Request
+from .source import Source, request_key
 
 KEPT_ALIVE = 8
 _MAX_SAVED = 190_000  # bytes of static report and widget state, which is what a notebook can store
@@ -43,13 +44,13 @@ class Explorer(anywidget.AnyWidget):
 
     _recent: ClassVar[collections.OrderedDict[str, Explorer]] = collections.OrderedDict()
 
-    def __init__(self, source: Source, replies: list[tuple[Json, Json]], **traits: Any) -> None:
-        """`replies` go out with the widget, so that it is drawn even while the kernel is busy."""
+    def __init__(self, source: Source, requests: Iterable[Request], **traits: object) -> None:
+        """The replies to `requests` go out with the widget, which is then drawn while the kernel is busy."""
         self._source = source
-        self._static = bundle(self._report())
+        self._static = bundle(source.document)
         ahead, room = {}, _MAX_SAVED - _saved_size([script("widget"), stylesheet(), self._static])
-        for request, reply in replies:
-            if (size := _saved_size(reply)) <= room:
+        for request in ({"op": "overview"}, *requests):
+            if (size := _saved_size(reply := source.answer(request))) <= room:
                 ahead[request_key(request)], room = reply, room - size
         report_id = f"agenteval-static-{os.urandom(6).hex()}"
         super().__init__(
@@ -72,14 +73,11 @@ class Explorer(anywidget.AnyWidget):
     def _answer(self, message: object, _buffers: object) -> None:
         if isinstance(message, dict) and "request" in message:
             self._keep()
-            reply = {"error": "The kernel could not answer. Its log has the traceback."}
+            reply: Reply = Refusal(error="The kernel could not answer. Its log has the traceback.")
             try:
                 reply = self._source.answer(message["request"])
             finally:
                 self.send({"id": message.get("id"), "reply": reply})
-
-    def _report(self) -> Document:
-        raise NotImplementedError
 
     def _ipython_display_(self) -> None:
         """Emit the static report, then the widget that hides it. A saved notebook keeps the first."""

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pydantic
 
 from ..._util.errors import InputError
 from ...analysis.comparison import Paired
-from ..comparison import TONES, run_names, verdict_blocks
+from ..comparison import TONES, comparison_report, run_names
+from ..document import Document
 from ..words import decimal, percent, points
 from .detail import side_by_side, trial_detail, trial_row
-from .filters import Finder
-from .run_source import MAX_CHOICES, RunSource, TrialId
-from .source import Json, Offset, Source, header, one_of, operation, page_of
+from .replies import ChangedCase, ChangeRow, Changes, ComparisonOverview, Count, Page, Pair, Request, TrialDetail
+from .run_source import RunSource
+from .source import MAX_CHOICES, Offset, Source, TrialId, one_of, operation, page_of
+from .view_list import tabs
 from .texts import line, name
 
 if TYPE_CHECKING:
     import pandas as pd
 
-VIEWS = ("cases", "breakdown")
 CHANGES = {"broken": "bad", "fixed": "good", "flaky": "warn"}
 _MOST_EXACT_GROUPS = 5000
 
@@ -32,7 +34,7 @@ class CaseFilters(pydantic.BaseModel, extra="forbid"):
     change: str = "all"
     search: str = pydantic.Field("", max_length=1000)
     tag: str | None = None
-    where: dict[str, Any] = {}
+    where: dict[str, object] = {}
 
 
 class ComparisonSource(Source):
@@ -44,15 +46,25 @@ class ComparisonSource(Source):
         kinds: For each of those cases, its place in `CHANGES`.
     """
 
-    operations = ("overview", "cases", "pair", "trial", "changes")
+    kind = "comparison"
 
     def __init__(self, paired: Paired) -> None:
         super().__init__()
-        self.paired, self.finder = paired, Finder(paired.new)
         self._runs = {"old": RunSource(paired.old), "new": RunSource(paired.new)}
+        self.paired, self.finder = paired, self._runs["new"].finder
         self.places = np.concatenate([paired.flips[kind] for kind in CHANGES])
         self.kinds = np.repeat(np.arange(len(CHANGES)), [len(paired.flips[kind]) for kind in CHANGES])
         self._words = percent if paired.metric is None else decimal
+
+    @cached_property
+    def document(self) -> Document:
+        """The static report."""
+        return comparison_report(self.paired)
+
+    @property
+    def first_state(self) -> dict[str, str]:
+        """It opens on every changed case."""
+        return {"view": "cases", "change": "all"}
 
     @cached_property
     def shown_trials(self) -> dict[str, np.ndarray]:
@@ -60,10 +72,10 @@ class ComparisonSource(Source):
         new, old = self.paired.telling_trials(self.places)
         return {"old": old, "new": new}
 
-    def meeting(self, field: str, value: Any) -> np.ndarray:
+    def meeting(self, field: str, value: object) -> np.ndarray:
         """Return, for each changed case, whether it meets one filter other than the search."""
         if field == "change":
-            at = ["all", *CHANGES].index(one_of("change", value, ["all", *CHANGES]))
+            at = ["all", *CHANGES].index(one_of("change", str(value), ["all", *CHANGES]))
             return (self.kinds == at - 1) | (at == 0)
         new = self.paired.new
         cases = np.bincount(new.rows[self.finder.meeting(field, value)], minlength=len(new.cases)) > 0
@@ -93,25 +105,24 @@ class ComparisonSource(Source):
         return every.iloc[self.ids(filters)].reset_index(drop=True)
 
     @operation
-    def overview(self) -> Json:
+    def overview(self) -> ComparisonOverview:
         """Return the header, the tabs, and what each menu offers."""
         paired, sizes = self.paired, {kind: len(self.paired.flips[kind]) for kind in CHANGES}
-        counts = [
-            {"name": kind, "status": CHANGES[kind], "total": sizes[kind], "pickable": True}
+        counts: list[Count] = [
+            {"name": kind, "status": CHANGES[kind], "total": sizes[kind]}
             for kind in ("fixed", "broken", "flaky")
         ]
-        counts.append({"status": "even", "total": paired.change.cases - len(self.places), "pickable": False})
+        counts.append({"name": None, "status": "even", "total": paired.change.cases - len(self.places)})
         new, old = run_names(paired)
         columns = [column for column in self.finder.columns if self._few_values(column)]
-        tags = np.argsort(-np.bincount(paired.new.tags.tag), kind="stable")[:MAX_CHOICES]
         return {
             "kind": "comparison",
-            **header(verdict_blocks(paired)),
+            "header": self.header(("Runs", f"{paired.old.experiment.id} → {paired.new.experiment.id}")),
             "counts": [entry for entry in counts if entry["total"]],
-            "views": [("cases", "Changed cases", len(self.places)), ("breakdown", "Breakdown", None)],
-            "changes": [("all", len(self.places)), *sizes.items()],
+            "views": tabs("comparison", {"cases": len(self.places)}),
+            "changes": [("all", "All changes", len(self.places)), *((kind, kind, size) for kind, size in sizes.items())],
             "names": ["", ""] if old == "its baseline" else [old, new],
-            "tags": [paired.new.tags.names[at] for at in np.sort(tags)],
+            "tags": self.finder.common_tags,
             "columns": sorted(columns, key=lambda column: column != paired.default_grouping),
         }
 
@@ -124,22 +135,21 @@ class ComparisonSource(Source):
         )
 
     @operation
-    def cases(self, offset: Offset = 0, **filters: Any) -> Json:
+    def cases(self, offset: Offset = 0, holding: Offset | None = None, **filters: object) -> Page[ChangedCase]:
         """Return a page of the changed cases that meet the filters."""
-        ids = self.ids(CaseFilters(**filters))
-        page, paging = page_of(len(ids), offset)
-        return {**paging, "rows": [self.row(id) for id in ids[page].tolist()]}
+        return page_of(self.ids(CaseFilters.model_validate(filters)), offset, self.row, holding)
 
-    def row(self, id: int) -> Json:
+    def row(self, id: int) -> ChangedCase:
         """Return what a list shows of a changed case."""
         paired, place, kind = self.paired, self.places[id], list(CHANGES)[self.kinds[id]]
         old, new = (run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items())
         said = [line(t.error if t.answer is None and t.error else t.answer, 60) for t in (old, new)]
         means = [self._words(means[place]) for means in (paired.old_means, paired.new_means)]
-        listed = trial_row(new, paired.new)
+        listed = trial_row(new, paired.new, self._runs["new"].previews)
         return {
             "id": id,
             "status": CHANGES[kind],
+            "word": kind,
             "case": listed["case"],
             "input": listed["input"],
             "said": said,
@@ -148,30 +158,31 @@ class ComparisonSource(Source):
         }
 
     @staticmethod
-    def pair_requests(row: Json) -> list[Json]:
+    def pair_requests(row: ChangedCase) -> list[Request]:
         """Return the requests that opening a row makes."""
         trials = [{"op": "trial", "side": side, "id": id} for side, id in zip(("old", "new"), row["trials"])]
         return [{"op": "pair", "id": row["id"]}, *trials]
 
     @operation
-    def pair(self, id: Offset) -> Json:
+    def pair(self, id: Offset, full: bool = False) -> Pair:
         """Return the differences between a changed case's trials in the two runs."""
         if id >= len(self.places):
             raise InputError(f"There is no changed case {id}.")
-        return side_by_side(*(run.tables.trials[self.shown_trials[s][id]] for s, run in self._runs.items()))
+        old, new = (run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items())
+        return side_by_side(old, new, full)
 
     @operation
-    def trial(self, side: Literal["old", "new"], id: TrialId) -> Json:
+    def trial(self, side: Literal["old", "new"], id: TrialId, full: bool = False) -> TrialDetail:
         """Return one trial of either run."""
         run = self._runs[side]
-        return trial_detail(run.tables, run.position(id))
+        return trial_detail(run.tables, run.position(id), full)
 
     @operation
-    def changes(self, by: str | None = None) -> Json:
+    def changes(self, by: str | None = None) -> Changes:
         """Return the change overall, in each scorer, and in the largest groups by a column."""
         paired = self.paired
 
-        def row(label: str, cases: Any, values: Any, verdict: str = "", words: Any = self._words) -> Json:
+        def row(label: str, cases: int, values: Iterable[float], verdict: str = "", words: Callable[[float], str] = self._words) -> ChangeRow:
             before, after, delta, low, high = map(float, values)
             return {
                 "label": label,

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
+from ..._util.errors import InputError
 from ..._util.values import encodable, to_text
 from ...analysis.calibration import failed_by
 from ...analysis.failure_groups import FailureGroup, group_failures
@@ -21,11 +22,12 @@ from ...tables.columns import text_column
 from ...tables.tables import Tables
 from ..report import why_failed
 from ..words import count, decimal, dollars, duration
-from .source import one_of
+from .source import MAX_CHOICES, one_of
 from .texts import name
 
 _MOST_EXACT_NUMBERS = 12
 _RANGES = 5
+FILTERS = ("status", "tag", "scorer", "group", "slice", "where")  # what `Finder.meeting` knows
 _FIELDS = ("category", "attempt", "failure_type", "tool_calls", "latency_ms", "cost_usd")
 
 
@@ -36,10 +38,15 @@ class Filters(pydantic.BaseModel, extra="forbid"):
     search: str = pydantic.Field("", max_length=1000)
     tag: str | None = None
     scorer: str | None = None
-    group: str | None = None
+    group: int | str | None = None
     slice: str | None = None
-    where: dict[str, Any] = {}
+    where: dict[str, object] = {}
     sort: str = "case"
+
+
+def is_set(value: object) -> bool:
+    """Whether a filter's value turns it on. The id 0 does."""
+    return bool(value) or value == 0
 
 
 class Order(NamedTuple):
@@ -48,7 +55,7 @@ class Order(NamedTuple):
     label: str
     values: np.ndarray
     sign: int
-    words: Callable[[Any], str]
+    words: Callable[[float], str]
 
 
 class Finder:
@@ -68,6 +75,12 @@ class Finder:
     def slices(self) -> list[Slice]:
         """The cases that fail more than chance explains."""
         return find_slices(self.tables)
+
+    @cached_property
+    def common_tags(self) -> list[str]:
+        """The tags that a menu offers."""
+        tags = self.tables.tags
+        return [tags.names[at] for at in np.sort(np.argsort(-np.bincount(tags.tag), kind="stable")[:MAX_CHOICES])]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -123,7 +136,7 @@ class Finder:
         members, member = np.unique(tables.rows[trial] * len(labels) + group, return_inverse=True)
         return Grouping([by], labels, members // len(labels), members % len(labels), trial, member)
 
-    def meeting(self, field: str, value: Any) -> np.ndarray:
+    def meeting(self, field: str, value: object) -> np.ndarray:
         """Return, for each trial, whether it meets one filter other than the search.
 
         Raises:
@@ -132,20 +145,29 @@ class Finder:
         tables = self.tables
         if field == "status":
             one_of("status", value, ("failures", "all", *STATUSES))
-            return tables.failed if value == "failures" else tables.has_status(value) | (value == "all")
+            return tables.failed if value == "failures" else tables.has_status(str(value)) | (value == "all")
         if field == "scorer":
-            return failed_by(tables, value)
+            return failed_by(tables, str(value))
         if field == "slice":
             slices = {found.name: found for found in self.slices}
-            return slices[one_of("slice", value, slices)].trials(tables)
+            return slices[one_of("slice", str(value), slices)].trials(tables)
         if field == "group":
-            one_of("failure group", value, [group.description for group in self.groups])
-            trials = np.concatenate([group.trials for group in self.groups if group.description == value])
-            return np.bincount(trials, minlength=len(tables.trials)) > 0
-        wanted = {"tag": value} if field == "tag" else value
+            return np.bincount(self.groups[self.group_id(value)].trials, minlength=len(tables.trials)) > 0
+        wanted = value if isinstance(value, dict) else {"tag": value}
         return np.all([self._in_group(by, label) for by, label in wanted.items()], axis=0)
 
-    def _in_group(self, by: str, label: Any) -> np.ndarray:
+    def group_id(self, group: object) -> int:
+        """Return a failure group's row in `failure_groups()`, given that or a description that only it has."""
+        if isinstance(group, int):
+            return one_of("failure group", group, range(len(self.groups)))
+        described = [found.description for found in self.groups]
+        one_of("failure group", group, described)
+        ids = [id for id, words in enumerate(described) if words == group]
+        if len(ids) > 1:
+            raise InputError(f"{len(ids)} failure groups have that description. Give a row's number: {ids}.")
+        return ids[0]
+
+    def _in_group(self, by: str, label: object) -> np.ndarray:
         groups = self.grouping(by)
         if type(label) in (int, float) and name(label) not in groups.labels:  # a number inside a range
             groups = grouping(self.tables, by)
@@ -162,8 +184,8 @@ class Finder:
         """Return the positions of the trials that meet the filters, in order."""
         if self._latest is None or self._latest[0] != filters:
             chosen = self.meeting("status", filters.status)
-            for field in ("tag", "scorer", "group", "slice", "where"):
-                if value := getattr(filters, field):
+            for field in FILTERS[1:]:
+                if is_set(value := getattr(filters, field)):
                     chosen = chosen & self.meeting(field, value)
             found = self.containing(filters.search, np.flatnonzero(chosen))
             self._latest = filters, self.in_order(found, filters.sort)

@@ -1,72 +1,147 @@
-"""Drawing trials to label at random, and how the labels so far compare with a scorer."""
+"""Dealing trials to the people who label them, and what their labels say so far."""
 
 from __future__ import annotations
 
+import functools
 import zlib
-from collections.abc import Container
-from functools import cached_property
+from collections.abc import Collection
+from typing import Literal, Protocol
 
 import numpy as np
 
-from ...analysis.calibration import Agreement, verdicts_of
+from ...analysis.calibration import Agreement, PeopleAgreement, labels_in, labels_of, majority, verdicts_of
+from ...model.experiment import Label
 from ...tables.tables import Tables
+from ..diagnosis import left_out
 from ..words import percent, percent_range
-from .source import Json
+from .replies import GivenLabel, ScorerTally, Tally
+from .texts import whole
+
+Deal = Literal["new", "second"]  # trials that nobody has labelled, or that only others have
+Listed = Literal["all", "mine", "disputed", "unsettled"]
 
 _JUDGES = ("llm_judge", "llm_rubric")
+_MAX_PEOPLE = 50
+
+
+class LabelStore(Protocol):
+    """Where a run's labels are changed. `results.labels.RunLabels` is one, and describes each member."""
+
+    durable: bool
+
+    def author(self, by: str | None) -> str:
+        """Return a name as it is stored."""
+
+    def put(self, trial_id: int, passed: bool, note: str, by: str | None) -> None:
+        """Keep a label."""
+
+    def remove(self, trial_id: int, by: str | None) -> None:
+        """Remove a label."""
+
+    def refresh(self) -> None:
+        """Take in others' changes."""
+
+
+@functools.lru_cache(maxsize=8)
+def _shuffled(trials: int, seed: str) -> np.ndarray:
+    return np.random.default_rng(zlib.crc32(seed.encode())).permutation(trials).astype(np.int32)
 
 
 class Labelling:
-    """The order of the draw depends only on the run's id, so that it goes on where it was left."""
+    """Each person has a random order of their own, which goes on where it was left."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
+        self._reading: dict[str, int] = {}  # the position of the trial that each person was dealt last
 
-    @cached_property
-    def scorers(self) -> list[str]:
-        """The run's scorers, with those most likely to be a judge first."""
-        scores = self._tables.scores
+    @functools.cached_property
+    def usual_scorer(self) -> str | None:
+        """The scorer to check unless another is chosen: a judge, or else the one that decides every trial."""
+        scores, tables = self._tables.scores, self._tables
         judges = {score.metric for score in scores.distinct if score.evaluator_type in _JUDGES}
-        return sorted(
-            scores.metrics, key=lambda name: (name not in judges, "judge" not in name, name == "exact_match")
-        )
+        for wanted in (judges.__contains__, lambda name: "judge" in name):
+            if found := next(filter(wanted, scores.metrics), None):
+                return found
+        deciding = np.unique(scores.metric[scores.required & ~scores.skipped])
+        if len(deciding) != 1:
+            return None
+        only = scores.metrics[deciding[0]]
+        return only if (~np.isnan(scores.columns[only]) | tables.has_status("cancelled")).all() else None
 
-    @cached_property
-    def _order(self) -> np.ndarray:
-        generator = np.random.default_rng(zlib.crc32(self._tables.experiment.id.encode()))
-        return generator.permutation(np.flatnonzero(~self._tables.has_status("cancelled")))
+    def draw(self, by: str, deal: Deal, scorer: str | None, skipped: Collection[int]) -> int | None:
+        """Return the position of a person's next trial.
 
-    def draw(self, scorer: str | None, skipped: Container[int]) -> int | None:
-        """Return the position of the next trial that has the scorer's verdict and no label yet."""
-        tables, order = self._tables, self._order
-        if scorer is not None:
-            order = order[~np.isnan(verdicts_of(tables, scorer))[order]]
-        for at in order:
-            if (trial_id := tables.trials[at].id) not in tables.record.labels and trial_id not in skipped:
-                return int(at)
+        Those with the scorer's verdict come first, and those that someone else is reading come last.
+        """
+        tables, labels = self._tables, labels_in(self._tables)
+        if deal == "new":
+            wanted = ~np.isin(tables.trial_ids, list(labels)) & ~tables.has_status("cancelled")
+        else:
+            theirs = [id for id, given in labels.items() if all(label.by != by for label in given)]
+            wanted = np.isin(tables.trial_ids, theirs)
+        wanted &= ~np.isin(tables.trial_ids, list(skipped))
+        self._reading.pop(by, None)
+        free = wanted.copy()
+        free[list(self._reading.values())] = False
+        judged = free if scorer is None else free & ~np.isnan(verdicts_of(tables, scorer))
+        order = _shuffled(len(wanted), f"{tables.experiment.id} {by}")
+        for chosen in (judged, free, wanted):
+            if chosen.any():
+                self._reading[by] = int(order[chosen[order].argmax()])
+                return self._reading[by]
         return None
 
-    def tally(self, scorer: str | None) -> Json:
-        """Return how many labels there are, and what they say of the scorer."""
-        tables, stored = self._tables, self._tables.record.labels.copy()
-        ids = np.fromiter(stored, np.int64, len(stored))
-        ours = np.isin(ids, tables.trial_ids)  # a subset shares its labels with the whole run
-        labels = np.full(len(tables.trials), np.nan)
-        passed = np.array([given[-1].passed for given in stored.values()], float)
-        labels[np.searchsorted(tables.trial_ids, ids[ours])] = passed[ours]
-        if scorer is None:
-            return {"labelled": int(ours.sum())}
-        found = Agreement(tables, verdicts_of(tables, scorer), labels)
+    def listed(self, show: Listed, by: str) -> np.ndarray:
+        """Return the ids of some of the labelled trials, in order."""
+        labels = labels_in(self._tables)
+        if show == "mine":
+            ids = [id for id, given in labels.items() if any(label.by == by for label in given)]
+        elif show == "all":
+            ids = list(labels)
+        else:
+            people = PeopleAgreement(labels)
+            ids = list(people.disputed) if show == "disputed" else people.unsettled
+        return np.array(sorted(ids), np.int64)
+
+    def verdict(self, trial_id: int) -> tuple[bool | None, list[GivenLabel]]:
+        """Return the majority's verdict on a trial, and everyone's labels of it."""
+        given = self._tables.record.labels.get(trial_id, ())
+        return majority(given), list(map(_given, given))
+
+    def tally(self, scorer: str | None) -> Tally:
+        """Return how many labels there are, how far people agree, and what they say of the scorer."""
+        labels = labels_in(self._tables)
+        people = PeopleAgreement(labels)
         return {
-            "labelled": found.labelled,
+            "labelled": len(labels),
+            "total": int((~self._tables.has_status("cancelled")).sum()),
+            "people": [(whole(by), total) for by, total in people.people.items()][:_MAX_PEOPLE],
+            "shared": people.shared,
+            "agreement": percent(people.agreement),
+            "kappa": _kappa(people.kappa),
+            "unsettled": len(people.unsettled),
+            "scorer": None if scorer is None else self._scorer_tally(scorer),
+        }
+
+    def _scorer_tally(self, scorer: str) -> ScorerTally:
+        found = Agreement(self._tables, verdicts_of(self._tables, scorer), labels_of(self._tables))
+        rate, interval = found.corrected_rate, found.interval
+        return {
             "matrix": found.matrix,
             "agreement": percent(found.agreement),
-            "kappa": None if found.kappa is None else f"{found.kappa:.2f}",
-            "judged": [found.judged_rate, percent(found.judged_rate)],
-            "corrected": found.interval
-            and {
-                "range": [found.corrected_rate, *found.interval],
-                "shown": percent(found.corrected_rate),
-                "interval": percent_range(*found.interval),
-            },
+            "kappa": _kappa(found.kappa),
+            "judged": (found.judged_rate, percent(found.judged_rate)),
+            "corrected": None
+            if rate is None or interval is None
+            else {"range": (rate, *interval), "shown": percent(rate), "interval": percent_range(*interval)},
+            "left_out": left_out(self._tables, scorer),
         }
+
+
+def _kappa(value: float | None) -> str | None:
+    return None if value is None else f"{value:.2f}"
+
+
+def _given(label: Label) -> GivenLabel:
+    when = f"{label.labelled_at[:16].replace('T', ' ')} UTC"
+    return {"by": whole(label.by), "passed": label.passed, "note": whole(label.note), "when": when}

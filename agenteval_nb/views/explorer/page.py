@@ -13,37 +13,38 @@ from markupsafe import Markup
 
 from ...analysis.comparison import Paired
 from ...tables.tables import Tables
-from ..comparison import comparison_report
-from ..document import Document, Title
+from ..document import Title
 from ..html import template
-from ..report import run_report
+from .comparison_source import ComparisonSource
 from .offline import comparison_data, run_data
-from .source import Json, request_key
-
-RUN_STATE = {"view": "failures", "status": "failures", "sort": "case"}
-COMPARISON_STATE = {"view": "cases", "change": "all"}
+from .replies import Reply
+from .run_source import RunSource
+from .source import Source
+from .view_list import VIEWS
 
 
 def run_page(tables: Tables) -> str:
     """Return a file with a run's explorer, which reads as the static report without scripts."""
-    return _offline(run_report(tables), RUN_STATE, *run_data(tables))
+    source = RunSource(tables)
+    return _page(source, run_data(source))
 
 
 def comparison_page(paired: Paired) -> str:
     """Return a file with a comparison's explorer, which reads as the static report without scripts."""
-    return _offline(comparison_report(paired), COMPARISON_STATE, *comparison_data(paired))
+    source = ComparisonSource(paired)
+    return _page(source, comparison_data(source))
 
 
-def served_page(report: Document, state: Json, url: str, back: tuple[str, str] | None = None) -> str:
+def served_page(source: Source, url: str, home: str | None = None) -> str:
     """Return a page whose explorer POSTs each request to `url`, which replies with `Source.answer`.
 
     Args:
-        report: What shows until the explorer has loaded, and without scripts.
-        state: `RUN_STATE` or `COMPARISON_STATE`, with any filters to start from.
+        source: Its static report shows until the explorer has loaded, and without scripts.
         url: An address of the page's own origin.
-        back: The text and address of a link above the explorer.
+        home: The address of the server's list of runs.
     """
-    return _page(report, {"url": url, "state": state}, back)
+    with source.lock:
+        return _page(source, {"url": url}, home)
 
 
 def content_policy() -> str:
@@ -55,18 +56,13 @@ def content_policy() -> str:
     )
 
 
-def _offline(report: Document, state: Json, data: Json, notice: str | None) -> str:
-    if notice:
-        data["replies"][request_key({"op": "overview"})]["notices"].append(notice)
-    return _page(report, {**data, "state": state})
-
-
-def _page(report: Document, data: Json, back: tuple[str, str] | None = None) -> str:
-    text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+def _page(source: Source, data: Reply, home: str | None = None) -> str:
+    held = {**data, "state": source.first_state}
+    text = json.dumps(held, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return template("explorer.html").render(
-        title=next(block.text for block in report if isinstance(block, Title)),
-        document=report,
-        back=back,
+        title=next(block.text for block in source.document if isinstance(block, Title)),
+        document=source.document,
+        home=home,
         policy=content_policy(),
         data=Markup(text.replace("<", "\\u003c")),
         script=Markup(script("page")),
@@ -75,30 +71,40 @@ def _page(report: Document, data: Json, back: tuple[str, str] | None = None) -> 
 
 
 _HERE = Path(__file__).parent
-_IMPORT = re.compile(r'(?m)^import (\{[^}]*\}) from "\./(\w+)\.js";$')
+_IMPORT = re.compile(r'(?m)^import (\{[^}]*\}) from "\.\.?/(\w+)\.js";$')
 _EXPORT = re.compile(r"(?m)^export ((?:async )?(?:function|const) (\w+))")
+_UNNEEDED = re.compile(r"(?ms)^ *(?:// .*?\n|/\*.*?\*/\n|\n)|^ +")  # whole lines of comment, and indentation
 
 
 @functools.cache
 def script(entry: str) -> str:
-    """Return the module `js/<entry>.js` after those that it imports, each in a scope of its own."""
+    """Return the module `js/<entry>.js` after those that it needs, each in a scope of its own.
+
+    The entry finds the function that draws each view in `VIEWS`. Comments are left out, since a
+    notebook may store the script with each widget.
+    """
     scopes: dict[str, str] = {}
 
-    def linked(name: str) -> str:
-        source = (_HERE / "js" / f"{name}.js").read_text(encoding="utf-8")
-        for _, needed in _IMPORT.findall(source):
-            if needed not in scopes:
-                body = linked(needed)
-                exports = ", ".join(name for _, name in _EXPORT.findall(body))
-                body = _EXPORT.sub(r"\1", body)
-                scopes[needed] = f"const ${needed} = (() => {{\n{body}return {{ {exports} }};\n}})();\n"
-        return _IMPORT.sub(r"const \1 = $\2;", source)
+    def scope(path: str) -> str:
+        name = "$" + path.replace("/", "_")
+        if name not in scopes:
+            body = linked(path)
+            exports = ", ".join(exported for _, exported in _EXPORT.findall(body))
+            body = _EXPORT.sub(r"\1", body)
+            scopes[name] = f"const {name} = (() => {{\n{body}return {{ {exports} }};\n}})();\n"
+        return name
 
+    def linked(path: str) -> str:
+        source = _UNNEEDED.sub("", (_HERE / "js" / f"{path}.js").read_text(encoding="utf-8"))
+        return _IMPORT.sub(lambda found: f"const {found[1]} = {scope(found[2])};", source)
+
+    views = [f'"{kind} {view.name}": {scope("views/" + view.script)}.view' for kind in VIEWS for view in VIEWS[kind]]
     main = linked(entry)
-    return "".join(scopes.values()) + main
+    return f"{''.join(scopes.values())}const VIEWS = {{ {', '.join(views)} }};\n{main}"
 
 
 @functools.cache
 def stylesheet() -> str:
     """Return all the style sheets."""
-    return "".join(path.read_text(encoding="utf-8") for path in sorted((_HERE / "css").glob("*.css")))
+    sheets = (path.read_text(encoding="utf-8") for path in sorted((_HERE / "css").glob("*.css")))
+    return _UNNEEDED.sub("", "".join(sheets))

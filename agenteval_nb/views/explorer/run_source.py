@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Literal
 
 import numpy as np
 import pydantic
 
 from ..._util.errors import InputError
-from ...analysis.breakdown import breakdown
-from ...analysis.intervals import estimate, group_means, wilson
 from ...model.trial import STATUSES
 from ...tables.tables import Tables
 from ..comparison import p_words
-from ..report import overview
-from ..words import decimal, percent, percent_range, points
+from ..document import Document
+from ..report import run_report
+from ..words import percent
+from . import case_edits, replies
+from .breakdown import by_group
 from .detail import side_by_side, trial_detail, trial_row
 from .filters import Filters, Finder
-from .labelling import Labelling
-from .source import Json, Offset, Source, header, operation, page_of
-from .texts import line, name, whole
+from .inputs import Previews
+from .labelling import Deal, Labelling, LabelStore, Listed
+from .source import MAX_CHOICES, Offset, Source, TrialId, operation, page_of
+from .texts import name
+from .view_list import tabs
 
-VIEWS = ("failures", "breakdown", "flaky", "label")
-MAX_CHOICES = 1000
-MAX_SCORERS = 12
 _MAX_ATTEMPTS = 30
-
-OnLabel = Callable[[int, bool, str], Any]
-TrialId = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
 
 
 class RunSource(Source):
@@ -37,26 +33,29 @@ class RunSource(Source):
 
     Args:
         tables: The run.
-        on_label: Saves a trial's id, verdict and note. Without it, there is no labelling.
+        labels: Where labels are changed. Without it, the views that change anything are left out.
+        labeller: The name to label under. Without it, the explorer asks for one.
     """
 
-    operations = (
-        "overview",
-        "trials",
-        "trial",
-        "groups",
-        "slices",
-        "breakdown",
-        "flaky",
-        "pair",
-        "draw",
-        "label",
-    )
+    kind = "run"
 
-    def __init__(self, tables: Tables, on_label: OnLabel | None = None) -> None:
+    def __init__(self, tables: Tables, labels: LabelStore | None = None, labeller: str | None = None) -> None:
         super().__init__()
-        self.tables, self.finder = tables, Finder(tables)
-        self._on_label, self._labelling = on_label, Labelling(tables)
+        self.tables, self.finder, self.previews = tables, Finder(tables), Previews(tables.cases)
+        self._labels, self._labeller, self._labelling = labels, labeller, Labelling(tables)
+
+    @cached_property
+    def document(self) -> Document:
+        """The static report."""
+        return run_report(self.tables)
+
+    @property
+    def first_state(self) -> dict[str, str]:
+        """A run with no pass rate and no failure opens on all of its trials, with the worst first."""
+        tables = self.tables
+        if np.isnan(tables.passed).all() and not tables.failed.any() and tables.scores.metrics:
+            return {"view": "failures", "status": "all", "sort": f"score:{tables.scores.metrics[0]}"}
+        return {"view": "failures", "status": "failures", "sort": "case"}
 
     def position(self, trial_id: int) -> int:
         """Return the position of the trial with that id."""
@@ -72,67 +71,64 @@ class RunSource(Source):
         return np.flatnonzero((self.tables.case_passed > 0) & (self.tables.case_passed < 1))
 
     @operation
-    def overview(self) -> Json:
+    def overview(self) -> replies.RunOverview:
         """Return the header, the tabs, and what each menu offers."""
-        tables, failures = self.tables, int(self.tables.failed.sum())
+        tables, run, failures = self.tables, self.tables.experiment, int(self.tables.failed.sum())
         counts = {status: total for status, total in tables.counts.items() if total}
-        commonest = np.argsort(-np.bincount(tables.tags.tag), kind="stable")[:MAX_CHOICES]
-        views = [
-            ("failures", "Failures", failures),
-            ("breakdown", "Breakdown", None),
-            ("flaky", "Flaky", len(self.flaky_rows) if tables.experiment.attempts > 1 else None),
-            *[("label", "Label", None)] * (self._on_label is not None),
-        ]
+        totals = {"failures": failures, "flaky": len(self.flaky_rows) if run.attempts > 1 else None}
+        started = f"{run.created_at[:16].replace('T', ' ')} UTC"
         return {
             "kind": "run",
-            **header(overview(tables)),
+            "id": run.id,
+            "running": run.status == "running",
+            "header": self.header(("Agent", run.agent and name(run.agent)), ("Started", started), ("Run", run.id)),
             "counts": [
-                {"name": status, "status": status, "total": total, "pickable": status in STATUSES}
+                {"name": status if status in STATUSES else None, "status": status, "total": total}
                 for status, total in counts.items()
             ],
-            "views": views,
+            "views": tabs("run", totals, self._labels is not None, ("classes",)),
             "failures": failures,
-            "attempts": tables.experiment.attempts,
+            "attempts": run.attempts,
             "statuses": [
                 ("failures", failures),
                 ("all", len(tables.trials)),
                 *((status, total) for status, total in counts.items() if status in STATUSES),
             ],
-            "tags": [tables.tags.names[at] for at in np.sort(commonest)],
+            "tags": self.finder.common_tags,
             "scorers": tables.scores.metrics[:MAX_CHOICES],
             "columns": self.finder.columns,
             "sorts": [("case", "Case order"), *((k, o.label) for k, o in self.finder.orders.items())],
+            "labeller": self._labeller,
+            "durable": self._labels is not None and self._labels.durable,
         }
 
     @operation
-    def trials(self, offset: Offset = 0, **filters: Any) -> Json:
-        """Return a page of the trials that meet the filters."""
-        asked = Filters(**filters)
-        positions, order = self.finder.positions(asked), self.finder.orders.get(asked.sort)
-        page, paging = page_of(len(positions), offset)
-        rows = [
-            {
-                **trial_row(self.tables.trials[at], self.tables),
-                "figure": order and order.words(order.values[at]),
-            }
-            for at in positions[page].tolist()
-        ]
-        return {**paging, "rows": rows}
+    def trials(
+        self, offset: Offset = 0, holding: TrialId | None = None, **filters: object
+    ) -> replies.Page[replies.TrialRow]:
+        """Return a page of the trials that meet the filters: the one `holding` a trial, if any does."""
+        asked, tables = Filters.model_validate(filters), self.tables
+        order = self.finder.orders.get(asked.sort)
+
+        def row(trial_id: int) -> replies.TrialRow:
+            at = self.position(trial_id)
+            listed = trial_row(tables.trials[at], tables, self.previews)
+            return listed if order is None else {**listed, "figure": order.words(order.values[at])}
+
+        return page_of(tables.trial_ids[self.finder.positions(asked)], offset, row, holding)
 
     @operation
-    def trial(self, id: TrialId, full: bool = False) -> Json:
+    def trial(self, id: TrialId, full: bool = False, blind: bool = False) -> replies.TrialDetail:
         """Return one trial, with long texts cut unless `full`."""
-        return trial_detail(self.tables, self.position(id), full)
+        return trial_detail(self.tables, self.position(id), full, blind)
 
     @operation
-    def groups(self) -> Json:
+    def groups(self) -> replies.Groups:
         """Return each failure group's description and size."""
-        return {
-            "groups": [(group.description, len(group.trials)) for group in self.finder.groups[:MAX_CHOICES]]
-        }
+        return {"groups": [(one.description, len(one.trials)) for one in self.finder.groups[:MAX_CHOICES]]}
 
     @operation
-    def slices(self) -> Json:
+    def slices(self) -> replies.Slices:
         """Return the slices that fail more than chance explains."""
         return {
             "slices": [
@@ -148,97 +144,117 @@ class RunSource(Source):
         }
 
     @operation
-    def breakdown(self, by: str) -> Json:
+    def breakdown(self, by: str) -> replies.Breakdown:
         """Return the pass rate and each scorer's mean, with intervals, for the largest groups by a column."""
-        tables, groups = self.tables, self.finder.grouping(by)
-        sizes = np.bincount(groups.group, minlength=len(groups.labels))
-        shown = np.sort(np.argsort(-sizes, kind="stable")[: min(MAX_CHOICES, np.count_nonzero(sizes))])
-        measures = [(None, tables.passed, tables.case_passed)] * bool(estimate(tables.case_passed))
-        measures += [(key, tables.scores.columns[key], means) for key, means in tables.case_scores.items()]  # type: ignore[misc]
-        metrics = []
-        for scorer, values, case_means in measures[: MAX_SCORERS + 1]:
-            mean, cases = group_means(groups.group, groups.member_means(values, case_means), len(sizes))
-            cells = zip(*(column[shown].tolist() for column in (mean, *wilson(mean, cases), cases)))
-            whole_run = estimate(case_means)
-            metrics.append(
-                {
-                    "scorer": scorer,
-                    "overall": whole_run and _cell(scorer is None, *whole_run),
-                    "cells": [_cell(scorer is None, *cell) for cell in cells],
-                }
-            )
+        return by_group(self.tables, self.finder.grouping(by))
+
+    @operation
+    def flaky(self, offset: Offset = 0, holding: Offset | None = None) -> replies.Page[replies.FlakyRow]:
+        """Return a page of the cases that both passed and failed, with each attempt's status."""
+        return page_of(self.flaky_rows, offset, self._flaky_row, holding)
+
+    def _flaky_row(self, row: int) -> replies.FlakyRow:
+        first, last = np.searchsorted(self.tables.rows, [row, row + 1])
+        trials = self.tables.trials[first:last]
+        pair = [next(trial for trial in trials if trial.passed is wanted) for wanted in (True, False)]
+        shown = [trial for at, trial in enumerate(trials) if at < _MAX_ATTEMPTS or trial in pair]
         return {
-            "labels": [groups.labels[at] for at in shown],
-            "metrics": metrics,
-            "within": self._within_case() if by == "tool" and len(shown) < MAX_CHOICES else None,
-            "more_groups": int(np.count_nonzero(sizes)) - len(shown),
-            "more_scorers": len(measures) - len(metrics),
+            "id": row,
+            "case": name(trials[0].case_id),
+            "input": self.previews.line(trials[0].input, row),
+            "passed": sum(trial.passed is True for trial in trials),
+            "decided": sum(trial.passed is not None for trial in trials),
+            "attempts": [(trial.id, trial.attempt, trial.status) for trial in shown],
+            "pair": [trial.id for trial in pair],
         }
 
-    def _within_case(self) -> list[str] | None:
-        """Return each tool's effect within a case, if any case has attempts with and without a tool."""
-        columns = breakdown(self.tables, "tool", with_scores=False).columns
-        effects = zip(*(columns[f"within_case_{part}"] for part in ("delta", "low", "high", "cases")))
-        said = [f"{points(d)} ({points(low)} to {points(high)})" if n else "–" for d, low, high, n in effects]
-        return said if columns["within_case_cases"].any() else None
-
     @operation
-    def flaky(self, offset: Offset = 0) -> Json:
-        """Return a page of the cases that both passed and failed, with each attempt's status."""
-        tables, rows = self.tables, []
-        page, paging = page_of(len(self.flaky_rows), offset)
-        for row in self.flaky_rows[page].tolist():
-            first, last = np.searchsorted(tables.rows, [row, row + 1])
-            trials = tables.trials[first:last]
-            pair = [next(trial for trial in trials if trial.passed is wanted) for wanted in (True, False)]
-            shown = [trial for at, trial in enumerate(trials) if at < _MAX_ATTEMPTS or trial in pair]
-            rows.append(
-                {
-                    "id": row,
-                    "case": name(trials[0].case_id),
-                    "input": line(trials[0].input),
-                    "passed": sum(trial.passed is True for trial in trials),
-                    "decided": sum(trial.passed is not None for trial in trials),
-                    "attempts": [(trial.id, trial.attempt, trial.status) for trial in shown],
-                    "pair": [trial.id for trial in pair],
-                }
-            )
-        return {**paging, "rows": rows}
-
-    @operation
-    def pair(self, left: TrialId, right: TrialId) -> Json:
+    def pair(self, left: TrialId, right: TrialId, full: bool = False) -> replies.Pair:
         """Return two trials' differences."""
-        return side_by_side(*(self.tables.trials[self.position(id)] for id in (left, right)))
+        trials = self.tables.trials
+        return side_by_side(trials[self.position(left)], trials[self.position(right)], full)
+
+    def _store(self) -> LabelStore:
+        if self._labels is None:
+            raise InputError("This run cannot be labelled here.")
+        return self._labels
+
+    def _author(self, by: str) -> str:
+        """Return a person's name as it is stored, once everyone's latest labels have been read."""
+        self._store().refresh()
+        return self._store().author(by)
 
     @operation
     def draw(
-        self, scorer: str | None = None, skipped: frozenset[int] = frozenset(), id: TrialId | None = None
-    ) -> Json:
-        """Return the next trial to label, or the one with that id, without its verdict; and the tally."""
-        scorers = self._labelling.scorers
-        scorer = next(iter(scorers), None) if scorer is None else scorer
-        at = self._labelling.draw(scorer, skipped) if id is None else self.position(id)
-        label = None if id is None else next(reversed(self.tables.record.labels.get(id, ())), None)
+        self,
+        by: str = "",
+        deal: Deal = "new",
+        scorer: str | Literal[False] | None = None,
+        skipped: frozenset[TrialId] = frozenset(),
+        id: TrialId | None = None,
+    ) -> replies.Draw:
+        """Return a person's next trial to label, or the one with that id, without its verdict; and the tally.
+
+        `scorer` is the one to check: by default the likeliest, and with False none.
+        """
+        by, labelling = self._author(by), self._labelling
+        checked = labelling.usual_scorer if scorer is None else scorer or None
+        at = labelling.draw(by, deal, checked, skipped) if id is None else self.position(id)
+        given = [] if id is None else labelling.verdict(id)[1]
         return {
-            "scorers": scorers[:MAX_CHOICES],
-            "scorer": scorer,
+            "scorers": self.tables.scores.metrics[:MAX_CHOICES],
+            "scorer": checked,
             "trial": None if at is None else trial_detail(self.tables, at, full=True, blind=True),
-            "label": label and {"passed": label.passed, "note": whole(label.note)},
-            "tally": self._labelling.tally(scorer),
+            "label": next((label for label in given if label["by"] == by), None),
+            "tally": labelling.tally(checked),
         }
 
     @operation
-    def label(self, id: TrialId, passed: pydantic.StrictBool, note: str = "") -> Json:
-        """Save a verdict on a trial."""
-        if self._on_label is None:
-            raise InputError("This run cannot be labelled here.")
-        self._on_label(self.tables.trials[self.position(id)].id, passed, note)
-        return {"saved": id}
+    def label(self, id: TrialId, passed: pydantic.StrictBool, note: str = "", by: str = "") -> replies.Done:
+        """Save a person's verdict on a trial."""
+        self._store().put(self.tables.trials[self.position(id)].id, passed, note, by)
+        return {"id": id}
 
+    @operation
+    def unlabel(self, id: TrialId, by: str = "") -> replies.Done:
+        """Remove a person's verdict on a trial."""
+        self._store().remove(id, by)
+        return {"id": id}
 
-def _cell(rate: bool, mean: float, low: float, high: float, cases: int) -> list[Any] | None:
-    """Return a mean, its interval and its cases as numbers, then the mean and the interval in words."""
-    if not cases:
-        return None
-    words = (percent(mean), percent_range(low, high)) if rate else (decimal(mean), f"{low:.2f}-{high:.2f}")
-    return [round(mean, 4), round(low, 4), round(high, 4), cases, *words]
+    def labelled_ids(self) -> np.ndarray:
+        """Return the ids of the trials that anyone has labelled."""
+        return self._labelling.listed("all", self._author(""))
+
+    @operation
+    def labelled(
+        self, show: Listed = "all", by: str = "", offset: Offset = 0, holding: TrialId | None = None
+    ) -> replies.Page[replies.LabelledRow]:
+        """Return a page of the trials that have labels, with everyone's."""
+
+        def row(trial_id: int) -> replies.LabelledRow:
+            listed = trial_row(self.tables.trials[self.position(trial_id)], self.tables, self.previews)
+            verdict, labels = self._labelling.verdict(trial_id)
+            return {"id": trial_id, "case": listed["case"], "input": listed["input"], "verdict": verdict, "labels": labels}
+
+        return page_of(self._labelling.listed(show, self._author(by)), offset, row, holding)
+
+    @operation
+    def case_rows(self, **filters: object) -> replies.CaseRows:
+        """Return the rows of the cases that have a trial which meets the filters."""
+        rows = np.unique(self.tables.rows[self.finder.positions(Filters.model_validate(filters))])
+        if len(rows) > MAX_CHOICES:
+            raise InputError(f"Up to {MAX_CHOICES:,} cases can be added at once. Narrow the list, or use cases.add().")
+        return {"rows": rows.tolist()}
+
+    @operation
+    def edited(self, edits: object) -> replies.EditedCases:
+        """Return what some edits would change in the cases."""
+        cases = self.tables.cases
+        return {"rows": case_edits.describe(cases, case_edits.checked_edits(edits, cases), self.previews)}
+
+    @operation
+    def case_file(self, edits: object, which: Literal["cases", "collected"]) -> replies.CaseFile:
+        """Return a file of all the cases, or of those collected, with some edits made."""
+        chosen = case_edits.edited if which == "cases" else case_edits.collected
+        cases = chosen(self.tables.cases, case_edits.checked_edits(edits, self.tables.cases))
+        return case_edits.case_file(cases, f"{which}.jsonl")

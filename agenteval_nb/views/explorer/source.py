@@ -4,86 +4,116 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, TypeVar
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Annotated, ClassVar, TypeVar
 
+import numpy as np
 import pydantic
 
 from ..._util.errors import AgentEvalError, InputError, suggestion
-from ..document import Document, Headline, Paragraph, Title
+from ..document import Document, Facts, Headline, Paragraph, Title
+from ..html import render_html
 from ..words import excerpt
+from .replies import Header, Page, Refusal, Reply, Report, Request, Row
+from .view_list import Kind
 
 PAGE_SIZE = 50
+MAX_CHOICES = 1000
 
-Json = dict[str, Any]
 Offset = Annotated[int, pydantic.Field(ge=0)]
-F = TypeVar("F", bound=Callable[..., Json])
+TrialId = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
+F = TypeVar("F", bound=Callable[..., Reply])
+T = TypeVar("T")
 
 
 def operation(method: F) -> F:
-    """Check a request's fields against the method's annotations before calling it."""
-    return pydantic.validate_call(method)
+    """Let requests name a method of a source. Their fields are checked against its annotations."""
+    checked = pydantic.validate_call(method)
+    vars(checked)["is_operation"] = True
+    return checked
 
 
 class Source:
-    """Answers requests such as `{"op": "trial", "id": 7}`, from any thread. A null field is as if absent.
+    """Answers requests such as `{"op": "trial", "id": 7}`, from any thread. A null field is as if absent."""
 
-    Attributes:
-        operations: The methods that a request may name.
-    """
-
-    operations: ClassVar[tuple[str, ...]] = ()
+    kind: ClassVar[Kind]
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
 
-    def answer(self, request: Any) -> Json:
-        """Return the reply to a request, or `{"error": why}` if it is wrong or a label cannot be saved."""
+    @cached_property
+    def operations(self) -> list[str]:
+        """The methods that a request may name."""
+        return [name for name in dir(type(self)) if hasattr(getattr(type(self), name), "is_operation")]
+
+    @cached_property
+    def document(self) -> Document:
+        """The static report."""
+        raise NotImplementedError
+
+    @property
+    def first_state(self) -> dict[str, str]:
+        """The view and the filters that the explorer opens with."""
+        raise NotImplementedError
+
+    def answer(self, request: object) -> Reply:
+        """Return the reply to a request, or a `Refusal` if it is wrong or a label cannot be saved."""
         if not isinstance(request, dict) or request.get("op") not in self.operations:
-            return {"error": f"A request needs an op, one of {', '.join(self.operations)}."}
+            return Refusal(error=f"A request needs an op, one of {', '.join(self.operations)}.")
         fields = {name: value for name, value in request.items() if name != "op" and value is not None}
         if "self" in fields:
-            return {"error": "self: Unexpected keyword argument."}
+            return Refusal(error="self: Unexpected keyword argument.")
         try:
             with self.lock:
                 return getattr(self, request["op"])(**fields)
         except pydantic.ValidationError as error:
             first = error.errors()[0]
-            return {"error": excerpt(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")}
+            return Refusal(error=excerpt(f"{'.'.join(map(str, first['loc']))}: {first['msg']}."))
         except AgentEvalError as error:
-            return {"error": excerpt(str(error))}
+            return Refusal(error=excerpt(str(error), 5000))
+
+    @operation
+    def report(self) -> Report:
+        """Return the whole static report, so that the explorer hides nothing that it says."""
+        return {"html": render_html(self.document)}
+
+    def header(self, *more: tuple[str, str | None]) -> Header:
+        """Return the static report's title, headline, sentences, notices and facts, with `more` facts."""
+        blocks = self.document
+        title = next(block for block in blocks if isinstance(block, Title))
+        headline = next(block for block in blocks if isinstance(block, Headline))
+        said = [block for block in blocks if isinstance(block, Paragraph)]
+        facts = [item for block in blocks if isinstance(block, Facts) for item in block.items]
+        return {
+            "title": title.text,
+            "detail": title.detail,
+            "lead": headline.lead,
+            "rest": headline.rest,
+            "tone": headline.tone,
+            "lines": [block.text for block in said if not block.notice],
+            "notices": [block.text for block in said if block.notice],
+            "facts": facts + [(label, value) for label, value in more if value and label not in dict(facts)],
+        }
 
 
-def request_key(request: Json) -> str:
+def request_key(request: Request) -> str:
     """Return the text under which a reply is kept. `requestKey` in transport.js gives the same."""
     given = sorted([name, value] for name, value in request.items() if value is not None)
     return json.dumps(given, ensure_ascii=False, separators=(",", ":"))
 
 
-def page_of(total: int, offset: int) -> tuple[slice, Json]:
-    """Return the page that holds the row at `offset`, or else the last one, and the reply's paging fields."""
-    start = min(offset, max(total - 1, 0)) // PAGE_SIZE * PAGE_SIZE
-    return slice(start, start + PAGE_SIZE), {"total": total, "offset": start, "size": PAGE_SIZE}
+def page_of(keys: np.ndarray, offset: int, row: Callable[[int], Row], holding: int | None = None) -> Page[Row]:
+    """Return the page that holds the key `holding`, or else the row at `offset`, or else the last page."""
+    if holding is not None and len(found := np.flatnonzero(keys == holding)):
+        offset = int(found[0])
+    start = min(offset, max(len(keys) - 1, 0)) // PAGE_SIZE * PAGE_SIZE
+    rows = list(map(row, keys[start : start + PAGE_SIZE].tolist()))
+    return {"total": len(keys), "offset": start, "size": PAGE_SIZE, "rows": rows}
 
 
-def one_of(kind: str, name: Any, known: Any) -> Any:
+def one_of(kind: str, name: T, known: Collection[object]) -> T:
     """Return `name` if it is among `known`, and otherwise raise an `InputError` that suggests another."""
     if name not in known:
         raise InputError(f"There is no {kind} {name!r}.{suggestion(name, list(map(str, known))[:2000])}")
     return name
-
-
-def header(blocks: Document) -> Json:
-    """Return a report's title, headline, sentences and notices."""
-    title = next(block for block in blocks if isinstance(block, Title))
-    headline = next(block for block in blocks if isinstance(block, Headline))
-    said = [block for block in blocks if isinstance(block, Paragraph)]
-    return {
-        "title": title.text,
-        "detail": title.detail,
-        "lead": headline.lead,
-        "rest": headline.rest,
-        "tone": headline.tone,
-        "lines": [block.text for block in said if not block.notice],
-        "notices": [block.text for block in said if block.notice],
-    }

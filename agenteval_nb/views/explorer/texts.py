@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from ..._util.secrets import mask_value
 from ..._util.values import jsonable, shorten
+from .replies import Segments
 
-Segments = list[tuple[str, bool]]
+T = TypeVar("T")
 
+TEXT_LIMIT, FULL_TEXT_LIMIT = 8_000, 2_000_000
+MAX_ITEMS, FULL_MAX_ITEMS = 200, 10_000
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)*|\w+|\s+|.", re.DOTALL)
 _LONGEST_WORD_DIFF = 20_000
 _SHORT = 80
 _LEAST_SIMILARITY = 0.7
 
 
-def whole(value: Any) -> str:
+def whole(value: object) -> str:
     """Return text masked, and any other value as masked and indented JSON."""
     plain = mask_value(jsonable(value))
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False, indent=2)
 
 
-def line(value: Any, limit: int = 160) -> str:
+def line(value: object, limit: int = 160) -> str:
     """Return a value on one short line."""
     if value is None:
         return "(none)"
@@ -40,28 +45,37 @@ class Cutter:
         cut: Whether anything has been left out.
     """
 
-    def __init__(self, limit: int) -> None:
-        self.limit, self.cut = limit, False
+    def __init__(self, limit: int, most: int = MAX_ITEMS) -> None:
+        self.limit, self._most, self.cut = limit, most, False
 
-    def text(self, value: Any) -> str | None:
+    @classmethod
+    def of(cls, full: bool) -> Cutter:
+        """Return the cutter for a trial as it opens, or for "Show everything"."""
+        return cls(FULL_TEXT_LIMIT, FULL_MAX_ITEMS) if full else cls(TEXT_LIMIT)
+
+    def text(self, value: object) -> str | None:
         """Return a value as masked text of about `limit` characters at most."""
         return None if value is None else self._fit(whole(value), self.limit)
 
     def json(self, text: str | None) -> str | None:
         """Like `text`, but lay out text that is a JSON object or list."""
-        if text and text[0] in "{[" and len(text) <= self.limit:
-            try:
-                # Numbers are only laid out if that keeps them as they were written.
-                value = json.loads(text, parse_float=_same_float, parse_constant=_same_float)
-                return self.text(value)
-            except (ValueError, RecursionError):
-                pass
-        return self.text(text)
+        return self.text(self._parsed(text))
 
-    def first(self, items: Any, most: int) -> Any:
-        """Return the first `most` items."""
-        self.cut |= len(items) > most
-        return items[:most]
+    def marked_json(self, left: str | None, right: str | None) -> tuple[Segments | None, Segments | None]:
+        """Like `marked`, but lay out texts that are JSON objects or lists."""
+        return self.marked(self._parsed(left), self._parsed(right))
+
+    def _parsed(self, text: str | None) -> object:
+        if text and text[0] in "{[" and len(text) <= self.limit:
+            # Numbers are only laid out if that keeps them as they were written.
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(text, parse_float=_same_float, parse_constant=_same_float)
+        return text
+
+    def first(self, items: Sequence[T], most: int | None = None) -> Sequence[T]:
+        """Return as many items as are shown."""
+        self.cut |= len(items) > (most or self._most)
+        return items[: most or self._most]
 
     def _fit(self, text: str, limit: int) -> str:
         if len(text) <= limit + 100:
@@ -69,7 +83,7 @@ class Cutter:
         self.cut, head = True, limit * 2 // 3
         return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[head - limit :]}"
 
-    def marked(self, left: Any, right: Any, differ: bool = True) -> tuple[Segments | None, Segments | None]:
+    def marked(self, left: object, right: object, differ: bool = True) -> tuple[Segments | None, Segments | None]:
         """Return two values as pieces of text, each with whether the other value lacks it."""
         if left is None or right is None or not differ:
             one, other = self.text(left), self.text(right)
@@ -122,6 +136,6 @@ def _extend(segments: Segments, text: str, changed: bool) -> None:
     segments.append((text, changed))
 
 
-def name(text: Any) -> str:
+def name(text: object) -> str:
     """Return a short name, such as a scorer's or a case's id."""
     return line(text, 80)

@@ -13,12 +13,12 @@ export const STATUSES = {
   good: ["▲", "fixed"],
   bad: ["▼", "broken"],
   warn: ["≈", "flaky"],
+  tie: ["≠", "evenly split"],
   even: ["=", "unchanged"],
 };
 
-export function mark(status) {
-  const [sign, word] = STATUSES[status];
-  return h(`span.mark.${status}`, { role: "img", title: word, "aria-label": word }, sign);
+export function mark(status, word = STATUSES[status][1]) {
+  return h(`span.mark.${status}`, { role: "img", title: word, "aria-label": word }, STATUSES[status][0]);
 }
 
 /** A user's text on one line, in its own direction. */
@@ -48,6 +48,22 @@ function inBlocks(text) {
   return [parts[0], parts.slice(1, -1).map((part) => h("span.lazy", part)), parts.at(-1)];
 }
 
+/** Images that came with a text. One at a remote address is a link, so nothing is fetched unasked. */
+export function pictures(images) {
+  const picture = ({ label, data, link }) => {
+    if (link) return h("a.link.small", { href: link, title: link, target: "_blank", rel: "noopener noreferrer" }, `Open ${label}`);
+    const enlarge = ({ target }) => target.classList.toggle("ae-large");
+    return data ? h("img", { src: data, alt: label, title: label, onclick: enlarge }) : h("span.soft.small", `${label} is too large to show`);
+  };
+  return images?.length > 0 && h(".pictures", images.map(picture));
+}
+
+/** Say that something was cut, and offer the rest unless that has been asked for already. */
+export function cutNotice({ full, onFull }) {
+  const more = onFull && !full ? h("button.link", { onclick: onFull }, "Show everything") : "The run itself has all of it.";
+  return h(".notice.small", "Some of this is too long to show here. ", more);
+}
+
 /** A line that opens. What is inside is made when it first does. */
 export function fold(classes, summary, inside) {
   const element = h(`details.fold${classes}`, h("summary", summary));
@@ -75,17 +91,18 @@ export function select(label, options, onChange) {
   return element;
 }
 
-export function searchBox(placeholder, onChange) {
+/** A box for the state's `search`. Typing on is one step for Back. */
+export function searchBox(placeholder, state) {
   const element = h("input", { type: "search", placeholder, "aria-label": "Search", dir: "auto" });
   let timer = null;
   element.oninput = () => {
     clearTimeout(timer);
     timer = setTimeout(() => {
       timer = null;
-      onChange(element.value);
+      state.set({ search: element.value }, Boolean(state.get("search") && element.value));
     }, 120);
   };
-  element.show = (value) => timer === null && element.value !== value && (element.value = value);
+  element.show = (value = state.get("search") ?? "") => timer === null && element.value !== value && (element.value = value);
   return element;
 }
 

@@ -1,6 +1,6 @@
 // A trial's steps: as a timeline, and within its conversation.
 import { count, h, share } from "./dom.js";
-import { clipped, fold, section, textBox } from "./parts.js";
+import { clipped, fold, pictures, section, textBox } from "./parts.js";
 
 const KINDS = { llm: "model", tool: "tool" };
 
@@ -21,30 +21,42 @@ export function step(item, timed = false) {
   return fold(`.step${item.problem ? ".bad" : item.kind === "llm" ? ".llm" : ""}`, summary, () => [
     facts.length > 0 && h(".soft.small", facts.join(" · ")),
     item.problem && h(".why.bad", item.problem),
-    section(asked, "", textBox(item.marked ?? item.input, ".mono.warn", "not recorded")),
-    (item.output != null || !item.problem) && section(answered, "", textBox(item.output, ".mono", "not recorded")),
+    item.new ? prompt(item) : section(asked, "", textBox(item.input, ".mono.warn", "not recorded")),
+    (item.output != null || !item.problem) && section(answered, "", textBox(item.output, ".mono.warn", "not recorded")),
   ]);
 }
 
-export function timeline(trial) {
+/** What a model was told since the call before, with the whole prompt folded away. */
+function prompt({ new: { earlier, messages }, input }) {
+  const hint = earlier > 0 && `${messages.length ? "new" : "nothing new"} since the last model call, after ${count(earlier, "earlier message")}`;
+  const whole = fold("", h("span.soft.small", "Whole prompt, as sent"), () => textBox(input, ".mono"));
+  return section("Prompt", hint, chat(messages, [], false), whole);
+}
+
+export function timeline(trial, bars = true) {
   if (!trial.steps.length) return null;
-  const timed = trial.steps.some((item) => item.bar);
+  const timed = bars && trial.steps.some((item) => item.bar);
   const hint = [count(trial.step_count, "step"), trial.traced_time].filter(Boolean).join(" · ");
   return section("Trace", hint, h(".box", trial.steps.map((item) => step(item, timed))));
 }
 
 export function conversation(trial) {
   if (!trial.messages.length) return null;
-  const turns = trial.messages.map(({ role, text, steps }) => {
-    const folded = role === "system" || role === "tool";
+  return section("Conversation", count(trial.message_count, "message"), chat(trial.messages, trial.steps, true));
+}
+
+function chat(messages, trialSteps, foldResults) {
+  const turns = messages.map(({ role, text, steps, images }) => {
+    const folded = role === "system" || (role === "tool" && foldResults);
     const preview = () => clipped(text.slice(0, 200), ".grow.soft.small");
     const said = folded ? h(".box", fold("", preview(), () => textBox(text))) : textBox(text, role === "user" ? ".user" : "");
-    const calls = steps.map((at) => trial.steps[at]).filter(Boolean);
+    const calls = steps.map((at) => trialSteps[at]).filter(Boolean);
     const speaker = clipped(role === "assistant" ? "agent" : role, ".role");
     return [
-      (text || !calls.length) && [speaker, said],
+      (text || !(calls.length || images?.length)) && [speaker, said],
+      images?.length > 0 && [text || calls.length ? h("") : speaker, pictures(images)],
       calls.length > 0 && [text ? h("") : speaker, h(".box", calls.map((item) => step(item)))],
     ];
   });
-  return section("Conversation", count(trial.message_count, "message"), h(".chat", turns));
+  return h(".chat", turns);
 }

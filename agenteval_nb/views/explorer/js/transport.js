@@ -12,7 +12,7 @@ export function remembered(replies, next) {
 }
 
 /** Ask the kernel. Every view of a widget hears every reply, so each has ids of its own. */
-export function overComm(model, signal) {
+export function overComm(model, signal, onLost) {
   const waiting = new Map();
   const prefix = Math.random().toString(36).slice(2);
   let sent = 0;
@@ -26,7 +26,12 @@ export function overComm(model, signal) {
     new Promise((resolve) => {
       const id = `${prefix}-${++sent}`;
       waiting.set(id, resolve);
-      model.send({ id, request });
+      try {
+        model.send({ id, request });
+      } catch {
+        hear({ id, reply: { error: "The kernel is gone. Run the cell again." } });
+        onLost();
+      }
     });
 }
 
@@ -34,8 +39,13 @@ export function overComm(model, signal) {
 export function overHttp(url) {
   return async (request) => {
     const headers = { "Content-Type": "application/json" };
-    const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(request) });
-    return response.ok ? response.json() : { error: `The server answered ${response.status}.` };
+    try {
+      const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(request) });
+      if (response.status === 401) return { error: "You are signed out. Reload the page to sign in." };
+      return response.headers.get("Content-Type")?.includes("json") ? await response.json() : { error: `The server answered ${response.status}.` };
+    } catch {
+      return { error: "The server cannot be reached. Try again." };
+    }
   };
 }
 

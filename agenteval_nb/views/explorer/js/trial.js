@@ -1,12 +1,12 @@
 // Everything about one trial.
 import { h, number, share } from "./dom.js";
-import { STATUSES, clipped, fold, mark, section, textBox } from "./parts.js";
+import { STATUSES, clipped, cutNotice, fold, mark, pictures, section, textBox } from "./parts.js";
 import { conversation, timeline } from "./steps.js";
 
 const MOST_QUIET_SCORES = 2; // more that passed and decide nothing are folded, to keep the trace in view
 
-/** `onTag` makes the tags buttons, and `onFull` offers what was cut. A trial to be labelled has no status or scores. */
-export function trialDetail(trial, { onTag, onFull } = {}) {
+/** `onTag` makes the tags buttons, `top` goes under them, and `whole` offers what was cut. A trial to be labelled has no status or scores. */
+export function trialDetail(trial, { onTag, top, ...whole } = {}) {
   const tag = (name) => h(`${onTag ? "button" : "span"}.chip.clip`, { title: name, onclick: () => onTag?.(name) }, h("bdi", name));
   const said = (text) => trial.messages.some((message) => message.text === text); // no need to show it twice
   return [
@@ -24,9 +24,10 @@ export function trialDetail(trial, { onTag, onFull } = {}) {
       trial.more_tags > 0 && h("span.soft.small", `and ${number(trial.more_tags)} more`),
       h("span.soft.small", trial.facts.join(" · ")),
     ),
+    top,
     trial.why && h(`.why.${trial.status}`, h("bdi", trial.why)),
-    trial.cut && cutNotice(onFull),
-    !said(trial.input) && section("Input", "", textBox(trial.input)),
+    trial.cut && cutNotice(whole),
+    (trial.images.length > 0 || !said(trial.input)) && section("Input", "", textBox(trial.input), pictures(trial.images)),
     (trial.expected || trial.extracted || !said(trial.actual?.[0]?.[0])) && answers(trial),
     trial.output != null && section("Whole output", "", textBox(trial.output)),
     scores(trial.scores),
@@ -35,11 +36,6 @@ export function trialDetail(trial, { onTag, onFull } = {}) {
     timeline(trial),
     metadata(trial.metadata),
   ];
-}
-
-function cutNotice(onFull) {
-  const more = onFull ? h("button.link", { onclick: onFull }, "Show everything") : "The run itself has all of it.";
-  return h(".notice.small", "Some of this trial is too long to show here. ", more);
 }
 
 function answers(trial) {

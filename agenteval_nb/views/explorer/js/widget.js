@@ -1,17 +1,24 @@
-// The explorer as an anywidget.
+// The explorer as an anywidget. page.py supplies VIEWS.
 import { mount } from "./app.js";
 import { h } from "./dom.js";
 import { widgetState } from "./state.js";
 import { overComm, remembered } from "./transport.js";
 
+// ipywidgets gives this class to the view of a widget whose kernel has restarted, or was never there.
+const DISCONNECTED = "jupyter-widgets-disconnected";
+
 function render({ model, el }) {
   const removed = new AbortController();
-  const transport = remembered(model.get("_replies"), overComm(model, removed.signal));
-  const report = `.${model.get("_report_id")}`;
-  // The rule leaves with the view, so the static report is back if the widget is closed.
-  el.append(h("style", `${report}, .jp-OutputArea-child:has(${report}):not(:has(.ae)) { display: none !important; }`));
+  const lost = () => el.classList.add(DISCONNECTED);
+  const transport = remembered(model.get("_replies"), overComm(model, removed.signal, lost));
+  const id = model.get("_report_id");
+  const alive = `:root:has(.${id}-explorer:not(.${DISCONNECTED}, .${DISCONNECTED} *))`;
+  // The rule holds only while the explorer works, so the static report is back if it is closed or loses its kernel.
+  el.append(h("style", `${alive} :is(.${id}, .jp-OutputArea-child:has(.${id}):not(:has(.ae))) { display: none !important; }`));
+  el.append(h(".lost", "The explorer has lost its kernel. Run this cell again to explore."));
+  el.classList.add(`${id}-explorer`);
   el.style.cssText += "display: block; width: 100%; min-width: 0";
-  mount(el, transport, widgetState(model, removed.signal), "Waiting for the kernel…");
+  mount(el, { views: VIEWS, transport, state: widgetState(model, removed.signal), waitingText: "Waiting for the kernel…" });
   return () => removed.abort();
 }
 

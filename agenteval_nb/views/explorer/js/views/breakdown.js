@@ -1,61 +1,52 @@
 // A metric by tag or by any column, with a heat map of the scorers and the slices that stand out.
-import { count, fill, h, number } from "./dom.js";
-import { showTrials } from "./failures.js";
-import { clipped, empty, pager, range, section, select } from "./parts.js";
-import { oneAtATime } from "./transport.js";
+import { count, fill, h, number } from "../dom.js";
+import { groupFilter, showTrials } from "../filters.js";
+import { GROUPS_PER_PAGE, groupRow, groupedBy, paged } from "../groups.js";
+import { clipped, empty, range, section, select } from "../parts.js";
+import { oneAtATime } from "../transport.js";
 
-const GROUPS_PER_PAGE = 15;
 const SCORERS_BESIDE = 3;
 const [MEAN, LOW, HIGH, CASES, SHOWN, INTERVAL] = [0, 1, 2, 3, 4, 5];
+// How good a group is, from 0 to 1: at its mean, and at the better end of its interval.
+const merit = (cell, metric) => (metric.lower_is_better ? 1 - cell[MEAN] : cell[MEAN]);
+const atBest = (cell, metric) => (metric.lower_is_better ? 1 - cell[LOW] : cell[HIGH]);
 const ORDERS = {
-  weakest: (cell) => cell?.[MEAN] ?? 2,
-  surest: (cell) => cell?.[HIGH] ?? 2,
+  weakest: (cell, metric) => (cell ? merit(cell, metric) : 2),
+  surest: (cell, metric) => (cell ? atBest(cell, metric) : 2),
   largest: (cell) => -(cell?.[CASES] ?? 0),
   name: () => 0,
 };
 const ORDER_NAMES = { weakest: "Weakest first", surest: "Clearly weak first", largest: "Largest first", name: "In order" };
 
-export const groupFilter = (by, label) => (by === "tag" ? { tag: label } : { where: { [by]: label } });
-
-/** A table's row that can be clicked, or reached by keyboard through its label. */
-export function groupRow(label, onclick, ...cells) {
-  const name = onclick ? h("button.clip", { title: label }, h("bdi", label)) : h("b.clip", label);
-  return h(onclick ? "tr.pick" : "tr", { onclick }, h("td", name), cells);
-}
-
-/** The current page of some groups, and its pager. */
-export function paged(items, settings, redraw) {
-  const [offset, size] = [settings.offset, GROUPS_PER_PAGE];
-  const go = (to) => redraw(Object.assign(settings, { offset: to }));
-  return [items.slice(offset, offset + size), items.length > size && pager({ total: items.length, offset, size }, "group", go)];
-}
-
-export function breakdownView(app) {
+export function view(app) {
+  const { state } = app;
   const { columns, failures } = app.overview;
-  const settings = { by: columns[0], metric: 0, order: null, offset: 0 };
-  const [body, found, below, replies] = [h(""), h(""), h(""), {}];
-  const menu = (name, label, options) => select(label, options, (value) => update(Object.assign(settings, { [name]: value, offset: 0 })));
+  const [body, found, below, replies] = [h(""), h(""), h(""), new Map()];
+  const menu = (name, label, options) => select(label, options, (value) => state.set({ [name]: value, from: null }));
   const by = menu("by", "Group by", columns.map((name) => [name, name]));
   const metric = menu("metric", "Metric", []);
   const order = menu("order", "Order", Object.entries(ORDER_NAMES));
 
   async function draw() {
-    if (!settings.by) return fill(body, empty("Nothing to group by", "Give the cases tags or metadata to see where the agent is weak."));
-    const name = settings.by;
-    const data = (replies[name] ??= await app.ask({ op: "breakdown", by: name }));
+    const name = groupedBy(app);
+    if (!name) return fill(body, empty("Nothing to group by", "Give the cases tags or metadata to see where the agent is weak."));
+    if (!replies.has(name)) replies.set(name, await app.ask({ op: "breakdown", by: name }));
+    const data = replies.get(name);
     if (!data.metrics.length) return fill(body, empty("Nothing was scored", "Give the cases references, or add a scorer."));
-    if (!metric.length) metric.offer(data.metrics.map(({ scorer }, at) => [at, scorer ?? "Pass rate"]));
-    const ranges = data.labels[0]?.startsWith("up to ");
-    const sorted = settings.order ?? (ranges ? "name" : data.labels.length > GROUPS_PER_PAGE ? "surest" : "weakest");
+    if (!metric.length) metric.offer(data.metrics.map(({ scorer }) => [scorer, scorer ?? "Pass rate"]));
+    const usual = data.labels[0]?.startsWith("up to ") ? "name" : data.labels.length > GROUPS_PER_PAGE ? "surest" : "weakest";
+    const sorted = Object.keys(ORDERS).find((known) => known === state.get("order")) ?? usual;
+    by.selectedIndex = columns.indexOf(name);
+    metric.selectedIndex = Math.max(0, data.metrics.findIndex(({ scorer }) => scorer === state.get("metric")));
     order.selectedIndex = Object.keys(ORDERS).indexOf(sorted);
-    const [rates, map] = tables(app, data, name, data.metrics[settings.metric], ORDERS[sorted], settings, update);
+    const [rates, map] = tables(app, data, name, data.metrics[metric.selectedIndex], ORDERS[sorted]);
     fill(body, rates);
     fill(below, map);
   }
 
   const update = oneAtATime(draw, app.report);
   let searched = !failures;
-  const tools = h(".toolbar.line.wrap", { hidden: !columns.length }, metric, h("span.soft", "by"), by, order, h("span.grow"), h("span.keys.soft.small", "Click a row or a cell to see its failures"));
+  const tools = h(".toolbar.line.wrap", { hidden: !columns.length }, metric, h("span.soft", "by"), by, order, h("span.grow"), h("span.keys.soft.small", "Click a row or a cell to see its trials"));
   return {
     element: h("", tools, h(".sheet", body, found, below)),
     async update() {
@@ -67,12 +58,14 @@ export function breakdownView(app) {
   };
 }
 
-function tables(app, data, by, metric, rank, settings, redraw) {
-  const places = data.labels.map((_, at) => at).sort((a, b) => rank(metric.cells[a]) - rank(metric.cells[b]));
-  const [shown, foot] = paged(places, settings, redraw);
+function tables(app, data, by, metric, rank) {
+  const places = data.labels.map((_, at) => at).sort((a, b) => rank(metric.cells[a], metric) - rank(metric.cells[b], metric));
+  const [shown, foot] = paged(places, app.state);
   const go = (at, scorer) => (event) => {
     event.stopPropagation();
-    showTrials(app, { ...groupFilter(by, data.labels[at]), ...(scorer == null ? {} : { scorer, status: "all" }) });
+    const graded = data.metrics.some((each) => each.scorer === scorer && each.graded);
+    const listed = scorer == null ? {} : graded ? { sort: `score:${scorer}`, status: "all" } : { scorer, status: "all" };
+    showTrials(app, { ...groupFilter(by, data.labels[at]), ...listed });
   };
   const table = (classes, parts) => {
     const row = (at) => groupRow(data.labels[at], go(at, metric.scorer), parts.map((part) => part.group(at)));
@@ -88,8 +81,10 @@ function tables(app, data, by, metric, rank, settings, redraw) {
   const apart = map.length > SCORERS_BESIDE;
   const within = data.within && metric.scorer == null ? [{ head: h("th", "within a case"), group: (at) => h("td", data.within[at]), all: h("td") }] : [];
   const notes = [
-    "Bands are 95% intervals, orange where wholly below the dashed line of all cases.",
-    map.length > 0 && !apart && "Cells are each scorer's mean: the more orange, the lower.",
+    "Bands are 95% intervals, orange where wholly worse than the dashed line of all cases.",
+    metric.lower_is_better && "Lower is better.",
+    data.unit && `Intervals count each ${data.unit} once, since its cases share their luck.`,
+    map.length > 0 && !apart && "Cells are each scorer's mean: the more orange, the worse.",
     by === "tool" && "A tool's rate mostly tells which cases call it.",
     within.length > 0 && "“Within a case” is how many points more often an attempt passed with the tool than without.",
     data.more_groups > 0 && `${count(data.more_groups, "smaller group")} left out.`,
@@ -97,35 +92,37 @@ function tables(app, data, by, metric, rank, settings, redraw) {
   ];
   return [
     [table("", [metricColumns(metric), ...within, ...(apart ? [] : map)]), foot, h(".soft.small.facts", notes.filter(Boolean).join(" "))],
-    apart && section("Scorers", "each one's mean: the more orange, the lower", table(".map", map)),
+    apart && section("Scorers", "each one's mean: the more orange, the worse", table(".map", map)),
   ];
 }
 
-function metricColumns({ scorer, overall, cells }) {
+function metricColumns(metric) {
+  const { scorer, overall, cells, ticks } = metric;
   const figures = (cell) => [
     h("td.soft", number(cell?.[CASES] ?? 0)),
     h("td", h("b", cell?.[SHOWN] ?? "–")),
-    h("td.plot", cell && range(cell[MEAN], cell[LOW], cell[HIGH], overall[MEAN], cell[HIGH] < overall[MEAN] ? "bad" : "")),
+    h("td.plot", cell && range(cell[MEAN], cell[LOW], cell[HIGH], overall[MEAN], atBest(cell, metric) < merit(overall, metric) ? "bad" : "")),
     h("td.soft.wide", cell?.[INTERVAL]),
   ];
-  const axis = h(".axis", (scorer == null ? ["0%", "50%", "100%"] : ["0", "0.5", "1"]).map((tick) => h("span", tick)));
+  const axis = h(".axis", ticks.map((tick) => h("span", tick)));
   const head = [h("th", "cases"), h("th", scorer == null ? "passed" : "mean"), h("th.plot", axis), h("th.wide", "95% interval")];
   return { head, group: (at) => figures(cells[at]), all: figures(overall) };
 }
 
-function heatColumn({ scorer, overall, cells }, go) {
+function heatColumn(metric, go) {
+  const { scorer, overall, cells } = metric;
   const words = scorer.slice(0, 80).split(/(?<=[_:])/).map((word) => [word, h("wbr")]);
   return {
     head: h("th.heat", h("", { title: scorer }, words)),
-    group: (at) => heat(scorer, cells[at], go(at, scorer)),
+    group: (at) => heat(metric, cells[at], go(at, scorer)),
     all: h("td.heat.small", overall?.[SHOWN] ?? "–"),
   };
 }
 
-function heat(scorer, cell, onclick) {
+function heat(metric, cell, onclick) {
   if (!cell) return h("td.heat.soft", { title: "Does not apply" }, "–");
-  const background = `color-mix(in srgb, var(--bad) ${Math.round(62 * (1 - cell[MEAN]))}%, var(--wash))`;
-  const title = `${scorer}: ${cell[SHOWN]} (${cell[INTERVAL]}) over ${count(cell[CASES], "case")}`;
+  const background = `color-mix(in srgb, var(--bad) ${Math.round(62 * (1 - merit(cell, metric)))}%, var(--wash))`;
+  const title = `${metric.scorer}: ${cell[SHOWN]} (${cell[INTERVAL]}) over ${count(cell[CASES], "case")}`;
   return h("td.heat", h("button", { title, style: { background }, onclick }, cell[SHOWN]));
 }
 
