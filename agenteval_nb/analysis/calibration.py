@@ -12,7 +12,7 @@ from .._util.errors import InputError, suggestion
 from .._util.values import quote
 from ..model.experiment import Label, Labels, all_labels
 from ..tables.tables import Tables
-from .intervals import wilson
+from .intervals import Sample, wilson
 
 _WORDS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y", "pass", "passed"), 1.0),
@@ -125,13 +125,14 @@ class Agreement:
         by_case = tables.case_means(verdicts)
         cases = int((~np.isnan(by_case)).sum())
         self.judged_rate = _share(np.nansum(by_case), cases)
+        independent = float(Sample(by_case, tables.clusters).independent[0])
         self.corrected_rate: float | None = None
         self.interval: tuple[float, float] | None = None
-        joint = self._correct(tables, cases) if self.labelled else None
+        joint = self._correct(tables, cases, independent) if self.labelled else None
         self.true_positive_rate = None if joint is None else _share(joint[1, 1], joint[:, 1].sum())
         self.true_negative_rate = None if joint is None else _share(joint[0, 0], joint[:, 0].sum())
 
-    def _correct(self, tables: Tables, cases: int) -> np.ndarray | None:
+    def _correct(self, tables: Tables, cases: int, independent: float) -> np.ndarray | None:
         """Estimate the labels' rate within each verdict, and weigh the two by the verdicts' shares."""
         judged = ~np.isnan(self.verdicts)
         weights = 1 / np.maximum(np.bincount(tables.rows, judged), 1)[tables.rows] / cases
@@ -150,7 +151,7 @@ class Agreement:
         rate = min(1.0, float(joint[:, 1].sum()))
         # As many cases as would give this much noise by themselves, were they all labelled.
         spread = (rate * self.labelled + 1) * ((1 - rate) * self.labelled + 1) / (self.labelled + 2) ** 2
-        low, high = wilson(rate, 1 / (1 / cases + noise / spread))
+        low, high = wilson(rate, 1 / (1 / independent + noise / spread))
         self.corrected_rate, self.interval = rate, (float(low), float(high))
         return joint
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hmac
-from urllib.parse import parse_qsl
+import re
+from urllib.parse import parse_qsl, unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -13,6 +14,13 @@ from ..views.html import template
 
 COOKIE_SECONDS = 30 * 24 * 3600
 _FORM = "application/x-www-form-urlencoded"
+
+
+def _tokens_in(pasted: str | None) -> list[str]:
+    """Return what may be the token in a text: all of it, or the end of a link that signs in."""
+    text = (pasted or "").strip()
+    in_link = re.search(r"[?&]token=([^&#\s]+)", text)
+    return [text, unquote(in_link[1])] if in_link else [text]
 
 
 def guard(token: str) -> Middleware:
@@ -34,10 +42,16 @@ def guard(token: str) -> Middleware:
         refusal = {"WWW-Authenticate": CHALLENGE}
         if request.path.startswith("/api/"):
             raise web.HTTPUnauthorized(text="The token is wrong or missing.", headers=refusal)
-        offered: object = request.query.get("token")
+        offered = request.query.get("token")
         if request.method == "POST" and request.content_type == _FORM:
             offered = dict(parse_qsl((await request.read()).decode(errors="replace"))).get("token")
-        if same(offered, token):
+        signed_in = same(request.cookies.get(name), key)
+        if request.method == "POST" and request.path == "/sign-out":
+            away = web.Response(status=303, headers={"Location": "./"})
+            if signed_in:
+                away.del_cookie(name)
+            return away
+        if any(same(each, token) for each in _tokens_in(offered)):
             query = request.rel_url.without_query_params("token").raw_query_string
             place = f"./{request.rel_url.raw_name}{query and '?'}{query}"
             onward = web.Response(status=303, headers={"Location": place})
@@ -46,7 +60,7 @@ def guard(token: str) -> Middleware:
             return onward
         # Another origin cannot POST JSON without a preflight, which is never granted.
         ours = request.method != "POST" or request.content_type == "application/json"
-        if ours and same(request.cookies.get(name), key):
+        if ours and signed_in:
             return await handler(request)
         page = template("sign_in.html").render(wrong=offered is not None)
         raise web.HTTPUnauthorized(text=page, content_type="text/html", headers=refusal)

@@ -6,7 +6,7 @@ import asyncio
 import json
 import tempfile
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,14 +15,13 @@ from .._util.errors import AgentEvalError, InputError
 from ..api.loading import describe
 from ..store.client import too_large
 from ..store.sqlite.database import Database
-from ..views.comparison import comparison_report
-from ..views.explorer.page import COMPARISON_STATE, RUN_STATE, content_policy, served_page
-from ..views.explorer.source import Source
+from ..views.explorer.page import content_policy, served_page
+from ..views.explorer.replies import Refusal
+from ..views.explorer.run_source import RunSource
 from ..views.html import template
-from ..views.report import run_report
-from ..views.run_list import run_list_page
+from ..views.run_list import Run, run_list_page
 from .access import guard
-from .run_cache import RunCache
+from .run_cache import OpenSource, RunCache
 from .transfers import TooLarge, Transfers
 
 MAX_REQUEST_BYTES = 2**20  # of anything but an upload
@@ -36,10 +35,10 @@ def make_app(database: Database, token: str, max_upload_bytes: int) -> web.Appli
     app.add_routes(
         [
             web.get("/", site.list_page),
-            web.get("/runs/{id}", site.run_page),
-            web.post("/runs/{id}", site.run_request),
-            web.get("/compare", site.comparison_page),
-            web.post("/compare", site.comparison_request),
+            web.get("/runs/{id}", site.explorer_page),
+            web.post("/runs/{id}", site.explorer_request),
+            web.get("/compare", site.explorer_page),
+            web.post("/compare", site.explorer_request),
             web.get("/api/status", site.status),
             web.get("/api/runs", site.runs),
             web.post("/api/runs", site.push),
@@ -65,14 +64,6 @@ async def _reply(make: Callable[[], str], kind: str = "text/html") -> web.Respon
     return web.Response(text=await asyncio.to_thread(make), content_type=kind)
 
 
-async def _answer(request: web.Request, source: Callable[[], Source]) -> web.Response:
-    try:
-        asked = json.loads(await request.read())
-    except (ValueError, RecursionError) as error:
-        raise web.HTTPBadRequest(text=f"The request is not JSON: {error}.") from None
-    return await _reply(lambda: json.dumps(source().answer(asked)), "application/json")
-
-
 def _compared(request: web.Request) -> tuple[str, str]:
     if not request.query.get("run") or not request.query.get("baseline"):
         raise InputError("To compare, choose one run and one baseline.")
@@ -84,52 +75,66 @@ class _Site:
         self._database, self._limit = database, limit
         self._run_cache, self._transfers = RunCache(database), Transfers(database, limit)
 
+    def _public(self, words: str) -> str:
+        """Return an error's words without the place of the database on the server."""
+        path = self._database.path
+        words = words.replace(str(path), "the server's database")
+        words = words.replace(str(path.parent), "…") if path.parent.name else words
+        return words[:1].upper() + words[1:] if words.startswith("the server's") else words
+
     @web.middleware
     async def explain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Turn our errors into replies, without the database's path."""
+        """Turn our errors into replies: text for programs, JSON for the explorer, and otherwise a page."""
         try:
             return await handler(request)
         except AgentEvalError as error:
             wrong = 404 if request.method == "GET" else 422
             status = 413 if isinstance(error, TooLarge) else wrong if isinstance(error, InputError) else 500
-            words = str(error).replace(str(self._database.path), "The server's database")
+            words = self._public(str(error))
             if request.path.startswith("/api/"):
                 return web.Response(
                     status=status, body=words.encode(errors="replace"), content_type="text/plain"
                 )
+            if request.method == "POST":
+                return web.json_response(Refusal(error=words), status=status)
             page = template("problem.html").render(words=words, home="../" if request.match_info else "./")
             return web.Response(status=status, text=page, content_type="text/html")
 
-    def _described(self) -> list[dict[str, Any]]:
-        return [describe(row) for row in self._database.runs()]
+    def _described(self) -> list[Run]:
+        return [cast(Run, describe(row)) for row in self._database.runs()]
 
     async def list_page(self, request: web.Request) -> web.Response:
         page, search = request.query.get("page", "1"), request.query.get("search", "")
         number = int(page) if page.isdecimal() and len(page) < 9 else 1
-        return await _reply(lambda: run_list_page(self._described(), search, number))
+        picks = {name: request.query[name] for name in ("baseline", "run") if name in request.query}
+        return await _reply(lambda: run_list_page(self._described(), search, number, picks))
 
-    async def run_page(self, request: web.Request) -> web.Response:
+    def _opened(self, request: web.Request, fresh: bool) -> OpenSource:
+        if request.match_info:
+            return self._run_cache.run(request.match_info["id"], fresh)
+        return self._run_cache.comparison(*_compared(request), fresh)
+
+    async def explorer_page(self, request: web.Request) -> web.Response:
         def page() -> str:
-            tables = self._run_cache.run(request.match_info["id"], fresh=True).tables
-            return served_page(
-                run_report(tables), RUN_STATE, f"./{tables.experiment.id}", ("← All runs", "../")
-            )
+            source = self._opened(request, fresh=True).source
+            if isinstance(source, RunSource):
+                return served_page(source, f"./{source.tables.experiment.id}", "../")
+            return served_page(source, f"./compare?{request.rel_url.raw_query_string}", "./")
 
         return await _reply(page)
 
-    async def run_request(self, request: web.Request) -> web.Response:
-        return await _answer(request, lambda: self._run_cache.run(request.match_info["id"]))
+    async def explorer_request(self, request: web.Request) -> web.Response:
+        try:
+            asked = json.loads(await request.read())
+        except (ValueError, RecursionError) as error:
+            raise web.HTTPBadRequest(text=f"The request is not JSON: {error}.") from None
 
-    async def comparison_page(self, request: web.Request) -> web.Response:
-        def page() -> str:
-            report = comparison_report(self._run_cache.comparison(*_compared(request), fresh=True).paired)
-            address = f"./compare?{request.rel_url.raw_query_string}"
-            return served_page(report, COMPARISON_STATE, address, ("← All runs", "./"))
+        def answer() -> str:
+            opened = self._opened(request, fresh=asked == {"op": "overview"})
+            reply = {**opened.source.answer(asked, self._public), "version": opened.version}
+            return json.dumps(reply)
 
-        return await _reply(page)
-
-    async def comparison_request(self, request: web.Request) -> web.Response:
-        return await _answer(request, lambda: self._run_cache.comparison(*_compared(request)))
+        return await _reply(answer, "application/json")
 
     async def status(self, request: web.Request) -> web.Response:
         return web.json_response({"max_upload_bytes": self._limit})
@@ -158,5 +163,5 @@ class _Site:
                         )
                     body.write(chunk)
             except (TimeoutError, ConnectionError, web.RequestPayloadError):
-                raise web.HTTPBadRequest(text="The upload on_error off, and nothing was stored.") from None
+                raise web.HTTPBadRequest(text="The upload broke off, and nothing was stored.") from None
         raise TooLarge(too_large(self._limit))

@@ -172,7 +172,7 @@ def test_labels_are_given_blind_by_keyboard_and_saved_at_once(lab):
     stored = 'ae.load("labels.db").labels'
     assert lab.printed(f"len({stored}), {stored}.passed.sum(), max({stored}.note)") == "24 17 a bad one"
     explorer.get_by_role("button", name="Back").click()
-    expect(explorer).to_contain_text("Labelled ")
+    expect(explorer).to_contain_text("You labelled this")
     explorer.get_by_label("Note").fill("on second thoughts")
     lab.page.keyboard.press("Enter")
     expect(explorer).to_contain_text("Saved trial")

@@ -11,9 +11,8 @@ from views.sample_runs import KEY, MARKUP
 
 import agenteval_nb as ae
 from agenteval_nb.views.explorer import offline
-from agenteval_nb.views.explorer.page import RUN_STATE, served_page
+from agenteval_nb.views.explorer.page import served_page
 from agenteval_nb.views.explorer.run_source import RunSource
-from agenteval_nb.views.report import run_report
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -73,7 +72,7 @@ def test_the_file_and_the_kernel_search_conversations_reasons_and_steps_alike(op
 
 def test_the_file_has_the_breakdown_and_flaky_views_but_no_labelling(opened):
     page = opened(sample_runs.shop())
-    expect(page.get_by_role("tab")).to_have_text(["Failures51", "Breakdown", "Flaky6"])
+    expect(page.get_by_role("tab")).to_have_text(["Failures51", "Breakdown", "Flaky6", "Report"])
     page.get_by_role("tab", name="Breakdown").click()
     page.get_by_label("Group by").select_option(label="latency_ms")
     page.locator("tr.ae-pick").first.click()  # cases 1 to 12: three refunds and two slips
@@ -122,19 +121,19 @@ def test_markup_in_every_field_stays_text(opened, compared):
 
 @pytest.mark.parametrize("name", ["no_failures", "many_tags", "long_output", "right_to_left", "hostile"])
 def test_odd_runs_fit_a_narrow_window_in_every_view(opened, name):
-    page = opened(getattr(sample_runs, name)(), width=700)
+    page = opened(getattr(sample_runs, name)(), width=480)
     overflow = (
         "[...document.querySelectorAll('html, .ae, .ae-pane')].some(e => e.scrollWidth > e.clientWidth)"
     )
-    for tab in ("Failures", "Breakdown", "Flaky"):
+    for tab in ("Failures", "Breakdown", "Flaky", "Report"):
         page.get_by_role("tab", name=tab).click()
-        expect(page.locator(".ae-row, .ae-table, .ae-empty").first).to_be_visible()
+        expect(page.locator(".ae-row, .ae-table, .ae-empty, .ae-report > *").first).to_be_visible()
         assert not page.evaluate(overflow)
 
 
 def test_the_same_page_asks_a_server(new_page):
-    tables = sample_runs.long_output()._tables
-    source, html = RunSource(tables), served_page(run_report(tables), RUN_STATE, "/ask")
+    source = RunSource(sample_runs.long_output()._tables)
+    html = served_page(source, "/ask")
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def reply(self, text):

@@ -41,6 +41,9 @@ def test_sign_in_browse_compare_and_label(new_page, tmp_path):
         page.goto(f"{server.url}/runs/{new.id}")
         expect(explorer).to_contain_text(str(new.failures()[0].input)[:30])
         explorer.get_by_role("tab", name="Label").click()
+        explorer.get_by_label("Your name").fill("first")
+        page.keyboard.press("Enter")
+        expect(explorer.locator(".ae-labelling .ae-title")).to_be_visible()
         with page.expect_response(lambda reply: '"op":"label"' in (reply.request.post_data or "")):
             explorer.get_by_role("button", name="✓ Pass").click()
         assert ae.load(server.url, new.id, token=TOKEN).labels["passed"].tolist() == [True]

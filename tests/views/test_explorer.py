@@ -10,6 +10,7 @@ from views import sample_runs
 from views.sample_runs import KEY
 
 import agenteval_nb as ae
+from agenteval_nb.results.labels import RunLabels
 from agenteval_nb.views.explorer.comparison_source import ComparisonSource
 from agenteval_nb.views.explorer.run_source import RunSource
 from agenteval_nb.views.explorer.texts import Cutter
@@ -21,14 +22,14 @@ def shop():
 
 
 def asker(results):
-    source = RunSource(results._tables, results.label)
+    source = RunSource(results._tables, RunLabels(results._record, None))
     return lambda op, **fields: json.loads(json.dumps(source.answer({"op": op, **fields}), allow_nan=False))
 
 
 def everything(results):
     ask = asker(results)
     overview = ask("overview")
-    replies = [overview, *map(ask, ("groups", "slices", "flaky", "draw"))]
+    replies = [overview, *map(ask, ("groups", "slices", "flaky", "draw", "labelled", "report"))]
     replies += [ask("trials", status="all", sort=sort) for sort, _ in overview["sorts"]]
     replies += [ask("breakdown", by=by) for by in overview["columns"]]
     ids = [trial.id for trial in results.trials[:6]]
@@ -105,6 +106,7 @@ JUNK = st.recursive(
     max_leaves=3,
 )
 FIELDS = ["id", "by", "offset", "status", "search", "where", "sort", "left", "side", "scorer", "self", "tag"]
+FIELDS += ["edits", "group", "holding", "cell", "skipped"]
 
 
 @given(fields=st.dictionaries(st.sampled_from(FIELDS), JUNK, max_size=2))
@@ -179,7 +181,7 @@ def test_the_draw_is_blind_and_its_tally_is_the_calibration():
         drawn.append(trial["id"])
     assert len(set(drawn)) == 40 and drawn != sorted(drawn)
     tally, calibration = ask("draw")["tally"], results.calibrate("judge")
-    assert tally["corrected"]["range"] == [calibration.corrected_rate, *calibration.interval]
+    assert tally["scorer"]["corrected"]["range"] == [calibration.corrected_rate, *calibration.interval]
 
 
 def test_a_comparisons_selection_is_its_frames():
@@ -194,7 +196,7 @@ def test_public_runs_show_their_published_figures(data):
     airline = sample_runs.tau_bench(data)
     assert not any("error" in reply for reply in everything(airline))
     ask = asker(airline)
-    assert (ask("overview")["lead"], ask("flaky")["total"]) == ("42%", round(50 * (0.72 - 0.20)))
+    assert (ask("overview")["header"]["lead"], ask("flaky")["total"]) == ("42%", round(50 * (0.72 - 0.20)))
     detail = ask("trial", id=1)
     assert [at for said in detail["messages"] for at in said["steps"]] == list(range(detail["step_count"]))
     assert asker(sample_runs.gsm8k(data, "175b_finetuning"))("trials")["total"] == 1319 - 458

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -11,15 +10,25 @@ import pydantic
 
 from ..._util.errors import InputError
 from ...analysis.comparison import Paired
-from ..comparison import TONES, comparison_report, run_names
+from ..comparison import comparison_report, run_names, wording_of
 from ..document import Document
-from ..words import decimal, percent, points
+from ..words import excerpts
+from .breakdown import changes_by_group
 from .detail import side_by_side, trial_detail, trial_row
-from .replies import ChangedCase, ChangeRow, Changes, ComparisonOverview, Count, Page, Pair, Request, TrialDetail
+from .replies import (
+    ChangedCase,
+    Changes,
+    ComparisonOverview,
+    Count,
+    Page,
+    Pair,
+    Request,
+    TrialDetail,
+)
 from .run_source import RunSource
-from .source import MAX_CHOICES, Offset, Source, TrialId, one_of, operation, page_of
+from .source import Offset, Source, TrialId, one_of, operation, page_of
+from .texts import line
 from .view_list import tabs
-from .texts import line, name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +63,7 @@ class ComparisonSource(Source):
         self.paired, self.finder = paired, self._runs["new"].finder
         self.places = np.concatenate([paired.flips[kind] for kind in CHANGES])
         self.kinds = np.repeat(np.arange(len(CHANGES)), [len(paired.flips[kind]) for kind in CHANGES])
-        self._words = percent if paired.metric is None else decimal
+        self._words = wording_of(paired)
 
     @cached_property
     def document(self) -> Document:
@@ -109,7 +118,7 @@ class ComparisonSource(Source):
         """Return the header, the tabs, and what each menu offers."""
         paired, sizes = self.paired, {kind: len(self.paired.flips[kind]) for kind in CHANGES}
         counts: list[Count] = [
-            {"name": kind, "status": CHANGES[kind], "total": sizes[kind]}
+            {"name": kind, "status": CHANGES[kind], "total": sizes[kind], "word": paired.flip_words[kind]}
             for kind in ("fixed", "broken", "flaky")
         ]
         counts.append({"name": None, "status": "even", "total": paired.change.cases - len(self.places)})
@@ -120,7 +129,10 @@ class ComparisonSource(Source):
             "header": self.header(("Runs", f"{paired.old.experiment.id} → {paired.new.experiment.id}")),
             "counts": [entry for entry in counts if entry["total"]],
             "views": tabs("comparison", {"cases": len(self.places)}),
-            "changes": [("all", "All changes", len(self.places)), *((kind, kind, size) for kind, size in sizes.items())],
+            "changes": [
+                ("all", "All changes", len(self.places)),
+                *((kind, paired.flip_words[kind].title(), size) for kind, size in sizes.items()),
+            ],
             "names": ["", ""] if old == "its baseline" else [old, new],
             "tags": self.finder.common_tags,
             "columns": sorted(columns, key=lambda column: column != paired.default_grouping),
@@ -135,7 +147,9 @@ class ComparisonSource(Source):
         )
 
     @operation
-    def cases(self, offset: Offset = 0, holding: Offset | None = None, **filters: object) -> Page[ChangedCase]:
+    def cases(
+        self, offset: Offset = 0, holding: Offset | None = None, **filters: object
+    ) -> Page[ChangedCase]:
         """Return a page of the changed cases that meet the filters."""
         return page_of(self.ids(CaseFilters.model_validate(filters)), offset, self.row, holding)
 
@@ -143,13 +157,14 @@ class ComparisonSource(Source):
         """Return what a list shows of a changed case."""
         paired, place, kind = self.paired, self.places[id], list(CHANGES)[self.kinds[id]]
         old, new = (run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items())
-        said = [line(t.error if t.answer is None and t.error else t.answer, 60) for t in (old, new)]
-        means = [self._words(means[place]) for means in (paired.old_means, paired.new_means)]
+        before, after = (t.error if t.answer is None and t.error else t.answer for t in (old, new))
+        said = [line(text, 70) for text in excerpts(before, after, 60)]
+        means = [self._words.value(means[place]) for means in (paired.old_means, paired.new_means)]
         listed = trial_row(new, paired.new, self._runs["new"].previews)
         return {
             "id": id,
             "status": CHANGES[kind],
-            "word": kind,
+            "word": paired.flip_words[kind],
             "case": listed["case"],
             "input": listed["input"],
             "said": said,
@@ -180,32 +195,4 @@ class ComparisonSource(Source):
     @operation
     def changes(self, by: str | None = None) -> Changes:
         """Return the change overall, in each scorer, and in the largest groups by a column."""
-        paired = self.paired
-
-        def row(label: str, cases: int, values: Iterable[float], verdict: str = "", words: Callable[[float], str] = self._words) -> ChangeRow:
-            before, after, delta, low, high = map(float, values)
-            return {
-                "label": label,
-                "cases": int(cases),
-                "range": [delta, low, high],
-                "words": [words(before), words(after), points(delta), f"{points(low)} to {points(high)}"],
-                "verdict": "" if verdict == "inconclusive" else verdict,
-                "tone": TONES.get(verdict, "plain"),
-            }
-
-        rows, total = [], 0
-        if by is not None:
-            groups = paired.breakdown(self.finder.grouping(by))
-            cases, *values, _, verdicts = groups.columns.values()
-            largest, total = np.argsort(-cases, kind="stable")[:MAX_CHOICES], len(cases)
-            for at in largest[np.argsort(values[2][largest], kind="stable")].tolist():
-                rows.append(
-                    row(groups.labels[at], cases[at], [column[at] for column in values], verdicts[at])
-                )
-        scorers = list(paired.metrics.items())[:MAX_CHOICES]
-        return {
-            "overall": row("All cases", paired.change.cases, paired.change[:5], paired.verdict),
-            "groups": rows,
-            "more_groups": total - len(rows),
-            "scorers": [row(name(key), change.cases, change[:5], words=decimal) for key, change in scorers],
-        }
+        return changes_by_group(self.paired, None if by is None else self.finder.grouping(by))

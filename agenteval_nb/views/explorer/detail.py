@@ -10,6 +10,7 @@ from ...model.score import Score
 from ...model.trial import FAILURES, Trial
 from ...tables.tables import Tables
 from ..report import why_failed
+from ..scales import number
 from ..words import count, decimal, dollars, duration
 from .inputs import Previews, images_of, without_images
 from .replies import AlignedCalls, Outcome, Pair, ScoreRow, TrialDetail, TrialRow
@@ -109,13 +110,18 @@ def _facts(trial: Trial, tables: Tables, position: int) -> list[str]:
 
 
 def _score(score: Score, cutter: Cutter) -> ScoreRow:
-    status = "passed" if score.passed else "failed"
+    graded = not score.required and score.scale.range != (0, 1)  # with no threshold, a grade is no failure
+    status = "passed" if score.passed else "measured" if graded else "failed"
     low, high = score.scale.range
+    unvalued = score.skipped or (score.scale.worst is None and bool(score.error or score.stands_for))
+    value = decimal(score.value) if (low, high) == (0, 1) else number(score.value)
+    ends = "" if low is None or high is None or (low, high) == (0, 1) else f"({low:g} to {high:g})"
+    shown = " ".join(filter(None, [value, score.scale.unit and name(score.scale.unit), ends]))
     return {
         "name": name(score.name),
         "status": "score_error" if score.error is not None else "unscored" if score.skipped else status,
-        "value": None if score.skipped or low is None or high is None else (score.value - low) / (high - low),
-        "shown": "does not apply" if score.skipped else decimal(score.value),
+        "value": None if unvalued or low is None or high is None else (score.value - low) / (high - low),
+        "shown": "does not apply" if score.skipped else "no value" if unvalued else shown,
         "decides": bool(score.required),
         "reason": cutter.text(score.explanation),
         "traceback": _traceback(score.error, cutter),

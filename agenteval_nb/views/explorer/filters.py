@@ -14,20 +14,23 @@ import pydantic
 from ..._util.errors import InputError
 from ..._util.values import encodable, to_text
 from ...analysis.calibration import failed_by
+from ...analysis.classes import Confusion, evident_confusion
 from ...analysis.failure_groups import FailureGroup, group_failures
 from ...analysis.groups import Grouping, grouping
+from ...analysis.measure import scorer_measures
 from ...analysis.slices import Slice, find_slices
 from ...model.trial import STATUSES, Trial
 from ...tables.columns import text_column
 from ...tables.tables import Tables
 from ..report import why_failed
-from ..words import count, decimal, dollars, duration
+from ..scales import Wording
+from ..words import count, dollars, duration
 from .source import MAX_CHOICES, one_of
 from .texts import name
 
 _MOST_EXACT_NUMBERS = 12
 _RANGES = 5
-FILTERS = ("status", "tag", "scorer", "group", "slice", "where")  # what `Finder.meeting` knows
+FILTERS = ("status", "tag", "scorer", "group", "slice", "where", "cell")  # what `Finder.meeting` knows
 _FIELDS = ("category", "attempt", "failure_type", "tool_calls", "latency_ms", "cost_usd")
 
 
@@ -41,6 +44,7 @@ class Filters(pydantic.BaseModel, extra="forbid"):
     group: int | str | None = None
     slice: str | None = None
     where: dict[str, object] = {}
+    cell: list[str] | None = None
     sort: str = "case"
 
 
@@ -77,10 +81,23 @@ class Finder:
         return find_slices(self.tables)
 
     @cached_property
+    def confusion(self) -> Confusion | None:
+        """The classes, if the references are a few labels."""
+        return evident_confusion(self.tables)
+
+    def classes(self) -> Confusion:
+        """Return `confusion`, for a request that needs it."""
+        if self.confusion is None:
+            raise InputError("The run's references are not a few labels, so it has no classes to show.")
+        return self.confusion
+
+    @cached_property
     def common_tags(self) -> list[str]:
         """The tags that a menu offers."""
         tags = self.tables.tags
-        return [tags.names[at] for at in np.sort(np.argsort(-np.bincount(tags.tag), kind="stable")[:MAX_CHOICES])]
+        return [
+            tags.names[at] for at in np.sort(np.argsort(-np.bincount(tags.tag), kind="stable")[:MAX_CHOICES])
+        ]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -104,8 +121,9 @@ class Finder:
             "tool_calls": Order("Most tool calls", usage.tool_calls, -1, lambda n: count(int(n), "call")),
         }
         orders = {key: order for key, order in orders.items() if (order.values > 0).any()}
-        for metric, values in tables.scores.columns.items():
-            orders[f"score:{metric}"] = Order(f"Lowest {name(metric)}", values, 1, decimal)
+        for one in scorer_measures(tables):
+            label = f"{'Lowest' if one.sign > 0 else 'Highest'} {name(one.name)}"
+            orders[f"score:{one.name}"] = Order(label, one.values, one.sign, Wording(one).value)
         return orders
 
     def grouping(self, by: str) -> Grouping:
@@ -153,19 +171,26 @@ class Finder:
             return slices[one_of("slice", str(value), slices)].trials(tables)
         if field == "group":
             return np.bincount(self.groups[self.group_id(value)].trials, minlength=len(tables.trials)) > 0
+        if field == "cell":
+            return self._in_cell(value)
         wanted = value if isinstance(value, dict) else {"tag": value}
         return np.all([self._in_group(by, label) for by, label in wanted.items()], axis=0)
 
     def group_id(self, group: object) -> int:
-        """Return a failure group's row in `failure_groups()`, given that or a description that only it has."""
+        """Return a failure group's row in `failure_groups()`, given that or its description."""
         if isinstance(group, int):
             return one_of("failure group", group, range(len(self.groups)))
         described = [found.description for found in self.groups]
         one_of("failure group", group, described)
-        ids = [id for id, words in enumerate(described) if words == group]
-        if len(ids) > 1:
-            raise InputError(f"{len(ids)} failure groups have that description. Give a row's number: {ids}.")
-        return ids[0]
+        return described.index(str(group))
+
+    def _in_cell(self, cell: object) -> np.ndarray:
+        if not isinstance(cell, list | tuple) or len(cell) != 2:
+            raise InputError(f"cell is the class expected and the one answered, but got {cell!r}.")
+        found = self.classes()
+        row = found.classes.index(one_of("class", str(cell[0]), found.classes))
+        column = found.columns.index(one_of("class", str(cell[1]), found.columns))
+        return (found.expected == row) & (found.answered == column)
 
     def _in_group(self, by: str, label: object) -> np.ndarray:
         groups = self.grouping(by)

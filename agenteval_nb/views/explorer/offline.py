@@ -113,6 +113,9 @@ def run_data(source: RunSource) -> FileData:
     ]
     for by in overview["columns"]:
         filters += _group_filters(by, recorder.call(source.breakdown, by=by)["labels"])
+    if finder.confusion:
+        matrix = recorder.call(source.confusion)
+        filters += [("cell", [row, column]) for row in matrix["expected"] for column in matrix["answered"]]
     held = _record_flaky(recorder, source)
     worst_first = finder.in_order(np.arange(len(tables.trials)), source.first_state["sort"])
     for at in worst_first[np.argsort(~tables.failed[worst_first], kind="stable")][:MAX_ROWS].tolist():
@@ -162,7 +165,9 @@ def comparison_data(source: ComparisonSource) -> FileData:
     recorder = _Recorder(source, overview)
     filters: list[Filter] = [("change", change) for change, *_ in overview["changes"]]
     for by in overview["columns"]:
-        filters += _group_filters(by, [row["label"] for row in recorder.call(source.changes, by=by)["groups"]])
+        filters += _group_filters(
+            by, [row["label"] for row in recorder.call(source.changes, by=by)["groups"]]
+        )
     recorder.ask({"op": "changes"})
     rows, turn = {}, np.arange(len(source.kinds)) - np.searchsorted(source.kinds, source.kinds)
     for id in np.argsort(turn, kind="stable")[: MAX_ROWS // 2].tolist():  # each kind of change in turn

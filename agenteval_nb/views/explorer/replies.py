@@ -108,7 +108,7 @@ class TrialRow(TypedDict):
 
 
 class Image(TypedDict):
-    """An image as a `data:` address, or a link to one that is never fetched. With neither, it was too large."""
+    """An image as a `data:` address, or a link that is never fetched. With neither, it was too large."""
 
     label: str
     data: str | None
@@ -242,10 +242,17 @@ Cell = tuple[float, float, float, int, str, str]
 
 
 class MetricCells(TypedDict):
-    """A metric, or with no `scorer` the pass rate, in each group. `ticks` name its axis's ends and middle."""
+    """A metric, or with no `scorer` the pass rate, in each group.
+
+    Attributes:
+        in_map: Whether the heat map of scorers has it.
+        sort: For a graded metric, the order that lists its worst trials first.
+        ticks: The ends and the middle of its axis.
+    """
 
     scorer: str | None
-    graded: bool
+    in_map: bool
+    sort: str | None
     lower_is_better: bool
     ticks: list[str]
     overall: Cell | None
@@ -390,7 +397,7 @@ class ChangedCase(TypedDict):
 
 
 class ChangeRow(TypedDict):
-    """A change with its interval as numbers, where above 0 is better, and before, after and both in words."""
+    """A change with its interval from -1 to 1, where above 0 is better; and its figures in words."""
 
     label: str
     cases: int

@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 
 from ..._util.errors import InputError
+from ...analysis.measure import measure
 from ...model.trial import STATUSES
 from ...tables.tables import Tables
 from ..comparison import p_words
@@ -16,7 +17,7 @@ from ..document import Document
 from ..report import run_report
 from ..words import percent
 from . import case_edits, replies
-from .breakdown import by_group
+from .breakdown import by_class, by_group
 from .detail import side_by_side, trial_detail, trial_row
 from .filters import Filters, Finder
 from .inputs import Previews
@@ -51,10 +52,9 @@ class RunSource(Source):
 
     @property
     def first_state(self) -> dict[str, str]:
-        """A run with no pass rate and no failure opens on all of its trials, with the worst first."""
-        tables = self.tables
-        if np.isnan(tables.passed).all() and not tables.failed.any() and tables.scores.metrics:
-            return {"view": "failures", "status": "all", "sort": f"score:{tables.scores.metrics[0]}"}
+        """A run with no pass rate opens on all of its trials, with the worst by its metric first."""
+        if (lead := measure(self.tables).name) is not None:
+            return {"view": "failures", "status": "all", "sort": f"score:{lead}"}
         return {"view": "failures", "status": "failures", "sort": "case"}
 
     def position(self, trial_id: int) -> int:
@@ -81,12 +81,16 @@ class RunSource(Source):
             "kind": "run",
             "id": run.id,
             "running": run.status == "running",
-            "header": self.header(("Agent", run.agent and name(run.agent)), ("Started", started), ("Run", run.id)),
+            "header": self.header(
+                ("Agent", run.agent and name(run.agent)), ("Started", started), ("Run", run.id)
+            ),
             "counts": [
                 {"name": status if status in STATUSES else None, "status": status, "total": total}
                 for status, total in counts.items()
             ],
-            "views": tabs("run", totals, self._labels is not None, ("classes",)),
+            "views": tabs(
+                "run", totals, self._labels is not None, () if self.finder.confusion else ("classes",)
+            ),
             "failures": failures,
             "attempts": run.attempts,
             "statuses": [
@@ -147,6 +151,11 @@ class RunSource(Source):
     def breakdown(self, by: str) -> replies.Breakdown:
         """Return the pass rate and each scorer's mean, with intervals, for the largest groups by a column."""
         return by_group(self.tables, self.finder.grouping(by))
+
+    @operation
+    def confusion(self) -> replies.Confusion:
+        """Return how often each class was expected and each was answered."""
+        return by_class(self.finder.classes())
 
     @operation
     def flaky(self, offset: Offset = 0, holding: Offset | None = None) -> replies.Page[replies.FlakyRow]:
@@ -234,7 +243,13 @@ class RunSource(Source):
         def row(trial_id: int) -> replies.LabelledRow:
             listed = trial_row(self.tables.trials[self.position(trial_id)], self.tables, self.previews)
             verdict, labels = self._labelling.verdict(trial_id)
-            return {"id": trial_id, "case": listed["case"], "input": listed["input"], "verdict": verdict, "labels": labels}
+            return {
+                "id": trial_id,
+                "case": listed["case"],
+                "input": listed["input"],
+                "verdict": verdict,
+                "labels": labels,
+            }
 
         return page_of(self._labelling.listed(show, self._author(by)), offset, row, holding)
 
@@ -243,7 +258,9 @@ class RunSource(Source):
         """Return the rows of the cases that have a trial which meets the filters."""
         rows = np.unique(self.tables.rows[self.finder.positions(Filters.model_validate(filters))])
         if len(rows) > MAX_CHOICES:
-            raise InputError(f"Up to {MAX_CHOICES:,} cases can be added at once. Narrow the list, or use cases.add().")
+            raise InputError(
+                f"Up to {MAX_CHOICES:,} cases can be added at once. Narrow the list, or use cases.add()."
+            )
         return {"rows": rows.tolist()}
 
     @operation

@@ -57,8 +57,11 @@ class Source:
         """The view and the filters that the explorer opens with."""
         raise NotImplementedError
 
-    def answer(self, request: object) -> Reply:
-        """Return the reply to a request, or a `Refusal` if it is wrong or a label cannot be saved."""
+    def answer(self, request: object, reword: Callable[[str], str] = str) -> Reply:
+        """Return the reply to a request, or a `Refusal` if it is wrong or a label cannot be saved.
+
+        `reword` is applied to an error's message before that is cut to size.
+        """
         if not isinstance(request, dict) or request.get("op") not in self.operations:
             return Refusal(error=f"A request needs an op, one of {', '.join(self.operations)}.")
         fields = {name: value for name, value in request.items() if name != "op" and value is not None}
@@ -71,7 +74,7 @@ class Source:
             first = error.errors()[0]
             return Refusal(error=excerpt(f"{'.'.join(map(str, first['loc']))}: {first['msg']}."))
         except AgentEvalError as error:
-            return Refusal(error=excerpt(str(error), 5000))
+            return Refusal(error=excerpt(reword(str(error))))
 
     @operation
     def report(self) -> Report:
@@ -103,7 +106,9 @@ def request_key(request: Request) -> str:
     return json.dumps(given, ensure_ascii=False, separators=(",", ":"))
 
 
-def page_of(keys: np.ndarray, offset: int, row: Callable[[int], Row], holding: int | None = None) -> Page[Row]:
+def page_of(
+    keys: np.ndarray, offset: int, row: Callable[[int], Row], holding: int | None = None
+) -> Page[Row]:
     """Return the page that holds the key `holding`, or else the row at `offset`, or else the last page."""
     if holding is not None and len(found := np.flatnonzero(keys == holding)):
         offset = int(found[0])

@@ -45,6 +45,7 @@ class RunExplorer(Explorer):
         group: A row's number in `failure_groups()`. It can also be set to the row's description.
         slice: A name from `slices()`.
         where: For each of some columns, a value as the breakdown shows it, such as `{"tool": "search"}`.
+        cell: A cell of the confusion matrix: the class expected, and the one answered.
         sort: `case`, `latency`, `cost`, `tool_calls` or `score:NAME`.
         trial_id: The trial that is open. None for the first in the list.
         edits: By a case's position, what `cases` and `collected` apply to it.
@@ -55,9 +56,12 @@ class RunExplorer(Explorer):
     search = _text("")
     tag = _text()
     scorer = _text()
-    group = traitlets.Union([traitlets.Unicode(), traitlets.CInt()], default_value=None, allow_none=True).tag(sync=True)
+    group = traitlets.Union([traitlets.Unicode(), traitlets.CInt()], default_value=None, allow_none=True).tag(
+        sync=True
+    )
     slice = _text()
     where = traitlets.Dict().tag(sync=True)
+    cell = traitlets.List(traitlets.CUnicode(), None, allow_none=True).tag(sync=True)
     sort = _text("case")
     trial_id = traitlets.CInt(None, allow_none=True).tag(sync=True)
     edits = traitlets.Dict().tag(sync=True)
@@ -74,6 +78,8 @@ class RunExplorer(Explorer):
             requests = [{"op": "trials", **filters}, *({"op": "trial", "id": row["id"]} for row in first)]
         elif view == "breakdown":
             requests = [{"op": view, "by": by} for by in source.finder.columns[:1]]
+        elif view == "classes":
+            requests = [{"op": "confusion"}]
         elif view == "flaky":
             requests = [{"op": view, "offset": 0}]
         super().__init__(source, requests, **state)
@@ -175,6 +181,7 @@ class ComparisonExplorer(Explorer):
 
 def explore_run(tables: Tables, view: str = "failures", labels: LabelStore | None = None) -> RunExplorer:
     """Return a run's explorer, which labels under the login name."""
+    labels = getattr(getattr(labels, "__self__", None), "_labels", labels)
     return RunExplorer(RunSource(tables, labels, labels and labels.author(None)), view)
 
 

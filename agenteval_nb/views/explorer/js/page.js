@@ -32,14 +32,15 @@ function copyLink(app) {
 
 /** Ask whether the run has got further, but never for more than a fifth of the server's time. */
 async function follow(app) {
-  for (let took = 0; ; ) {
+  for (let took = 0, behind = false; ; ) {
     await new Promise((wake) => setTimeout(wake, Math.max(app.overview.running ? RUNNING_MS : FINISHED_MS, 4 * took)));
     if (document.hidden) continue;
     const began = performance.now();
     const reply = await transport({ op: "overview" });
     took = performance.now() - began;
     if (!reply.error) app.heard(reply.version);
-    else if (app.overview.running) app.report(new Error(reply.error));
+    if (app.overview.running && (reply.error || behind)) app.report(reply.error && new Error(reply.error));
+    behind = Boolean(reply.error);
   }
 }
 

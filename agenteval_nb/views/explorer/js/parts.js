@@ -13,6 +13,7 @@ export const STATUSES = {
   good: ["▲", "fixed"],
   bad: ["▼", "broken"],
   warn: ["≈", "flaky"],
+  measured: ["·", "measured"],
   tie: ["≠", "evenly split"],
   even: ["=", "unchanged"],
 };

@@ -42,7 +42,7 @@ export function overHttp(url) {
     try {
       const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(request) });
       if (response.status === 401) return { error: "You are signed out. Reload the page to sign in." };
-      return response.headers.get("Content-Type")?.includes("json") ? await response.json() : { error: `The server answered ${response.status}.` };
+      return await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
     } catch {
       return { error: "The server cannot be reached. Try again." };
     }

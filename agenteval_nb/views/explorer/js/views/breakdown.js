@@ -63,8 +63,8 @@ function tables(app, data, by, metric, rank) {
   const [shown, foot] = paged(places, app.state);
   const go = (at, scorer) => (event) => {
     event.stopPropagation();
-    const graded = data.metrics.some((each) => each.scorer === scorer && each.graded);
-    const listed = scorer == null ? {} : graded ? { sort: `score:${scorer}`, status: "all" } : { scorer, status: "all" };
+    const { sort } = data.metrics.find((each) => each.scorer === scorer);
+    const listed = scorer == null ? {} : sort ? { sort, status: "all" } : { scorer, status: "all" };
     showTrials(app, { ...groupFilter(by, data.labels[at]), ...listed });
   };
   const table = (classes, parts) => {
@@ -75,7 +75,7 @@ function tables(app, data, by, metric, rank) {
     element.style.setProperty("--columns", parts.length);
     return h(".scroll", element);
   };
-  const scorers = data.metrics.filter(({ scorer }) => scorer != null);
+  const scorers = data.metrics.filter(({ in_map }) => in_map);
   const repeats = scorers.length === 1 && scorers[0].cells.every((cell, at) => cell?.[MEAN] === metric.cells[at]?.[MEAN]);
   const map = repeats ? [] : scorers.map((scorer) => heatColumn(scorer, go));
   const apart = map.length > SCORERS_BESIDE;
@@ -83,7 +83,7 @@ function tables(app, data, by, metric, rank) {
   const notes = [
     "Bands are 95% intervals, orange where wholly worse than the dashed line of all cases.",
     metric.lower_is_better && "Lower is better.",
-    data.unit && `Intervals count each ${data.unit} once, since its cases share their luck.`,
+    data.unit && `Intervals count each ${data.unit} once, since its cases are not independent.`,
     map.length > 0 && !apart && "Cells are each scorer's mean: the more orange, the worse.",
     by === "tool" && "A tool's rate mostly tells which cases call it.",
     within.length > 0 && "“Within a case” is how many points more often an attempt passed with the tool than without.",

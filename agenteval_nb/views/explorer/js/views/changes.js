@@ -16,17 +16,16 @@ export function view(app) {
     const data = replies.get(by);
     const [shown, foot] = paged(data.groups, app.state);
     menu.selectedIndex = columns.indexOf(by);
-    const reach = Math.max(...[data.overall, ...shown, ...data.scorers].flatMap((item) => item.range.map(Math.abs)));
     const open = (item) => () => showCases(app, groupFilter(by, item.label));
     const axis = h(".axis", h("span", "◂ worse"), h("span", "0"), h("span", "better ▸"));
-    const head = (name) => h("tr", h("th", clipped(name)), h("th", "cases"), h("th.wide", "before"), h("th.wide", "after"), h("th", "points"), h("th.plot", axis), h("th.roomy", "95% interval"), h("th"));
-    const scorers = data.scorers.length > 0 && [head("scorer"), data.scorers.map((item) => changeRow(item, reach, null, false))];
+    const head = (name) => h("tr", h("th", clipped(name)), h("th", "cases"), h("th.wide", "before"), h("th.wide", "after"), h("th", "change"), h("th.plot", axis), h("th.roomy", "95% interval"), h("th"));
+    const scorers = data.scorers.length > 0 && [head("scorer"), data.scorers.map((item) => changeRow(item, null, false))];
     const notes = [
       "Bands are 95% intervals.",
       shown.length > 1 && `A group's verdict allows for looking at ${count(data.groups.length + data.more_groups, "group")}.`,
       data.more_groups > 0 && `${count(data.more_groups, "smaller group")} left out.`,
     ];
-    const rows = [head(by ?? ""), shown.map((item) => changeRow(item, reach, open(item))), changeRow(data.overall, reach, null)];
+    const rows = [head(by ?? ""), shown.map((item) => changeRow(item, open(item))), changeRow(data.overall, null)];
     fill(body, h(".scroll", h("table.table", h("tbody", rows, scorers))), foot, h(".soft.small.facts", notes.filter(Boolean).join(" ")));
   }
 
@@ -35,14 +34,14 @@ export function view(app) {
   return { element: h("", tools, body), update };
 }
 
-function changeRow(item, reach, onclick, bold = true) {
-  const [before, after, points, interval] = item.words;
-  const [delta, low, high] = item.range.map((value) => 0.5 + value / reach / 2);
+function changeRow(item, onclick, bold = true) {
+  const [before, after, change, interval] = item.words;
+  const [delta, low, high] = item.range.map((value) => 0.5 + value / 2);
   const row = groupRow(item.label, onclick, [
     h("td.soft", number(item.cases)),
     h("td.wide", before),
     h("td.wide", after),
-    h("td", h("b", points)),
+    h("td", h("b", change)),
     h("td.plot", range(delta, low, high, 0.5, item.tone)),
     h("td.soft.roomy", interval),
     h(`td.ink.${item.tone}`, item.verdict && `${item.verdict === "better" ? "▲" : "▼"} ${item.verdict}`),
