@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import copy
 import dataclasses
 import datetime
 import itertools
@@ -20,6 +22,7 @@ from ._util.errors import OptionError, warn_once
 from ._util.values import to_text
 from ._util.version import __version__
 from .engine.outcome import record_failure
+from .frameworks.answers import answer_of
 from .model.caseset import CaseSet
 from .model.experiment import Experiment
 from .model.message_reader import find_messages
@@ -30,6 +33,7 @@ from .options import Price
 from .scorers.pipeline import Pipeline, Scoring
 from .store.sqlite.database import Database
 from .store.sqlite.rows import case_bodies, trial_bodies
+from .tracing import libraries
 from .tracing.pricing import price_call, prices_of
 from .tracing.watch import Observed, Watch
 
@@ -55,6 +59,7 @@ class Monitor:
         name: The start of each run's name.
         seed: Makes the choice of calls repeatable.
         max_queue: The most samples that may wait to be written. Further ones are dropped.
+        capture: Whether model and tool calls are recorded with no set-up, as in a run.
 
     Raises:
         OptionError: If an argument cannot be used.
@@ -72,12 +77,13 @@ class Monitor:
         name: str = "production",
         seed: int | None = None,
         max_queue: int = 10_000,
+        capture: bool = True,
     ) -> None:
         if not isinstance(sample_rate, int | float) or not 0 <= float(sample_rate) <= 1:
             raise OptionError(f"sample_rate must be a number from 0 to 1, but is {sample_rate!r}.")
         if not isinstance(max_queue, int) or max_queue < 1:
             raise OptionError(f"max_queue must be a whole number from 1, but is {max_queue!r}.")
-        self.model, self.sample_rate = model, float(sample_rate)
+        self.model, self.sample_rate, self._capture = model, float(sample_rate), bool(capture)
         run = Experiment(
             name=name,
             dataset_name=_CATEGORY,
@@ -98,9 +104,13 @@ class Monitor:
         if not callable(function):
             raise OptionError(f"watch takes a function, but got {function!r}.")
         writer = self._writer
-        return cast(
-            F, Watch(function, self.model, writer.random.random, self.sample_rate, writer.put).wrapper()
-        )
+        draw = writer.random.random
+        watch = Watch(function, self.model, draw, self.sample_rate, writer.put, answer_of, self._capture)
+        if self._capture and self.sample_rate:  # the hooks stay for as long as the watched function exists
+            hooks = contextlib.ExitStack()
+            hooks.enter_context(libraries.installed())
+            weakref.finalize(watch, hooks.close).atexit = False
+        return cast(F, watch.wrapper())
 
     def flush(self) -> None:
         """Return once the samples so far are written or dropped. This also happens when the process exits."""
@@ -215,6 +225,7 @@ def _cases(calls: list[Observed]) -> CaseSet:
         "tags": [[_CATEGORY]] * len(calls),
         "metadata": [
             {"function": call.function, "called_at": _moment(call).isoformat(timespec="milliseconds")}
+            | ({"arguments": call.arguments} if call.arguments else {})
             for call in calls
         ],
     }
@@ -229,9 +240,10 @@ def _scored(calls: list[Observed], run: Experiment) -> tuple[CaseSet, list[Trial
         if call.stream is not None:
             call.output = call.stream.output
             call.seconds = max(call.seconds, (call.stream.end or 0) / 1e9 - call.began)
-        trial.latency_ms, trial.spans = call.seconds * 1000, tuple(map(dataclasses.replace, call.spans))
+        trial.latency_ms, trial.spans = call.seconds * 1000, tuple(map(copy.copy, call.steps()))
         for span in trial.spans:
             if span.kind == "llm" and span.cost_usd is None:
+                span.add_attributes(incomplete=span.status == "running" or None)
                 span.cost_usd = price_call(span, run.prices)
             if span.status == "running":
                 span.status, span.error_type = "error", "CancelledError"

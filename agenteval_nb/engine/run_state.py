@@ -11,8 +11,9 @@ from ..model.span import Span
 from ..model.trial import Trial
 from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import CostMeter, price_call
+from ..tracing.processes import kinds_in_children
 from ..tracing.scope import CURRENT
-from ..tracing.unattributed import Unattributed
+from ..tracing.unattributed import Unattributed, shows_tool_use
 
 _UNATTRIBUTED = (
     "Some {} calls could not be tied to a trial: they came from a thread of the agent's own, from work that "
@@ -108,7 +109,7 @@ class RunState:
     @property
     def unseen(self) -> frozenset[str]:
         """`tool` if tools were, or may have been, used outside any trial; `llm` if spend there is unknown."""
-        return self._unseen | {"llm"} if self.meter.other_unknown else self._unseen
+        return self._unseen.union(kinds_in_children(self.meter), ["llm"] * self.meter.other_unknown)
 
     @unseen.setter
     def unseen(self, kinds: frozenset[str]) -> None:
@@ -116,8 +117,7 @@ class RunState:
 
     def note_unattributed(self, span: Span) -> None:
         """Learn of a tool call or a finished model call that no trial can claim."""
-        notes = span.attributes or {}
-        if span.kind == "tool" or notes.get("tool_calls") or notes.get("unreadable"):
+        if shows_tool_use(span):
             self._unseen |= {"tool"}
             self.note("unseen tool", _UNATTRIBUTED.format("tool", "Checks of tools cannot pass."))
         if span.kind == "llm" and not span.replayed:

@@ -6,11 +6,12 @@ import asyncio
 import contextlib
 import functools
 import threading
-from time import perf_counter
+from time import perf_counter, sleep
 
 from .._util.async_calls import submit
 from .._util.errors import error_line
 from ..tracing import libraries
+from ..tracing.executors import has_abandoned_work
 from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import is_priced
 from ..tracing.unattributed import listening
@@ -20,8 +21,10 @@ from .job import Job
 from .lifecycle import Deadline, Lifecycle
 from .run_state import RunState
 from .stalls import LoopProbe
+from .unseen import settle_tool_checks
 from .workers import TaskWorkers, ThreadWorkers
 
+Worker = threading.Thread | asyncio.Task[None] | None
 TICK = 0.02
 LOOP_GRACE = 5.0
 _WORTH_NAMING = 0.15
@@ -38,6 +41,7 @@ def start_here(
     if job.agent is not None:
         load_prices()
     state.capture, state.cache = job.capture, None if job.cache is None else ReplyCache(job.cache)
+    state.checks_tools = job.pipeline.checks_tools
     watchdog = _Watchdog(Lifecycle(job, state, admission, loop))
     threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
 
@@ -48,6 +52,22 @@ def load_prices() -> None:
     is_priced("gpt-4o", {})
 
 
+def _is_running(worker: Worker) -> bool:
+    if isinstance(worker, asyncio.Task):
+        return not worker.done() and worker.get_loop().is_running()
+    return worker is not None and worker.is_alive()
+
+
+def _remove_hooks(hooks: contextlib.ExitStack, abandoned: list[Worker], waits: bool = False) -> None:
+    """Remove a run's hooks, but not while a call that it gave up on could still call a model."""
+    while any(map(_is_running, abandoned)) or has_abandoned_work():
+        if not waits:
+            later = functools.partial(_remove_hooks, hooks, abandoned, waits=True)
+            return threading.Thread(target=later, name="agenteval-hooks", daemon=True).start()
+        sleep(TICK)
+    hooks.close()
+
+
 class _Watchdog:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle, self._state, self._loop = lifecycle, lifecycle.state, lifecycle.loop
@@ -55,17 +75,18 @@ class _Watchdog:
         self._on_tasks = self._agent is not None and self._agent.on_loop
         self._workers = TaskWorkers(lifecycle) if self._on_tasks else ThreadWorkers(lifecycle)
         self._probe = None if self._loop.loop is None else LoopProbe(self._loop.loop, threading.get_ident())
+        self._abandoned: list[Worker] = []
         self._blocker: AgentCall | None = None
         self._blocked = self._orphaned = 0.0
 
     def run(self) -> None:
         state, workers = self._state, self._workers
-        job, hooks = self._lifecycle.job, contextlib.ExitStack()
+        job, hooks, strays = self._lifecycle.job, contextlib.ExitStack(), contextlib.ExitStack()
         try:
             if job.capture and (job.agent is not None or not job.pipeline.quick):
                 hooks.enter_context(libraries.installed())
             if job.agent is not None and state.outer is None:
-                hooks.enter_context(listening(state, id(job.pipeline), self._loop.loop))
+                strays.enter_context(listening(state, id(job.pipeline), self._loop.loop))
             workers.fill()
             while not workers.finished.wait(TICK) and not state.cancelled.is_set():
                 if state.outer is not None and state.outer.given_up:
@@ -80,14 +101,17 @@ class _Watchdog:
                 self._cancel_running()
             workers.close()
             self._close_agent()
+            settle_tool_checks(job, state)
         finally:
-            hooks.close()
+            strays.close()
+            _remove_hooks(hooks, self._abandoned if job.capture else [])
             state.close()
 
     def _keep_deadlines(self) -> None:
         now = perf_counter()
         for deadline in self._deadlines.copy():
             if self._lifecycle.is_overdue(deadline, now) and self._deadlines.pop(deadline, False):
+                self._abandoned = [*filter(_is_running, self._abandoned), deadline[0].worker]
                 self._workers.start(self._lifecycle.expire(deadline))
 
     def _cancel_running(self) -> None:
@@ -95,6 +119,7 @@ class _Watchdog:
         for _ in range(2):
             for deadline in self._deadlines.copy():
                 if self._deadlines.pop(deadline, False):
+                    self._abandoned.append(deadline[0].worker)
                     self._lifecycle.cancel(deadline)
             self._workers.finished.wait(TICK)
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 from types import ModuleType
 
-from . import executors
-from .hooks import installed, register
+from . import hooks
+from .executors import hook_executor, hook_multiprocessing
+from .hooks import register
 from .http import httpx_hook
 from .scope import capturing
 
-__all__ = ["installed"]
+
+def installed() -> contextlib.AbstractContextManager[None]:
+    """Keep the hooks in place for the length of a block, in any process that has imported this module."""
+    return hooks.installed()
 
 
 def _hook_aiohttp(module: ModuleType, undo: contextlib.ExitStack) -> None:
@@ -50,4 +55,6 @@ register("httpx", httpx_hook.install)
 register("httpx2", httpx_hook.install)
 register("aiohttp", _hook_aiohttp)
 register("langchain_core.tracers.context", _hook_langchain)
-register("concurrent.futures.thread", executors.hook_thread_pools)
+register("concurrent.futures.thread", partial(hook_executor, "ThreadPoolExecutor", installed))
+register("concurrent.futures.process", partial(hook_executor, "ProcessPoolExecutor", installed))
+register("multiprocessing.pool", partial(hook_multiprocessing, installed))

@@ -203,8 +203,7 @@ class CostMeter:
 
     Attributes:
         model: The model that `llm_call` assumes.
-        spent: Dollars so far, as the budget counts them. Calls replayed from a cache add nothing.
-        estimated: The part of `spent` that is an estimate, for calls that were cut off.
+        spent: Dollars so far, with estimates for calls that were cut off. Replayed calls add nothing.
         other: The parts of `spent` that no trial has: `unattributed`, and `nested` for runs inside trials.
         other_unknown: Whether some of that spend could not be worked out.
         calls: How many model calls and stated costs it has seen.
@@ -215,7 +214,7 @@ class CostMeter:
     def __init__(self, model: str | None = None, prices: Prices | None = None) -> None:
         self.model = model
         self.prices = prices or {}
-        self.spent = self.estimated = 0.0
+        self.spent = 0.0
         self.other: dict[str, float] = {}
         self.other_unknown = False
         self.calls = 0
@@ -241,9 +240,8 @@ class CostMeter:
             notes[ESTIMATE] = estimate
         elif cost is None:
             self.unpriced = span.name
-        with self._lock:
-            self.estimated += (estimate or 0.0) - earlier
-            if cost:
+        if cost:
+            with self._lock:
                 dollars, calls = self._by_model.get(span.name, (0.0, 0))
                 self._by_model[span.name] = (dollars + cost, calls + 1)
         self._add((cost or estimate or 0.0) - earlier, cost or 0.0, cost is None)
@@ -262,6 +260,13 @@ class CostMeter:
         """Count money spent."""
         self._add(dollars, dollars, False)
 
+    def add_batch(self, spent: float, calls: int, other: Mapping[str, float]) -> None:
+        """Count what another process has spent on this run since it last reported."""
+        with self._lock:
+            for part, dollars in other.items():
+                self.other[part] = self.other.get(part, 0.0) + dollars
+        self._add(spent, spent, False, calls)
+
     def add_other(self, part: str, charged: float, known: float, unknown: bool) -> None:
         """Count spend that no trial has: what the budget is `charged`, and how much of that is `known`."""
         with self._lock:
@@ -270,9 +275,9 @@ class CostMeter:
             self.other_unknown |= unknown
         self._add(charged, known, unknown)
 
-    def _add(self, charged: float, known: float, unknown: bool) -> None:
+    def _add(self, charged: float, known: float, unknown: bool, calls: int = 1) -> None:
         with self._lock:
             self.spent += charged
-            self.calls += 1
+            self.calls += calls
         if self.outer is not None:
             self.outer.add_other("nested", charged, known, unknown)

@@ -54,6 +54,7 @@ class Scope:
     """
 
     __slots__ = (
+        "__weakref__",
         "admission",
         "given_up",
         "meter",

@@ -22,11 +22,19 @@ NO_TRIAL = Trial(CaseSet([None]), 0, 0, attempt=0)
 _SPANS_KEPT = 256  # only so that a step which several sources see counts once
 
 
+def shows_tool_use(span: Span) -> bool:
+    """Whether a step is a tool call, or a model call that asked for one or may have."""
+    return span.kind == "tool" or not {"tool_calls", "unreadable"}.isdisjoint(span.attributes or ())
+
+
 class Run(Protocol):
     """A run that is going."""
 
     capture: bool
-    model: str | None
+
+    @property
+    def model(self) -> str | None:
+        """The model that `llm_call` assumes."""
 
     def note_unattributed(self, span: Span) -> None:
         """Learn of a tool call that has begun, or a model call that has ended."""
@@ -117,6 +125,7 @@ def _update() -> None:
 def _after_fork() -> None:
     global _lock
     _lock = threading.Lock()
+    _going.clear()
 
 
 if hasattr(os, "register_at_fork"):

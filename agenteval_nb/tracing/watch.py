@@ -11,7 +11,7 @@ from typing import Any
 from .._util.async_calls import is_async, name_of, parameters_of
 from .._util.values import jsonable
 from ..model.span import Span
-from .scope import CURRENT, Scope
+from .scope import CURRENT, OUTSIDE_TRIALS, Scope
 from .unattributed import NO_TRIAL
 
 
@@ -20,24 +20,40 @@ class Observed(Scope):
 
     Attributes:
         question: The first argument, as it was before the call.
+        arguments: The others, by name.
         at: When the call began, in seconds since 1970.
         stream: The model call whose stream it returned, for its own caller to read.
     """
 
-    __slots__ = ("at", "began", "error", "function", "output", "question", "seconds", "stream")
+    __slots__ = ("_captures", "arguments", "at", "began", "error", "function", "output", "question", "seconds", "stream")
 
-    def __init__(self, watch: Watch, question: Any) -> None:
+    def __init__(self, watch: Watch, question: object, arguments: dict[str, object] | None = None) -> None:
         super().__init__(NO_TRIAL, watch)
         self.function, self.question = watch.name, jsonable(question)
+        self.arguments = jsonable(arguments) if arguments else None
+        self._captures = watch.capture
         self.output: Any = None
         self.error: BaseException | None = None
         self.seconds, self.at, self.began = 0.0, time.time(), time.perf_counter()
         self.stream: Span | None = None
 
     @property
+    def captures(self) -> bool:
+        return self._captures
+
+    @property
     def is_streaming(self) -> bool:
         """Whether the stream that it returned is still being read."""
         return self.stream is not None and self.stream.status == "running"
+
+
+class _Unsampled(Observed):
+    """A call that is not sampled while a run is going. Its steps must not be taken for the run's."""
+
+    __slots__ = ()
+
+    def recorder(self) -> None:
+        return None
 
 
 class Watch:
@@ -46,6 +62,7 @@ class Watch:
     Args:
         model: The model that `llm_call` assumes.
         draw: Returns a random number from 0 to 1. A call is sampled if that is below `rate`.
+        answer_of: Takes the answer out of a framework's result.
         report: Takes each sampled call when it has ended. It must return at once, and not raise.
     """
 
@@ -56,25 +73,41 @@ class Watch:
         draw: Callable[[], float],
         rate: float,
         report: Callable[[Observed], None],
+        answer_of: Callable[[object], object] = lambda output: output,
+        capture: bool = True,
     ) -> None:
+        self._answer_of, self.capture = answer_of, capture
         self.function, self.name, self.model = function, name_of(function), model
         self._draw, self._rate, self._report = draw, rate, report
-        names = [parameter.name for parameter in parameters_of(function)]
+        parameters = parameters_of(function)
+        names = [parameter.name for parameter in parameters]
         self._place = int(bool(names) and names[0] in ("self", "cls"))
         self._keyword = next(iter(names[self._place :]), None)
+        by_position = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+        self._others = by_position[self._place + 1 :]
 
     def charge(self, scope: Scope, span: Span) -> None:
         """Leave a model call unpriced for now."""
 
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Observed:
-        given = kwargs.get(self._keyword or "", kwargs or None)
-        return Observed(self, args[self._place] if len(args) > self._place else given)
+        if len(args) <= self._place:
+            others = dict(kwargs)
+            if self._keyword not in others:
+                return Observed(self, others or None)
+            return Observed(self, others.pop(self._keyword), others)
+        question, *rest = args[self._place :]
+        others = dict(zip(self._others, rest), **kwargs)
+        if unnamed := rest[len(self._others) :]:
+            others["args"] = unnamed
+        return Observed(self, question, others)
 
     def _end(self, call: Observed, output: Any, error: BaseException | None = None) -> None:
+        if type(call) is _Unsampled:
+            return
         call.seconds = time.perf_counter() - call.began
         if call.spans and call.spans[-1].status == "running" and isinstance(output, Iterator | AsyncIterator):
             call.stream, output = call.spans[-1], None
-        call.output, call.error = jsonable(output), error
+        call.output, call.error = output if type(output) is str else jsonable(self._answer_of(output)), error
         self._report(call)
 
     def wrapper(self) -> Callable[..., Any]:
@@ -83,12 +116,16 @@ class Watch:
 
         def called(*args: Any, **kwargs: Any) -> Any:
             if draw() >= rate or current() is not None:
-                return function(*args, **kwargs)
+                if not OUTSIDE_TRIALS or current() is not None:
+                    return function(*args, **kwargs)
+                return self._call(_Unsampled(self, None), args, kwargs)
             return self._call(self._begin(args, kwargs), args, kwargs)
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             if draw() >= rate or current() is not None:
-                return await function(*args, **kwargs)
+                if not OUTSIDE_TRIALS or current() is not None:
+                    return await function(*args, **kwargs)
+                return await self._call(_Unsampled(self, None), args, kwargs)
             return await self._call(self._begin(args, kwargs), args, kwargs)
 
         def iterated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -96,6 +133,8 @@ class Watch:
 
         async def streamed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
             call = None if draw() >= rate or current() is not None else self._begin(args, kwargs)
+            if call is None and OUTSIDE_TRIALS and current() is None:
+                call = _Unsampled(self, None)
             source, pieces = function(*args, **kwargs), list[Any]()
             step = source.asend(None)
             while (piece := await self._advance(call, step, pieces)) is not _ENDED:

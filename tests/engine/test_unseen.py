@@ -2,9 +2,11 @@
 
 import asyncio
 import itertools
+import multiprocessing
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -18,6 +20,127 @@ PAID = {"model": "m", "price": (1, 0), "concurrency": 1}
 def pay():
     with ae.llm_call() as call:
         call.tokens(10**6, 0)
+
+
+def on_a_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+def pay_and_remove(question="a"):
+    pay()
+    return ae.traced(str, "rm")(question)
+
+
+def pay_remove_and_fail(question):
+    raise ValueError(pay_and_remove(question))
+
+
+def assert_unseen(results):
+    assert not results
+    assert [trial.passed for trial in results.trials] == [None] * len(results.trials)
+    assert "could not be tied to a trial" in repr(results)
+
+
+@pytest.mark.parametrize("on_executor", [False, True])
+def test_work_on_an_agents_own_thread_is_paid_for_and_proves_nothing(tmp_path, on_executor):
+    def agent(question):
+        pay()
+        on_a_thread(pay_and_remove)
+        return question
+
+    with ThreadPoolExecutor(1) as pool:
+        where = {"executor": pool} if on_executor else {}
+        results = ae.evaluate(agent, CASES, db=tmp_path / "runs.db", **PAID, **where)
+    for each in (results, ae.load(tmp_path / "runs.db")):
+        assert_unseen(each)
+        assert (each.cost, each.experiment.other_spend) == (6, {"unattributed": 3})
+    assert len(ae.evaluate(agent, CASES, max_cost=3, **PAID)) == 2
+
+
+def test_work_that_a_finished_trial_left_behind_is_not_dropped():
+    waiting = {}
+
+    async def serve(queue):
+        while True:
+            done = await queue.get()
+            done.set_result(pay_and_remove())
+
+    async def agent(question):
+        if not waiting:
+            queue = asyncio.Queue()
+            waiting.update(queue=queue, worker=asyncio.create_task(serve(queue)))
+            return question
+        waiting["queue"].put_nowait(done := asyncio.Future())
+        return await done
+
+    results = ae.evaluate(agent, CASES, **PAID)
+    waiting["worker"].get_loop().call_soon_threadsafe(waiting["worker"].cancel)
+    assert_unseen(results)
+    assert results.cost == 2
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_process_pool_carries_the_trial(start):
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
+        agents = [lambda q, f=f: pool.submit(f, q).result() for f in (pay_and_remove, pay_remove_and_fail)]
+        answered, crashed = (ae.evaluate(agent, CASES, **PAID) for agent in agents)
+    for results in (answered, crashed):
+        assert [[span.name for span in trial.spans] for trial in results.trials] == [["m", "rm"]] * 3
+        assert (results.cost, results.pass_rate) == (3, 0)
+    assert (answered.trials[0].output, crashed.trials[0].error[:13]) == ("a", "ValueError: a")
+
+
+def test_multiprocessings_pools_carry_the_trial_and_a_bare_process_is_noticed():
+    fork = multiprocessing.get_context("fork")
+
+    def through_a_pool(question):
+        with fork.Pool(1) as pool:
+            return pool.map(pay_and_remove, [question] * 2)[0]
+
+    def through_a_process(question):
+        child = fork.Process(target=pay_and_remove)
+        child.start()
+        child.join()
+        return pay() or question
+
+    pooled = ae.evaluate(through_a_pool, CASES, **PAID)
+    assert (pooled.cost, pooled.pass_rate, pooled.trials[0].output) == (6, 0, "a")
+    bare = ae.evaluate(through_a_process, CASES, **PAID)
+    assert_unseen(bare)
+    assert bare.cost is None
+
+
+def test_a_nested_run_is_part_of_the_cost_and_the_budget():
+    def agent(question):
+        ae.evaluate(lambda q: pay() or q, [{"input": "b"}], attempts=2, **PAID)
+        return pay() or question
+
+    results = ae.evaluate(agent, CASES, max_cost=5, **PAID)
+    assert (len(results), results.cost, results.experiment.other_spend) == (2, 6, {"nested": 4})
+
+
+@pytest.mark.parametrize("sample_rate", [0, 1])
+def test_a_monitor_or_an_unrelated_thread_leaves_a_run_healthy(tmp_path, sample_rate):
+    watched = ae.monitor.Monitor(tmp_path / "m.db", sample_rate=sample_rate).watch(pay_and_remove)
+
+    def unpriced():
+        with ae.llm_call("unknown"):
+            pass
+
+    def beside(other):
+        return ae.evaluate(lambda q: on_a_thread(other) or pay() or q, CASES, max_cost=9, **PAID)
+
+    assert beside(watched).check().cost == 3
+    assert beside(unpriced).check().cost is None
+
+
+def test_a_trial_without_calls_is_clean_but_a_run_without_any_is_not():
+    cases = [CASES[0], {**CASES[0], "input": "b", "expected": "b"}]
+    assert ae.evaluate(lambda q: (q == "a" and pay()) or q, cases, **PAID).check().pass_rate == 1
+    blind = ae.evaluate(str, [*cases, {"input": "c", "required_tools": ["ls"]}], attempts=1)
+    assert ([trial.passed for trial in blind.trials], bool(blind)) == ([None] * 3, False)
 
 
 def test_a_thread_pool_carries_the_trial():
@@ -45,7 +168,7 @@ def test_a_gate_on_forbidden_tools_needs_a_trace(reply, passes, tmp_path):
     report = ae.run_live_suite(
         {"name": "s", "cases": [{**CASES[0], "id": 1}]}, ae.PythonTarget(lambda q: reply)
     )
-    assert report.pass_rate == 1
+    assert (report.pass_rate == 1) is passes
     assert ae.evaluate_gate(ae.load(report.save(tmp_path / "run.json"))).passed is passes
 
 
@@ -90,8 +213,7 @@ def test_a_span_of_opentelemetry_on_an_agents_own_thread_is_noticed():
     def agent(question):
         pay()
         step = provider.get_tracer("t").start_span
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(lambda: step("chat", attributes={"gen_ai.operation.name": "chat"}).end()).result()
+        on_a_thread(lambda: step("chat", attributes={"gen_ai.operation.name": "chat"}).end())
         return question
 
     assert ae.evaluate(agent, CASES, **PAID).cost is None

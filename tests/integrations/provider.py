@@ -1,4 +1,4 @@
-"""A scripted model provider on loopback, which speaks OpenAI's two APIs and Anthropic's."""
+"""A scripted model provider on loopback, which speaks OpenAI's two APIs, Anthropic's and Gemini's."""
 
 import gzip
 import itertools
@@ -114,6 +114,24 @@ def messages(say, body, id):
     return {**head, "content": [block], "stop_reason": stop, "usage": {**given, **made}}, events
 
 
+def generate_content(say, body, id):
+    def reply(parts, **more):
+        candidate = {"content": {"role": "model", "parts": parts}, **more}
+        return {"responseId": id, "candidates": [candidate], "usageMetadata": {"promptTokenCount": INPUT}}
+
+    usage = {
+        "promptTokenCount": INPUT,
+        "cachedContentTokenCount": CACHED,
+        "candidatesTokenCount": OUTPUT - REASONING,
+        "thoughtsTokenCount": REASONING,
+    }
+    parts = [{"text": piece} for piece in pieces(say.text)]
+    if say.tool:
+        parts = [{"functionCall": {"name": say.tool[0], "args": say.tool[1]}}]
+    whole, last = ({**reply(given, finishReason="STOP"), "usageMetadata": usage} for given in (parts, parts[-1:]))
+    return whole, [*(reply([part]) for part in parts[:-1]), last]
+
+
 def encode(event):
     name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
     return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
@@ -138,8 +156,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.whole(say, say.raw or json.dumps(error).encode(), "application/json")
         path = self.path.partition("?")[0]
         api = responses if path.endswith("responses") else chat if path.endswith("completions") else messages
+        api = generate_content if path.endswith("Content") else api
         whole, events = api(say, {"model": "served", **body}, f"reply_{next(self.server.ids)}")
-        if not body.get("stream"):
+        if not (body.get("stream") or ":stream" in path):
             return self.whole(say, json.dumps(whole).encode(), "application/json")
         if say.gzip:
             return self.whole(say, b"".join(map(encode, events)), "text/event-stream")

@@ -13,6 +13,7 @@ import pickle
 import threading
 import time
 import types
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import cloudpickle
@@ -66,7 +67,7 @@ class Outcome(NamedTuple):
 
     Attributes:
         execution: Tells this running of the batch from another, after a worker was lost.
-        spent, calls: Since it began.
+        spent, calls, other: As its `CostMeter` has them, since it began.
     """
 
     execution: str
@@ -78,6 +79,7 @@ class Outcome(NamedTuple):
     notes: dict[str, str]
     unseen: frozenset[str]
     fatal: str | None
+    other: Mapping[str, float] = {}
 
 
 def pack(trials: list[Trial]) -> bytes:
@@ -168,7 +170,7 @@ def _run(job: Job, batch: Batch, abandoned: list[threading.Thread]) -> Outcome:
     def outcome(trials: list[Trial]) -> Outcome:
         meter, fatal = state.meter, state.stop_reason if state.cancelled.is_set() else None
         figures = (time.perf_counter() - began, meter.spent, meter.calls, meter.unpriced)
-        return Outcome(execution, pack(trials), *figures, state.notes.copy(), state.unseen, fatal)
+        return Outcome(execution, pack(trials), *figures, state.notes.copy(), state.unseen, fatal, meter.other.copy())
 
     start_here(job, state, _BatchAdmission(job, state, batch.share))
     state.ended.wait(OVERDUE_SECONDS - _NEWS_SECONDS)

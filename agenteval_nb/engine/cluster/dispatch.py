@@ -7,7 +7,8 @@ import dataclasses
 import math
 import pickle
 import threading
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Mapping
 from time import perf_counter
 
 from ..._util.errors import AgentFailure, error_line
@@ -16,6 +17,7 @@ from .. import outcome
 from ..admission import RunAdmission
 from ..job import Job
 from ..run_state import RunState
+from ..unseen import settle_tool_checks
 from .batches import OVERDUE_SECONDS, Batch, Outcome, pack, run_batch, unpack
 from .serialise import SerialisedJob
 from .side_channel import DaskChannel, LocalChannel
@@ -69,6 +71,7 @@ class _Dispatcher:
         self._slots, self._per_worker = slots, 1.0
         self._channel = LocalChannel() if serialised.client is None else DaskChannel(serialised.client)
         self._counted: dict[str, tuple[float, float]] = {}  # dollars and calls, by execution
+        self._other: dict[str, Mapping[str, float]] = {}  # spend outside trials, by execution
         self._sent_ahead: dict[int, str] = {}  # the execution, by trial
         self._repeated: set[tuple[int, str]] = set()  # finished trials that another execution ran again
         self._looked_at, self._news_at = 0.0, perf_counter()
@@ -84,6 +87,7 @@ class _Dispatcher:
             if self._running:
                 self._collect(BATCH_SECONDS, concurrent.futures.ALL_COMPLETED)
                 self._take_news()
+            settle_tool_checks(self._job, state)
         except BaseException as error:
             state.cancel(f"the executor failed with {error_line(error)}")
         finally:
@@ -160,7 +164,9 @@ class _Dispatcher:
         state, meter = self._state, self._state.meter
         self._news_at = perf_counter()
         spent, calls = self._counted.get(result.execution, (0.0, 0))
-        meter.spent, meter.calls = meter.spent + result.spent - spent, meter.calls + result.calls - int(calls)
+        other = Counter(result.other) - Counter(self._other.get(result.execution))
+        meter.add_batch(result.spent - spent, result.calls - int(calls), other)
+        self._other.update({result.execution: result.other} if result.other else {})
         meter.unpriced = meter.unpriced or result.unpriced
         self._counted[result.execution] = (result.spent, result.calls)
         entered = []
