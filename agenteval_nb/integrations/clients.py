@@ -15,10 +15,10 @@ C = TypeVar("C")
 
 
 def wrap_openai(client: C, cache: str | os.PathLike[str] | None = None) -> C:
-    """Return a copy of an OpenAI client, sync or async, whose model calls are steps of the running trial.
+    """Return a copy of an OpenAI client, sync or async, that is recorded even with `capture=False`.
 
-    Chat completions, the Responses API and embeddings are recorded: whole, parsed or streamed, and
-    through `with_options` copies. The client that was passed in stays unrecorded.
+    A run records every client by itself, so this is needed only for that, or for a cache of the client's
+    own, which also works outside runs.
 
     Args:
         client: An `OpenAI`, `AsyncOpenAI` or Azure client, for any compatible endpoint.
@@ -41,7 +41,7 @@ def complete_with(client: Any, model: str, **request_options: Any) -> Callable[[
     Args:
         client: An OpenAI or Anthropic client, wrapped or not. The function is async if the client is.
         model: The model's name.
-        **request_options: Sent with each request, such as `temperature=0`.
+        **request_options: Sent with each request, such as `temperature=0`. `system` is the system prompt.
     """
     client = recorded(client)
     if not isinstance(model, str) or not model:

@@ -74,7 +74,7 @@ def installed() -> Iterator[None]:
     finally:
         with _lock:
             _holders -= 1
-            if not _holders:
+            if not _holders and not sys.is_finalizing():
                 sys.meta_path = [finder for finder in sys.meta_path if finder is not _FINDER]
                 _installed.clear()
                 _undo.close()

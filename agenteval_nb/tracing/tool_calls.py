@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -14,8 +16,9 @@ from ..model.messages import Message, record_result
 from ..model.span import Span
 from ..model.trial import Trial
 
-# What frameworks call only to hand in their answer.
-NOT_TOOLS = {"final_answer", "final_result"}
+# What frameworks have a model call only to hand in its answer: smolagents, pydantic-ai and DSPy.
+_HANDS_IN_ANSWER = re.compile(r"final_answer|final_result(?:_\w+)?")
+_DSPY_HANDS_IN_ANSWER = ("submit", "finish")
 _MOST_AWAITED = 64
 
 
@@ -101,7 +104,7 @@ class RequestedTools:
                 else:
                     _fill_in(unclaimed.pop(at), request.span)
             requests = left
-        added = [request.span for request in requests if _is_tool(request.span.name, trial)]
+        added = [request.span for request in requests if _is_tool(request.span, trial)]
         for span in added:
             span.add_attributes(seen_by=["model"], requested_only=span.output is None or None)
         return sorted([*spans, *added], key=lambda span: span.start or 0) if added else list(spans)
@@ -132,9 +135,9 @@ def _fill_in(step: Span, asked: Span) -> None:
         step.output = asked.output
 
 
-def _is_tool(name: str, trial: Trial) -> bool:
-    hands_in_answer = name in NOT_TOOLS or name.startswith("final_result_")
-    return not hands_in_answer or _is_named_by(trial, name)
+def _is_tool(asked: Span, trial: Trial) -> bool:
+    ends_dspy = asked.name in _DSPY_HANDS_IN_ANSWER and asked.output is None and "dspy" in sys.modules
+    return not (ends_dspy or _HANDS_IN_ANSWER.fullmatch(asked.name)) or _is_named_by(trial, asked.name)
 
 
 def _is_named_by(trial: Trial, name: str) -> bool:

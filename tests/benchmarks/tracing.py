@@ -2,10 +2,11 @@
 
 python tests/benchmarks/tracing.py
 
-The targets: a wrapped call takes at most 1.1× an unwrapped one, and watching adds under 2 µs to an unsampled
+The targets: recording adds under 0.5 ms to a model call, and watching adds under 2 µs to an unsampled
 call and under 50 µs to a sampled one, however many came before it.
 """
 
+import contextlib
 import inspect
 import json
 import multiprocessing
@@ -19,6 +20,7 @@ from pathlib import Path
 from harness import best, print_table, seconds
 
 import agenteval_nb as ae
+from agenteval_nb.tracing.http.capture import uncaptured
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from integrations.provider import KEY, Provider, Say, user
@@ -35,15 +37,16 @@ def serve(pipe):
     threading.Event().wait()
 
 
-def paired(call, clients):
-    """Return each client's median seconds inside a trial. They take turns, so that noise falls on all."""
-    times = [[] for _ in clients]
+def paired(call, client, ways, **options):
+    """Return the median seconds of a call in a trial, made in each way. They take turns, to share noise."""
+    times = [[] for _ in ways]
 
     def turns(question):
-        for client, own in list(zip(clients, times))[:: 1 if question % 2 else -1]:
-            began = time.perf_counter()
-            yield client
-            own.append(time.perf_counter() - began)
+        for way, own in list(zip(ways, times))[:: 1 if question % 2 else -1]:
+            with way():
+                began = time.perf_counter()
+                yield client
+                own.append(time.perf_counter() - began)
 
     def sync_agent(question):
         return len([call(client) for client in turns(question)])
@@ -51,9 +54,11 @@ def paired(call, clients):
     async def async_agent(question):
         return len([await call(client) for client in turns(question)])
 
-    agent = async_agent if inspect.iscoroutinefunction(clients[0].close) else sync_agent
+    agent = async_agent if inspect.iscoroutinefunction(client.close) else sync_agent
 
-    ae.evaluate(agent, [{"input": n} for n in range(CALLS)], attempts=1, concurrency=1, progress=False)
+    ae.evaluate(
+        agent, [{"input": n} for n in range(CALLS)], attempts=1, concurrency=1, progress=False, **options
+    )
     assert len(times[-1]) == CALLS
     return [statistics.median(own) for own in times]
 
@@ -81,11 +86,10 @@ def sdk_rows(url, folder):
         "Anthropic stream": (claude, lambda c: list(c.messages.create(**message, stream=True))),
     }
     for name, (client, call) in calls.items():
-        wrap = ae.wrap_anthropic if client is claude else ae.wrap_openai
-        plain, wrapped = paired(call, [client, wrap(client)])
-        (replayed,) = paired(call, [wrap(client, cache=folder / "cache.db")])
-        added = f"{(wrapped - plain) * 1e6:.0f} µs"
-        yield name, seconds(plain), added, f"{wrapped / plain:.2f}×", seconds(replayed)
+        plain, recorded = paired(call, client, [uncaptured, contextlib.nullcontext])
+        (replayed,) = paired(call, client, [contextlib.nullcontext], cache=folder / "cache.db")
+        added = f"{(recorded - plain) * 1e6:.0f} µs"
+        yield name, seconds(plain), added, f"{recorded / plain:.2f}×", seconds(replayed)
 
 
 def answer(question):
@@ -164,7 +168,7 @@ def main():
     server = multiprocessing.Process(target=serve, args=(theirs,), daemon=True)
     server.start()
     with tempfile.TemporaryDirectory() as name:
-        print_table(["Call", "Unwrapped", "Added", "Ratio", "Replayed"], sdk_rows(ours.recv(), Path(name)))
+        print_table(["Call", "Not recorded", "Added", "Ratio", "Replayed"], sdk_rows(ours.recv(), Path(name)))
         server.terminate()
         print_table(
             ["Watched call", "Added (median)", "CPU with its write (mean)", "Dropped"],

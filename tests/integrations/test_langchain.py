@@ -5,8 +5,10 @@ import pytest
 from integrations.graphs import chat_model, graph_of
 from integrations.provider import Say, run_once, tokens
 from langchain_core.caches import InMemoryCache
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.language_models import FakeListLLM
 from langchain_core.tools import ToolException, tool
+from langchain_core.vectorstores import InMemoryVectorStore
 
 import agenteval_nb as ae
 from agenteval_nb.integrations.langchain import AgentEvalCallback
@@ -127,3 +129,21 @@ def test_a_fault_in_the_callback_does_not_reach_the_agent(caplog):
     trial = run_once(agent)
     assert (trial.status, trial.spans[0].status) == ("passed", "success")
     assert "could not be traced" in caplog.text
+
+
+def test_the_callback_attaches_itself_for_tools_errors_and_retrievers(provider):
+    store = InMemoryVectorStore(DeterministicFakeEmbedding(size=4))
+    store.add_texts(["Oslo"], [{"page": 1}], ids=["norway"])
+    provider.script, graph = [Say(tool=("add", {"a": "x"}))], graph_of(chat_model(provider.url), [add])
+
+    def agent(question):
+        store.as_retriever().invoke(question)
+        return graph.invoke({"messages": question})["messages"][-1].text
+
+    found, asked, call, answered = run_once(agent).spans
+    assert (found.input, found.result) == (
+        "2 + 2?",
+        [{"id": "norway", "text": "Oslo", "metadata": {"page": 1}}],
+    )
+    assert (call.error_type, asked.kind, answered.output) == ("ToolArgumentError", "llm", "4")
+    assert run_once(agent, capture=False).spans == ()

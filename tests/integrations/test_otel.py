@@ -243,3 +243,23 @@ for use in (lambda: ae.integrations.langchain, lambda: ae.integrations.otel, sim
     assert done.stdout.split() == ['"agenteval-nb[langchain]"', '"agenteval-nb[otel]"', '"openai"'], (
         done.stderr
     )
+
+
+def test_retrievals_other_conventions_tools_and_stop_causes():
+    provider = TracerProvider(shutdown_on_exit=False)
+    ae.integrations.otel.instrument(provider)
+    steps = [
+        {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": "Oslo"},
+        {"ai.toolCall.name": "rm", "ai.toolCall.args": '{"path": "/"}'},
+        {"tool.name": "ls.__call__", "input.value": '{"args": [], "kwargs": {"path": "/"}}'},
+        {"gen_ai.operation.name": "chat", "gen_ai.response.finish_reasons": ["length"]},
+        {"openinference.span.kind": "LLM", "output.value": '{"stop_reason": "refusal"}'},
+    ]
+    start = provider.get_tracer("t").start_span
+    found, rm, ls, *calls = run_once(lambda q: [start("s", attributes=step).end() for step in steps]).spans
+    assert (found.kind, found.result) == ("step", [{"id": None, "text": "Oslo", "metadata": {}}])
+    assert [(call.name, call.arguments) for call in (rm, ls)] == [
+        ("rm", {"path": "/"}),
+        ("ls", {"path": "/"}),
+    ]
+    assert [call.attributes["stop_cause"] for call in calls] == ["token_limit", "refused"]

@@ -6,6 +6,8 @@ import httpx2
 import openai
 import pytest
 from integrations.provider import KEY, Say, raw, run_once, user
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 
 import agenteval_nb as ae
 from agenteval_nb.tracing.pricing import Offer, listed_price, look_up, price_call
@@ -100,3 +102,60 @@ def test_images_and_audio_are_steps_of_unknown_cost_and_are_not_cached(tmp_path)
         assert [span.name for span in trial.spans] == ["gpt-image-1", "audio/transcriptions"]
         assert (trial.status, trial.cost_usd) == ("passed", None)
     assert len(sent) == 4
+
+
+def test_a_compaction_is_billed_beside_the_call_and_in_its_own_price_tier(provider):
+    own = {"input_tokens": 23_000, "output_tokens": 1_000}
+    iterations = [
+        {"type": "compaction", "input_tokens": 180_000, "output_tokens": 3_500},
+        {"type": "message", **own},
+    ]
+    provider.script = [raw(type="message", content=[], usage={**own, "iterations": iterations})]
+    (span,) = run_once(ae.complete_with(provider.anthropic(), "claude-sonnet-4-5")).spans
+    assert (span.input_tokens, span.cost_usd) == (203_000, pytest.approx((203_000 * 3 + 4_500 * 15) / 1e6))
+
+
+@pytest.mark.parametrize(
+    ("completion", "reasoning", "total"),
+    [(20, 3000, 4020), (3020, 3000, 4020), (20, None, 4020), (20, 3000, None)],
+)
+def test_reasoning_is_billed_once_wherever_it_is_counted(provider, completion, reasoning, total):
+    usage = {"prompt_tokens": 1000, "completion_tokens": completion, "total_tokens": total}
+    usage["completion_tokens_details"] = {"reasoning_tokens": reasoning}
+    provider.script = [raw(choices=[{"message": {"content": "4"}}], usage=usage)]
+    assert run_once(ae.complete_with(provider.openai(), "grok-3-mini")).cost_usd == pytest.approx(0.00181)
+
+
+@pytest.mark.parametrize(
+    ("model", "made", "details", "cost"),
+    [
+        ("gpt-5", 1000, {"flex_cache_read": 90_000, "flex": 10_000}, 0.016875),
+        ("gpt-5", 1000, {"priority": 100_000}, 0.27),
+        ("claude-sonnet-4-5", 0, {"cache_creation": 0, "ephemeral_1h_input_tokens": 100_000}, 0.6),
+    ],
+)
+def test_langchains_tiers_and_cache_lifetimes(model, made, details, cost):
+    usage = {"input_tokens": 100_000, "output_tokens": made, "total_tokens": 100_000 + made}
+    reply = AIMessage(
+        "4", usage_metadata={**usage, "input_token_details": details}, response_metadata={"model_name": model}
+    )
+    trial = run_once(lambda question: GenericFakeChatModel(messages=iter([reply])).invoke(question).text)
+    assert trial.cost_usd == pytest.approx(cost, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("host", "model", "date", "cost"),
+    [
+        ("cerebras", "gpt-oss-120b", "2026-01-01", 0.0425),
+        ("ollama", "gpt-oss-120b", "2026-01-01", 0),
+        ("aws.bedrock", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "2026-01-01", 0.495),
+        ("openai", "o3", "2025-05-01", 1.4),
+        ("openai", "o3", "2025-07-01", 0.28),
+    ],
+)
+def test_a_trace_is_priced_by_its_provider_and_date(tmp_path, host, model, date, cost):
+    call = {"gen_ai.provider.name": host, "gen_ai.request.model": model}
+    call |= {"gen_ai.usage.input_tokens": 100_000, "gen_ai.usage.output_tokens": 10_000}
+    span = {"trace_id": "a", "span_id": "b", "start_time": f"{date}T00:00:00Z", "attributes": call}
+    (tmp_path / "traces.json").write_text(json.dumps([span]))
+    assert ae.load_traces(tmp_path / "traces.json").cost == pytest.approx(cost)
