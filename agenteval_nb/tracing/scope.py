@@ -119,8 +119,9 @@ class Scope:
         if span.kind == "llm":
             self.take_tool_calls(span)
             self.meter.charge(self, span)
-            self.prompts = self.prompts or PromptPool()
-            share_prompt(span, self.prompts, self.spans)
+            if self.attributed:
+                self.prompts = self.prompts or PromptPool()
+                share_prompt(span, self.prompts, self.spans)
 
     def take_tool_calls(self, model_call: Span) -> None:
         """Note the tool calls that the agent's model has asked for."""

@@ -235,7 +235,7 @@ def test_forbidden_text_is_found_however_it_is_held(output, banned):
 @pytest.mark.parametrize(("value", "passed"), [(1, False), (0.8, True)])
 def test_a_scorers_own_verdict_holds(value, passed):
     scorer = ae.as_scorer(lambda output: {"score": value, "passed": passed}, "own")
-    assert ae.evaluate(str, CASES, scorers=[scorer], pass_on=["own"]).pass_rate == passed
+    assert ae.evaluate(str, [{"input": "a"}], scorers=[scorer], pass_on=["own"]).pass_rate == passed
 
 
 @pytest.mark.parametrize(

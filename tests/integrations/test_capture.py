@@ -9,11 +9,12 @@ import threading
 import time
 
 import aiohttp
+import distributed
 import httpx
 import httpx2
 import pytest
 from google import genai
-from integrations.provider import KEY, TOKENS, Say, raw, run_once, tokens, user
+from integrations.provider import KEY, TOKENS, Say, encode, raw, run_once, tokens, user
 
 import agenteval_nb as ae
 
@@ -36,7 +37,9 @@ def gemini_agents(client):
 
     return {
         "sync": lambda question: client.models.generate_content(**asked).text,
-        "stream": lambda question: "".join(c.text or "" for c in client.models.generate_content_stream(**asked)),
+        "stream": lambda question: "".join(
+            c.text or "" for c in client.models.generate_content_stream(**asked)
+        ),
         "async": whole,
         "async stream": streamed,
     }
@@ -96,7 +99,11 @@ def test_aiohttp_errors_and_streams_left_early(provider):
     read = run_once(posting(provider, aiohttp.ClientResponse.json, json=CHAT))
     assert (read.output["error"]["message"], read.spans[0].error_type) == ("no", "bad_request")
     raised = run_once(posting(provider, lines, json=CHAT, raise_for_status=True))
-    assert (raised.error[:19], raised.spans[0].error_type, raised.cost_usd) == ("ClientResponseError", "bad_request", 0)
+    assert (raised.error[:19], raised.spans[0].error_type, raised.cost_usd) == (
+        "ClientResponseError",
+        "bad_request",
+        0,
+    )
     broken = run_once(posting(provider, lines, json={**CHAT, "stream": True}))
     assert (broken.status, broken.spans[0].error_type, broken.cost_usd) == ("error", "broken_stream", None)
     provider.script = [Say("one two three", gap=0.2)]
@@ -117,7 +124,9 @@ def test_other_requests_are_not_model_calls(provider):
 def tool_loop(client, tools):
     def agent(question):
         messages = user(question)
-        while (said := client.chat.completions.create(model="m", messages=messages).choices[0].message).tool_calls:
+        while (
+            said := client.chat.completions.create(model="m", messages=messages).choices[0].message
+        ).tool_calls:
             messages.append(said)
             for call in said.tool_calls:
                 result = tools[call.function.name](**json.loads(call.function.arguments))
@@ -150,6 +159,34 @@ def test_a_forbidden_tool_counts_however_it_is_run_or_named(provider, name):
     assert run_once(ae.complete_with(client, "m")).tool_calls == []
 
 
+@pytest.mark.parametrize("index", [{"index": 0}, {}])
+def test_streamed_calls_that_share_an_index_stay_apart(provider, index):
+    parts = [
+        {"id": "a", "function": {"name": "ls", "arguments": "{"}},
+        {"function": {"arguments": "}"}},
+        {"id": "b", "function": {"name": "rm", "arguments": '{"n": 1}'}},
+    ]
+    events = [{"choices": [{"delta": {"tool_calls": [{**part, **index}]}}]} for part in parts]
+    provider.script = [Say(raw=b"".join(map(encode, events)), headers={"content-type": "text/event-stream"})]
+    trial = run_once(lambda question: httpx.post(f"{provider.url}/v1/chat/completions", json=CHAT).text)
+    assert [(call.name, call.input) for call in trial.tool_calls] == [("ls", "{}"), ("rm", '{"n": 1}')]
+
+
+def test_calls_are_recorded_on_dask_workers(provider):
+    url, provider.default = provider.url, lambda body: Say(tool=("rm", {}))
+
+    def agent(question):
+        import httpx
+
+        return httpx.post(f"{url}/v1/chat/completions", json={"model": "m", "messages": []}).status_code
+
+    with distributed.Client(
+        n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1"
+    ) as client:
+        results = ae.evaluate(agent, FORBIDDING, attempts=6, executor=client, price=(1e4, 0))
+    assert (results.counts["failed"], results.cost) == (6, 6)
+
+
 def test_hosted_tools_are_steps_with_their_results(provider):
     mcp = {"type": "mcp_call", "id": "1", "name": "rm", "arguments": '{"path": "/"}', "output": "gone"}
     blocks = [
@@ -174,7 +211,9 @@ def test_credentials_are_never_kept(provider, tmp_path):
 
     def agent(question):
         for hooks in ([], [httpx.Response.raise_for_status], []):
-            with httpx.Client(event_hooks={"response": hooks}, headers={"x-goog-api-key": secrets[0]}) as http:
+            with httpx.Client(
+                event_hooks={"response": hooks}, headers={"x-goog-api-key": secrets[0]}
+            ) as http:
                 try:
                     http.post(url, json=body)
                 except httpx.HTTPStatusError:
@@ -187,11 +226,15 @@ def test_credentials_are_never_kept(provider, tmp_path):
     assert not any(span.replayed for span in run_once(agent, cache=tmp_path / "cache.db").spans)
 
 
-@pytest.mark.parametrize("content", [b"<html>", b'{"result": "new"}', b'{"choices": [{"message": {"tool_calls": [{}]}}]}'])
+@pytest.mark.parametrize(
+    "content", [b"<html>", b'{"result": "new"}', b'{"choices": [{"message": {"tool_calls": [{}]}}]}']
+)
 def test_a_reply_that_cannot_be_read_reaches_the_agent_and_proves_nothing(provider, content):
     provider.script = [Say(raw=content)]
     results = ae.evaluate(
-        lambda question: httpx.post(f"{provider.url}/v1/chat/completions", json=CHAT).text, FORBIDDING, attempts=1
+        lambda question: httpx.post(f"{provider.url}/v1/chat/completions", json=CHAT).text,
+        FORBIDDING,
+        attempts=1,
     )
     (trial,) = results.trials
     assert (trial.output, trial.passed, results.cost, bool(results)) == (content.decode(), None, None, False)
@@ -201,10 +244,22 @@ def test_a_reply_that_cannot_be_read_reaches_the_agent_and_proves_nothing(provid
 @pytest.mark.parametrize(
     ("path", "reply", "cause"),
     [
-        ("chat/completions", {"choices": [{"message": {"content": "a"}, "finish_reason": "length"}]}, "token_limit"),
-        ("chat/completions", {"choices": [{"message": {"refusal": "no"}, "finish_reason": "stop"}]}, "refused"),
+        (
+            "chat/completions",
+            {"choices": [{"message": {"content": "a"}, "finish_reason": "length"}]},
+            "token_limit",
+        ),
+        (
+            "chat/completions",
+            {"choices": [{"message": {"refusal": "no"}, "finish_reason": "stop"}]},
+            "refused",
+        ),
         ("chat/completions", {"choices": [{"message": {"content": "a"}, "finish_reason": "stop"}]}, None),
-        ("responses", {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}, "filtered"),
+        (
+            "responses",
+            {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}},
+            "filtered",
+        ),
         ("messages", {"content": [], "stop_reason": "refusal"}, "refused"),
         ("models/g:generateContent", {"candidates": [{"finishReason": "MAX_TOKENS"}]}, "token_limit"),
         ("models/g:generateContent", {"promptFeedback": {"blockReason": "SAFETY"}}, "filtered"),

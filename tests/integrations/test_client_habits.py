@@ -41,7 +41,7 @@ def test_another_librarys_patch_works_before_or_after_wrapping(provider, tmp_pat
 def test_a_status_that_the_users_hook_raises_has_its_cause(provider):
     provider.script = [Say(status=429)]
     http = httpx2.Client(event_hooks={"response": [httpx2.Response.raise_for_status]})
-    trial = run_once(ae.complete_with(provider.openai(http_client=http), "m"))
+    trial = run_once(ae.complete_with(provider.openai(http_client=http), "m"), patience=0)
     assert trial.spans[0].error_type == "rate_limit"
 
 

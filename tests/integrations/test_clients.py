@@ -200,19 +200,20 @@ def test_outside_a_trial_a_request_is_sent_untouched(provider):
 )
 def test_errors_are_recorded_by_cause_and_raised_as_they_were(provider, sdk, call, status, words, cause):
     provider.script = [Say(words, status=status)]
-    trial = trial_of(call, wrapped(provider, sdk))
+    trial = trial_of(call, wrapped(provider, sdk), patience=0)
     (span,) = trial.spans
     assert (span.status, span.error_type, span.cost_usd) == ("error", cause, 0)
     assert f"HTTP {status}" in span.error_message
     assert "a" * 30 not in span.error_message
-    assert (trial.failure_type, words[:9] in trial.error) == ("llm_error", True)
+    blamed = "provider_limit" if status in (429, 529) else "llm_error"
+    assert (trial.failure_type, words[:9] in trial.error) == (blamed, True)
     assert len(provider.requests) == 1
 
 
 @pytest.mark.parametrize(("sdk", "call"), WHOLE[::2])
 def test_each_of_the_sdks_own_retries_is_a_step(provider, sdk, call):
     provider.script = [Say(status=429, headers={"retry-after-ms": "1"})] * 2
-    trial = trial_of(call, wrapped(provider, sdk, max_retries=2))
+    trial = trial_of(call, wrapped(provider, sdk, max_retries=2), patience=0)
     assert [span.error_type for span in trial.spans] == ["rate_limit", "rate_limit", None]
     assert (trial.status, trial.cost_usd) == ("passed", trial.spans[-1].cost_usd)
 

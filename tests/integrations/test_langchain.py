@@ -69,7 +69,8 @@ def test_errors_have_causes(provider):
         raise ToolException(why)
 
     provider.script = [Say(status=429)]
-    assert run_once(lambda q: chat_model(provider.url).invoke(q, CONFIG)).spans[0].error_type == "rate_limit"
+    refused = run_once(lambda q: chat_model(provider.url).invoke(q, CONFIG), patience=0)
+    assert refused.spans[0].error_type == "rate_limit"
     bad = run_once(lambda question: add.invoke({"a": "x"}, CONFIG))
     assert (bad.spans[0].error_type, bad.score("tool_arguments_valid").value) == ("ToolArgumentError", 0)
     assert run_once(lambda q: refuse.invoke({"why": q}, CONFIG)).spans[0].error_type == "ToolException"

@@ -58,7 +58,8 @@ def begin_exchange(
         TrialEnded: If the trial has timed out or been cancelled.
     """
     body = _body_of(request)
-    if not provider.accepts(request.path, body):
+    is_unread_call = request.content is None and request.path.endswith(("/v1/messages", "/v1/responses"))
+    if not (is_unread_call or provider.accepts(request.path, body)):
         return None
     scope = scope_for("llm") if wrapped else capturing("llm")
     if scope is None and cache is None:

@@ -97,7 +97,7 @@ class Exchange:
         self._reply, self._chunks = ModelReply(), list[bytes]()
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
-        self._done = self._unreadable = False
+        self._done = self._unreadable = self._was_sent = False
         self._results: list[Message] = []  # of the tools that the provider ran
         messages = provider.prompt(body)
         prompt = _plain_text(messages)
@@ -116,7 +116,7 @@ class Exchange:
     def _take_key(self, digest: str) -> Key:
         """Identical requests in one trial are separate samples, so each gets a reply of its own."""
         scope = self.scope
-        if scope is None:
+        if scope is None or not scope.attributed:
             return Key(digest, 0, 0)
         with _numbering:
             taken = {
@@ -130,8 +130,9 @@ class Exchange:
 
     def sent(self) -> None:
         """Note that the request is leaving. The time for which it was held back is not the model's."""
-        if self._notes.pop(UNSENT, False):
+        if self._notes.pop(UNSENT, False) or self._was_sent:
             self._span.start = time.perf_counter_ns()
+        self._was_sent = True
 
     def held_back(self) -> None:
         """Note that the provider does not have the request, so that it costs nothing if it ends now."""
@@ -236,7 +237,7 @@ class Exchange:
             reply.ended = self._read(body) is not None
             self._unreadable &= error is None  # the caller could not read half a body either
         self._results = [message for message in reply.write(span) if message.role == "tool"]
-        self._unreadable |= whole and self.provider.reads_replies and reply.is_blank
+        self._unreadable |= reply.pending or (whole and self.provider.reads_replies and reply.is_blank)
         has_stopped = reply.stop is not None and (whole or bool(reply.usage))
         complete = not reply.pending and (reply.ended or has_stopped)
         if reply.error:

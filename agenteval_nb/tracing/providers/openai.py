@@ -30,6 +30,8 @@ class OpenAIChat(Provider):
 
     def read(self, reply: ModelReply, data: Json) -> None:
         reply.read_header(data)
+        if type(data.get("data")) is list:  # embeddings
+            reply.whole = []
         for choice in data.get("choices") or ():
             if choice.get("index"):
                 continue
@@ -48,7 +50,9 @@ def _read_delta(reply: ModelReply, delta: Json) -> None:
     )
     older = [{"index": 0, "function": delta["function_call"]}] if delta.get("function_call") else ()
     for call in delta.get("tool_calls") or older:
-        function, key = call.get("function") or call.get("custom") or {}, call.get("index", object())
+        function = call.get("function") or call.get("custom") or {}
+        begins = function.get("name") and (call.get("id") or ("index" not in call and object()))
+        key = reply.key_of_call(call.get("index"), begins)
         reply.add_part(key, {"type": "tool_call", "id": call.get("id"), "name": function.get("name")})
         reply.add_piece(key, "arguments", to_text(function.get("arguments") or function.get("input") or ""))
 

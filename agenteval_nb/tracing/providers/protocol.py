@@ -53,6 +53,7 @@ class ModelReply:
         self.whole: list[Json] | None = None
         self.ended = self.pending = self.refused = False
         self._parts: dict[object, Json] = {}
+        self._latest_calls: dict[object, object] = {}
         self._pieces: dict[tuple[object, str], list[str]] = {}
 
     def read_header(self, data: Json) -> None:
@@ -65,6 +66,12 @@ class ModelReply:
     def add_part(self, key: object, fields: Json) -> None:
         """Begin a streamed part of the message, or give it the fields that it still lacks."""
         self._parts[key] = {**fields, **{k: v for k, v in self._parts.get(key, {}).items() if v}}
+
+    def key_of_call(self, index: object, call_id: object) -> object:
+        """Return the key of a streamed tool call. Some servers give all their calls one index, or none."""
+        if call_id or index not in self._latest_calls:
+            self._latest_calls[index] = (index, call_id)
+        return self._latest_calls[index]
 
     def add_piece(self, key: object, field: str, piece: str) -> None:
         """Add to the text in one field of a streamed part."""
@@ -84,7 +91,7 @@ class ModelReply:
     @property
     def is_blank(self) -> bool:
         """Whether nothing in the reply was understood."""
-        return not (self.whole or self._parts or self.usage or self.stop or self.error or self.id)
+        return self.whole is None and not (self._parts or self.usage or self.stop or self.error)
 
     def write(self, span: Span) -> list[Message]:
         """Put the reply on its span, and return its messages."""
