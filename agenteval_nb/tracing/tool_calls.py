@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -16,9 +14,8 @@ from ..model.messages import Message, record_result
 from ..model.span import Span
 from ..model.trial import Trial
 
-# What frameworks have a model call only to hand in its answer: smolagents, pydantic-ai and DSPy.
-_HANDS_IN_ANSWER = re.compile(r"final_answer|final_result(?:_\w+)?")
-_DSPY_HANDS_IN_ANSWER = ("submit", "finish")
+# What frameworks have a model call only to hand in its answer. A framework's hook may add to them.
+NOT_TOOLS = {"final_answer", "final_result"}
 _MOST_AWAITED = 64
 
 
@@ -136,8 +133,8 @@ def _fill_in(step: Span, asked: Span) -> None:
 
 
 def _is_tool(asked: Span, trial: Trial) -> bool:
-    ends_dspy = asked.name in _DSPY_HANDS_IN_ANSWER and asked.output is None and "dspy" in sys.modules
-    return not (ends_dspy or _HANDS_IN_ANSWER.fullmatch(asked.name)) or _is_named_by(trial, asked.name)
+    ends_run = asked.name in NOT_TOOLS and (asked.output is None or asked.name.startswith("final_"))
+    return not (ends_run or asked.name.startswith("final_result_")) or _is_named_by(trial, asked.name)
 
 
 def _is_named_by(trial: Trial, name: str) -> bool:
