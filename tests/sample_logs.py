@@ -30,11 +30,12 @@ def inspect_sample(id, epoch=1, value="C", **more):
         "scores": {"match": {"value": value, "explanation": "why"}},
         "working_time": 3,
         "events": [
-            {**model, "input": [{"role": "user", "content": "attachment://a"}]},
+            {**model, "input": [], "input_refs": [[0, 1]]},
             {"event": "tool", **CALL, "result": "attachment://b"},
             {"event": "span_begin", "id": "s", "type": "scorers"},
             {**model, "span_id": "s", "working_time": 1},
         ],
+        "events_data": {"messages": [{"role": "user", "content": "attachment://a"}]},
         "attachments": {"a": "Capital of Peru?", "b": "found"},
         **more,
     }

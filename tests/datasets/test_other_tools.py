@@ -269,3 +269,16 @@ def test_a_message_that_is_only_an_image_is_kept():
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
     (trial,) = load_recorded([{"id": 1, "messages": [{"role": "user", "content": [image]}]}])[1]
     assert trial.transcript == [{"role": "user", "content": "", "images": [image]}]
+
+
+@each(
+    "fields",
+    [
+        {"output": "Li", "finish_reason": "length"},
+        {"output": {"choices": [{"finish_reason": "length", "message": {"content": "Li"}}]}},
+        {"output": {"role": "assistant", "content": "Li", "stop_reason": "max_tokens"}},
+    ],
+)
+def test_a_recorded_reply_that_was_cut_off_says_so(fields):
+    (trial,) = ae.evaluate_recorded([{"input": "q", "expected": "Lima", **fields}]).trials
+    assert (trial.status, trial.failure_type, trial.cost_usd) == ("failed", "token_limit", None)

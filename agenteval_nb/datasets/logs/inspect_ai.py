@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
 
@@ -19,6 +20,7 @@ from ...model.messages import last_text, pair_tool_calls, record_reply, record_r
 from ...model.prompts import PromptPool
 from ...model.span import Span, share_prompt
 from ...tracing.http.exchange import prompt_text
+from ...tracing.providers.protocol import stop_cause
 from ..formats.documents import validate
 from ..recorded.calls import priced, with_missing
 from .archive import Archive
@@ -30,6 +32,8 @@ _ATTACHMENT = re.compile(r"(?:attachment|tc)://(.+)")
 _SCORING = ("scorer", "scorers")
 _HEADERS = ("header.json", "_journal/start.json")  # a run that never ended has only the second
 _MOST_PLANNED = 10**7
+
+Seconds = Annotated[float, Field(gt=-1e9, lt=1e9)]  # time less waiting, which can come out below 0
 
 
 class _Usage(Part):
@@ -65,10 +69,11 @@ class _Event(Part):
     span_id: str | None = None
     timestamp: datetime.datetime | None = None
     completed: datetime.datetime | None = None
-    working_time: Amount = 0
+    working_time: Seconds = 0
     model: Any = None
     cache: Any = None
     input: Any = None
+    input_refs: list[tuple[Count, Count]] = Field(default_factory=list)
     output: Any = None
     function: Any = None
     arguments: Any = None
@@ -82,6 +87,12 @@ class _Score(Part):
     explanation: str = ""
 
 
+class _Shared(Part):
+    """Newer logs keep each message of the prompts once, and events give ranges of them."""
+
+    messages: list[Any] = Field(default_factory=list)
+
+
 class _Sample(Part):
     id: StrictInt | str
     epoch: int = Field(default=1, ge=1, lt=2**31)
@@ -93,8 +104,9 @@ class _Sample(Part):
     scores: dict[str, _Score] = Field(default_factory=dict)
     metadata: dict[str, Any] = Field(default_factory=dict)
     events: list[_Event] = Field(default_factory=list)
+    events_data: _Shared = Field(default_factory=_Shared)
     model_usage: dict[str, _Usage] = Field(default_factory=dict)
-    working_time: Amount | None = None
+    working_time: Seconds | None = None
     error: _Error | None = None
 
 
@@ -258,7 +270,7 @@ def _steps(sample: _Sample) -> tuple[list[Span], list[Span], float]:
         elif event.event == "step" and event.type in _SCORING:  # as older logs mark it
             in_scorer_step = event.action == "begin"
         elif event.event in ("model", "tool"):
-            span = _model_call(event) if event.event == "model" else _tool_call(event)
+            span = _model_call(event, sample.events_data) if event.event == "model" else _tool_call(event)
             span.start, span.end = _since(start, event.timestamp), _since(start, event.completed)
             by_scorer = in_scorer_step or event.span_id in scoring
             span.role = "judge" if by_scorer else "agent"
@@ -276,13 +288,15 @@ def _since(start: datetime.datetime | None, moment: datetime.datetime | None) ->
     return min(max(0, round((moment - start).total_seconds() * 1e9)), 2**62)
 
 
-def _model_call(event: _Event) -> Span:
+def _model_call(event: _Event, shared: _Shared) -> Span:
     output = validate(event.output or {}, _Output, "a model's output")
     span = Span("llm", str(event.model), replayed=event.cache == "read")
-    span.input = prompt_text([message.plain() for message in read_messages(event.input)] or None)
+    listed = itertools.chain.from_iterable(shared.messages[start:end] for start, end in event.input_refs)
+    prompt = read_messages(event.input or list(listed))
+    span.input = prompt_text([message.plain() for message in prompt] or None)
     record_reply(span, read_reply({"choices": output.choices}) or [])
     stop = output.choices[0].get("stop_reason") if output.choices else None
-    span.add_attributes(response_model=output.model, finish_reason=stop and str(stop))
+    span.add_attributes(response_model=output.model, stop_cause=stop_cause(stop))
     if event.error:
         span.status, span.error_type, span.error_message = "error", "model_error", mask(to_text(event.error))
     return span if output.usage is None else _counted(span, output.usage)

@@ -16,6 +16,7 @@ from ...model.case import Case
 from ...model.message_reader import read_calls, read_messages, read_reply
 from ...model.messages import Message, is_chat, last_text, pair_tool_calls
 from ...model.span import Span
+from ...tracing.providers.protocol import stop_cause
 from ..formats.documents import validate
 from ..recorded.calls import priced
 from .log import Amount, Attempt, Count, Log, Part, is_score
@@ -208,5 +209,5 @@ def _model_calls(result: _Result) -> list[Span]:
     span.reasoning_tokens = reasoning = tokens.completion_details.reasoning
     if reasoning and tokens.total >= (tokens.prompt or 0) + (tokens.completion or 0) + reasoning:
         span.output_tokens = (tokens.completion or 0) + reasoning  # they were counted apart
-    span.add_attributes(finish_reason=response.finish_reason, stated_cost=result.cost or None)
+    span.add_attributes(stop_cause=stop_cause(response.finish_reason), stated_cost=result.cost or None)
     return [priced(span, {})]

@@ -12,6 +12,7 @@ from ...model.message_reader import read_calls, read_messages, read_reply
 from ...model.messages import Transcript, last_text, pair_tool_calls, texts_of
 from ...model.span import Span
 from ...tracing.pricing import Prices, price_call
+from ...tracing.providers.protocol import stop_cause
 from ...tracing.usage import count_of, read_usage
 from ..cells import convert, decode, names_in, unpadded
 from ..columns import Column, Layout
@@ -21,6 +22,7 @@ from ..numbers import UNKNOWN, read_optional_numbers
 from ..other_tools import holds_calls
 
 UNNAMED_MODEL = "model"
+_STOP_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "reason")
 
 
 class Conversation(NamedTuple):
@@ -39,6 +41,7 @@ class Reply(NamedTuple):
     calls: list[Span]
     usage: Mapping[str, Any] | None
     model: object
+    stop_cause: str | None
 
 
 def read_conversation(cell: object) -> Conversation:
@@ -71,7 +74,18 @@ def _reply(output: Any) -> Reply | None:
     usage = next(filter(None, map(fields.get, ("usage", "usage_metadata", "usageMetadata"))), None)
     calls = pair_tool_calls(messages)[1]
     text = last_text(messages, "assistant") or ""
-    return Reply(text, calls, usage if isinstance(usage, Mapping) else None, fields.get("model"))
+    return Reply(
+        text, calls, usage if isinstance(usage, Mapping) else None, fields.get("model"), _stop(fields)
+    )
+
+
+def _stop(reply: Mapping[str, Any]) -> str | None:
+    """Return why a reply ended early, if it did."""
+    listed = reply.get("choices") or reply.get("candidates")
+    first = listed[0] if isinstance(listed, list) and listed else None
+    parts = (reply, first, reply.get("incomplete_details"), reply.get("response_metadata"))
+    reasons = (part.get(key) for part in parts if isinstance(part, Mapping) for key in _STOP_KEYS)
+    return next(filter(None, map(stop_cause, reasons)), None)
 
 
 def find_replies(layout: Layout, outputs: list[Any], expected: list[Any] | None) -> dict[int, Reply]:
@@ -142,7 +156,7 @@ def _usage(cell: Any) -> Mapping[str, Any] | None:
 def take_usage(
     layout: Layout, replies: dict[int, Reply], model: str | None, prices: Prices
 ) -> dict[int, Span]:
-    """Return a model call for each row that has token counts, in columns or in its reply."""
+    """Return a model call for each row that has token counts or ended early, by its columns or its reply."""
     table, counts = layout.table, {}
     for field, names in TOKEN_HEADERS.items():
         if (column := layout.take(field, *((name,) for name in names))) is not None:
@@ -153,8 +167,12 @@ def take_usage(
         cells = map(_usage, _unpadded(layout, layout.named(header)).values)
         usages.update({row: usage for row, usage in enumerate(cells) if usage})
     models = next((layout.named(header).values for header in layout.candidates("model", "model_name")), None)
+    stops = {row: reply.stop_cause for row, reply in replies.items() if reply.stop_cause}
+    for header in layout.candidates("finish_reason", "stop_reason"):
+        causes = convert(table, layout.named(header), stop_cause)
+        stops.update({row: cause for row, cause in enumerate(causes) if cause})
     spans = {}
-    for row in range(table.length) if counts else usages:
+    for row in range(table.length) if counts else {*usages, *stops}:
         names_given = (replies[row].model if row in replies else None, models and models[row], model)
         span = Span("llm", next((name for name in names_given if isinstance(name, str)), UNNAMED_MODEL))
         try:
@@ -165,7 +183,8 @@ def take_usage(
         for field, values in counts.items():
             if values[row] is not None:
                 setattr(span, field, values[row])
-        if span.input_tokens is not None or span.output_tokens is not None:
+        span.add_attributes(stop_cause=stops.get(row))
+        if span.input_tokens is not None or span.output_tokens is not None or row in stops:
             spans[row] = priced(span, prices)
     return spans
 
