@@ -169,8 +169,7 @@ class RunAdmission(Admission):
         """
         now, meter = perf_counter(), self._state.meter
         reading = self._member.reading = reading or self._read()
-        if self._job.auto_concurrency and self.running + len(self._state.done) >= self._state.planned:
-            self.all_started = reading.finished > 0
+        self.all_started = self._job.auto_concurrency and reading.finished > 0 and not reading.unstarted
         if reading.held:
             self._held_at = now
         if now - self._recent[-1][0] >= 1:
@@ -198,7 +197,8 @@ class RunAdmission(Admission):
             else:
                 between += 1
         steps = self._state.meter.calls - between  # a step ends with the work that follows its call
-        return Reading(self.running, min(held, self.running), calling, steps, self._finished)
+        unstarted = max(0, self._state.planned - len(self._state.done) - self.running)
+        return Reading(self.running, min(held, self.running), calling, steps, self._finished, unstarted)
 
     def _set_limit(self) -> None:
         job, group = self._job, self._group

@@ -25,6 +25,7 @@ class Reading(NamedTuple):
     Attributes:
         running: The trials in flight. `held` of them wait for a provider, and `calling` for a model's reply.
         calls, finished: The model calls and the trials that have ended so far.
+        unstarted: The trials that have yet to start.
     """
 
     running: int
@@ -32,6 +33,7 @@ class Reading(NamedTuple):
     calling: int
     calls: int
     finished: int
+    unstarted: int
 
 
 @dataclass(slots=True)
@@ -99,7 +101,10 @@ class AutoConcurrency:
             self._settles_at = now + self._step / 2
         if not (self._whole.calls and self._whole.working):
             return
-        if self._phase == "start":
+        if self._whole.is_held and reading.held and 0 < reading.unstarted <= self._target / 2:
+            # The provider sets the pace, and the last trials to start would otherwise end alone.
+            self.limit = min(reading.running + reading.unstarted, self.ceiling)
+        elif self._phase == "start":
             self._start(now, reading)
         elif self._phase == "up":
             self._go_up(now, reading)

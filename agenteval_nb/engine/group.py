@@ -24,7 +24,7 @@ class Member:
 
     meter: CostMeter
     spent_before: float = 0.0
-    reading: Reading = field(default=Reading(0, 0, 0, 0, 0))
+    reading: Reading = field(default=Reading(0, 0, 0, 0, 0, 0))
     settled: int = 0
     ended: bool = False
 

@@ -104,7 +104,7 @@ def simulate(scenario, seed=0, round_trip=0.02, spread=None):
                 heapq.heappush(events, (now, next(numbers), worker()))
             outcome.most_at_once = max(outcome.most_at_once, running)
             yield 0.02
-            auto.observe(now, Reading(running, held, calling, calls, finished))
+            auto.observe(now, Reading(running, held, calling, calls, finished, len(cases)))
             if not outcome.limits or outcome.limits[-1][1] != auto.limit:
                 outcome.limits.append((round(now, 1), auto.limit))
 

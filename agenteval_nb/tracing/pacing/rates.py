@@ -46,7 +46,9 @@ class LearntRate:
         return 1 / (self._rate * _HEADROOM * 2 ** self._rounds() ** 2)
 
     def _rounds(self) -> float:
-        return self._sent_since / max(20.0, (12 if self._is_measured else 5) * self._rate)
+        return self._sent_since / (
+            max(20.0, 12 * self._rate) if self._is_measured else max(6.0, 2 * self._rate)
+        )
 
     def sent(self) -> None:
         """Count a request. The limit is forgotten once it has been exceeded many times over."""
