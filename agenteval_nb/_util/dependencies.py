@@ -332,7 +332,8 @@ def _settings_of(value: object, own: list[type]) -> dict[str, object]:
 
 def _members(kind: type) -> dict[str, object]:
     """Return the functions and constants that a class itself defines."""
-    members = {}
+    members: dict[str, object] = {}
+    member: Any
     for name, member in list(vars(kind).items()):
         member = member.fget if type(member) is property else member
         member = member.func if type(member) is functools.cached_property else member
@@ -355,7 +356,7 @@ def _sampled(content: str | bytes | bytearray) -> str:
     """Return a digest of a text's length and, if it is over a megabyte, of an even sample."""
     sample = content[:: len(content) // _MAX_BYTES + 1]
     encoded = sample.encode("utf-8", "backslashreplace") if isinstance(sample, str) else sample
-    return hashlib.sha256(b"%d %b" % (len(content), encoded)).hexdigest()[:12]
+    return hashlib.sha256(str(len(content)).encode() + b" " + encoded).hexdigest()[:12]
 
 
 def _array(value: Any, kind: type) -> object:

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .dependencies import STATE, Dependencies, Fingerprint
-from .introspect import as_literal
+from .introspect import as_literal, attributes_of, is_users_module
 from .values import digest
 
 
@@ -77,6 +77,9 @@ def identity_of(function: Any) -> tuple[str, str | None]:
     own = inspect.unwrap(function)
     name = getattr(own, "__qualname__", None) or type(own).__qualname__
     if not hasattr(own, "__code__"):
+        given = attributes_of(own).get("name") or attributes_of(own).get("_name")
+        if given and isinstance(given, str) and not is_users_module(type(own).__module__):
+            name = given  # a framework's agents all have one class
         own = inspect.unwrap(getattr(type(own), "run", None) or type(own).__call__)
     code = getattr(own, "__code__", None)
     keywords = tuple(sorted((getattr(own, "__kwdefaults__", None) or {}).items()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from .._util.errors import InputError
 from ..analysis.intervals import wilson
@@ -17,6 +17,8 @@ from .session import results_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..views.run_list import Run
 
 
 _HISTORY = {
@@ -70,6 +72,8 @@ def _load_file(path: Path, suffix: str) -> Results:
         try:
             return results_of(read_run(path))
         except InputError as error:
+            if not path.is_file():
+                raise
             refusal = error
     from .session import Session
     from .traces import load_log
@@ -90,7 +94,7 @@ def load_all(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> list[Results]:
     return [results_of(database.load(row.experiment.id), database.path) for row in database.runs()]
 
 
-def describe(row: RunRow) -> dict[str, Any]:
+def describe(row: RunRow) -> Run:
     """Return a stored run's line of `history` as plain JSON data."""
     run, figures = row.experiment, row.figures()
     rate = figures["pass_rate"]
@@ -100,7 +104,7 @@ def describe(row: RunRow) -> dict[str, Any]:
     figures.update(
         ci_low=low, ci_high=high, dataset=run.dataset_name, git_commit=run.environment.get("git_commit")
     )
-    return {column: figures[column] if column in figures else getattr(run, column) for column in _HISTORY}
+    return cast("Run", {name: figures[name] if name in figures else getattr(run, name) for name in _HISTORY})
 
 
 def history(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> pd.DataFrame:

@@ -172,9 +172,7 @@ class Session:
             planned,
             notes=list(dict.fromkeys([*planned.notes, *state.notes.copy().values()])),
             unseen=sorted({*planned.unseen, *state.unseen}),
-            other_spend=dict(
-                Counter(planned.other_spend) + Counter(getattr(state.meter, "other", {}).copy())
-            ),
+            other_spend=dict(Counter(planned.other_spend) + Counter(state.meter.other.copy())),
             earlier_spend=planned.earlier_spend + state.lost,
             fingerprints=self._fingerprints.by_owner,
         )

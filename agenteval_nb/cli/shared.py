@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import gc
+import importlib.abc
 import json
 import os
 import sys
@@ -128,26 +130,36 @@ def emit(shown: Reportable, fmt: str, out: Sequence[Path]) -> None:
         raise InputError(f"The report cannot be printed: {error.strerror}.") from None
 
 
-def _spare_importing_pandas() -> None:
-    """Arrow imports pandas, which is slow, just to look for its types in the first array.
+class _NoPandas(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ImportError(name)
 
-    If it finds none then, it looks again only when it is asked for a frame.
+
+def _import_quickly() -> None:
+    """Import what reading a run needs, which is most of the time of a command on a small one.
+
+    Imports leave no garbage, so the collector need not look. Arrow would import pandas just to look for its
+    types in the first array. If it finds none then, it tries again only when it is asked for a frame.
     """
-    if "pandas" not in sys.modules:
-        import pyarrow
-
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            pyarrow.array([0])
-        finally:
-            del sys.modules["pandas"]
+    if "pyarrow" in sys.modules:
+        return
+    gc.disable()
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        importlib.import_module("pyarrow").array([0])
+        sys.meta_path.remove(finder)
+        importlib.import_module("..api.loading", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def open_run(reference: str | None, db: str) -> Results:
     """Load a run named by a file, `FILE#ID`, or its id or name in `db`. By default, the latest of `db`."""
+    _import_quickly()
     from ..api.loading import load
 
-    _spare_importing_pandas()
     if reference is None:
         return load(db)
     file, _, run = reference.rpartition("#")

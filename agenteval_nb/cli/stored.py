@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .shared import GATE_FAILED, RUN_HELP, db_option, emit, open_run, output_options, pairs, run_output, say
+
+if TYPE_CHECKING:
+    from ..views.run_list import Run
 
 _max_unscored = click.option("--max-unscored", type=int, metavar="N", help="The most cases left unscored.")
 
@@ -70,6 +73,7 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
     \b
     agenteval-nb gate run.json --min-pass-rate 0.9 --max-cost 0.50
     """
+    results = open_run(run, db)
     from ..model.configs import GateConfig
 
     limits = GateConfig().model_dump()
@@ -80,7 +84,7 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
     for name, value in flags.items():
         if value is not None:
             limits[name] = {**limits[name], **value} if isinstance(value, dict) else value
-    decision = open_run(run, db)._gate(GateConfig.checked(limits, "The gate"))
+    decision = results._gate(GateConfig.checked(limits, "The gate"))
     emit(decision, fmt, out)
     if not decision:
         raise click.exceptions.Exit(GATE_FAILED)
@@ -141,7 +145,7 @@ def list_runs(file: str | None, db: str, fmt: str) -> None:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip().encode())
 
 
-def _cells(run: dict[str, Any]) -> list[str]:
+def _cells(run: Run) -> list[str]:
     from .._util.values import shorten
     from ..views.run_list import rate_words, trial_words
     from ..views.text import printable

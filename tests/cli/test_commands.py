@@ -213,7 +213,7 @@ def test_list_report_compare_and_delete(monkeypatch):
         (f"{RUN} --pass-on exact_match=high", "must be a number"),
         (f"{RUN} --config novalue", "KEY=VALUE"),
         (f"{RUN} --retries 1 --retry-backoff -1", "backoff_seconds"),
-        (f"{RUN} --no-db --resume", "needs db="),
+        (f"{RUN} --no-db --resume", "needs a database"),
         ("evaluate suite.json cases.csv", "cases.csv"),
         ("live suite.json --target ftp://127.0.0.1/", "must begin with http"),
         ("gate suite.json", "not a saved run"),
@@ -258,3 +258,18 @@ def test_an_agent_can_neither_set_the_exit_code_nor_write_to_stdout():
     Path("noisy.py").write_text("import os\ndef answer(question): return os.write(1, b'noise')")
     line = shlex.split("run --agent noisy.py:answer --cases cases.csv --format json")
     assert json.loads(subprocess.check_output([*PROGRAM, *line], stderr=subprocess.DEVNULL))["pass_rate"] == 0
+
+
+def test_report_and_gate_need_no_pandas_but_other_formats_still_get_it():
+    ae.evaluate(str, [{"input": "a", "expected": "a"}], db="agenteval.db")
+    script = """
+import sys
+from agenteval_nb.cli.main import main
+for command in ("report", "gate"):
+    main([command], standalone_mode=False)
+assert "pandas" not in sys.modules
+main(["report", "-o", "run.html", "-o", "run.ipynb", "-o", "run.csv"], standalone_mode=False)
+from agenteval_nb import load
+assert len(load("agenteval.db").to_pandas()) == 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
