@@ -70,6 +70,8 @@ def test_the_reference_is_a_letter_an_index_or_a_text():
     assert ae.choice_match("The answer is (B).", "B") and ae.choice_match("B", 1)
     assert ae.choice_match("So the answer is Lima.", "Lima")
     assert ae.choice_match("B", "2", ["1", "2", "3"]) and ae.choice_match("C", 2, ["1", "2", "3"])
+    assert ae.choice_match(2, 2, ["1", "2", "3"]) and ae.choice_match("1", 1, CITIES)
+    assert ae.choice_match("2", 2, ["1", "2", "3"]) is ae.choice_match(0, 1, CITIES) is False
     assert ae.choice_match("B", None) is None
     with pytest.raises(ValueError, match="not the letter, index or text"):
         ae.choice_match("B", "Paris", CITIES)

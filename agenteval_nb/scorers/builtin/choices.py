@@ -176,6 +176,9 @@ def choice_score(output: object, expected: object, choices: Sequence[str] | None
     if not wanted:
         return _without_options(as_text(after_reasoning(output)), expected)
     chosen = chosen_letter(output, options)
+    are_numbers = all(as_text(each).strip().isdecimal() for each in (output, expected))
+    if are_numbers and (chosen is None or not (isinstance(output, str) or isinstance(expected, str))):
+        chosen = next(iter(reference_letters(output, options)), None)  # an index, as the reference is
     said = f"chose {chosen}" if chosen else f"no one option is chosen in {quote(as_text(output)[-120:])}"
     details = {"chosen": chosen, "expected": chosen if chosen in wanted else wanted[0]}
     explanation = f"expected {' or '.join(wanted)}; {said}"
