@@ -32,6 +32,7 @@ from ..scorers.builtin.reference import Extract
 from ..scorers.pass_rule import PassRule
 from ..scorers.pipeline import Pipeline, Scoring
 from ..tables.clusters import cluster_column
+from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import is_priced, prices_of
 
 SuiteLike = TestSuite | Mapping[str, Any] | PathLike
@@ -211,7 +212,7 @@ def new_job(cases: CaseSet, scoring: Scoring, options: Options) -> Job:
         rate_limit=options["rate_limit"],
         patience=options["patience"],
         capture=options["capture"],
-        cache=options["cache"],
+        cache=None if options["cache"] is None else ReplyCache(options["cache"]).path,
         timeout=options["timeout"],
         max_cost=options["max_cost"],
         model=options["model"],
