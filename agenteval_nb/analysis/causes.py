@@ -13,7 +13,7 @@ from ..scorers.builtin.retrieval import relevant_found
 from ..tables.tables import Tables
 
 FAILURE_WORDS = {
-    "no_answer": "extract found no answer in the output",
+    "no_answer": "no answer was found in the output",
     "empty_output": "the output is empty",
     "token_limit": "the reply was cut off at the token limit",
     "filtered": "the reply was blocked by a content filter",
@@ -45,7 +45,7 @@ class Causes(NamedTuple):
 
 def causes_of(tables: Tables) -> Causes:
     """Count a run's failures of each kind."""
-    types = Counter([trial.failure_type for trial in tables.failures])
+    types = tables.failure_types
     wrong = np.flatnonzero(tables.has_status("failed"))
     found: Counter[bool | None] = Counter()
     if "relevant_docs" in tables.cases.columns:

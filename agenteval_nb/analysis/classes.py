@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-from collections import Counter
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -44,7 +43,6 @@ class Confusion:
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        self._label: Callable[[str], str] = functools.cache(label_of)
         self._is_choice = "choices" in tables.cases.columns or "choice_match" in tables.scores.metrics
         labels = self._expected_labels()
         self._place = {label: at for at, label in enumerate(labels)}
@@ -61,22 +59,21 @@ class Confusion:
         references = tables.cases.expected
         if self._is_choice:
             references = [self._reference_letter(row) for row in range(len(references))]
-        if any(isinstance(reference, dict | list | tuple | set) for reference in references):
+        kinds = set(map(type, references))
+        if any(issubclass(kind, dict | list | tuple | set) for kind in kinds):
             raise InputError("Classes need one label as each case's reference, but some are lists or dicts.")
-        texts = [
-            None if reference is None else to_text(reference).strip() or None for reference in references
-        ]
-        used = np.flatnonzero(tables.case_trials).tolist()
-        written = dict.fromkeys(text for row in used if (text := texts[row]) is not None)
+        texts = references if kinds == {str} else list(map(_text_of, references))
+        used = dict.fromkeys(itertools.compress(texts, tables.case_trials.tolist()))
+        written = [text for text in used if text.strip()]
         if not 0 < len(written) <= MAX_CLASSES:
             raise InputError(
                 f"Classes need 1 to {MAX_CLASSES:,} distinct references, but there are {len(written):,}."
             )
-        first = {self._label(text): text for text in reversed(written)}
+        first = {label_of(text): text.strip() for text in reversed(written)}
         labels = dict(sorted(first.items(), key=lambda pair: (len(pair[0]) * pair[0].isdecimal(), pair[0])))
         place = {label: at for at, label in enumerate(labels)}
-        of_text = {text: place[self._label(text)] for text in written}
-        of_case = np.array([of_text.get(text or "", -1) for text in texts], np.int64)
+        of_text = {text: place[label_of(text)] for text in written}
+        of_case = np.fromiter(map(of_text.get, texts, itertools.repeat(-1)), np.int64, len(texts))
         self.expected = np.where(tables.has_status("cancelled"), -1, of_case[tables.rows])
         return labels
 
@@ -87,17 +84,13 @@ class Confusion:
         answered = np.where(right, self.expected, -1)
         rest = np.flatnonzero(~right & (self.expected >= 0))
         texts = [self._answer_text(tables.trials[at]) for at in rest.tolist()]
-        strays = {
-            self._label(text): text
-            for text in Counter(texts)
-            if text and self._label(text) not in self._place
-        }
+        labels = {text: label_of(text) for text in dict.fromkeys(texts) if text}
+        strays = {label: text for text, label in labels.items() if label not in self._place}
         named = len(strays) <= _FEW_STRAYS and all(len(text) <= _LONGEST_LABEL for text in strays.values())
         more = [mask(encodable(text)) for text in strays.values()] if named else [OTHER]
         place = self._place | {label: len(self.classes) + at * named for at, label in enumerate(strays)}
-        answered[rest] = [
-            place[self._label(text)] if text else len(self.classes) + len(more) for text in texts
-        ]
+        column = {text: place[label] for text, label in labels.items()} | {"": len(self.classes) + len(more)}
+        answered[rest] = list(map(column.__getitem__, texts))
         return answered, more + [NO_ANSWER] * ("" in texts)
 
     def _options(self, row: int) -> Sequence[str] | None:
@@ -116,7 +109,7 @@ class Confusion:
             return ""
         if self._is_choice and (options := self._options(trial.row)) is not None:
             return chosen_letter(answer, options) or ""
-        return (answer if type(answer) is str else to_text(answer)).strip()
+        return _text_of(answer).strip()
 
     @cached_property
     def figures(self) -> dict[str, np.ndarray]:
@@ -147,6 +140,10 @@ class Confusion:
         import pandas as pd
 
         return pd.DataFrame(self.figures, pd.Index(self.classes, name="class"))
+
+
+def _text_of(value: object) -> str:
+    return value if type(value) is str else "" if value is None else to_text(value)
 
 
 def evident_confusion(tables: Tables) -> Confusion | None:

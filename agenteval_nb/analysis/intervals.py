@@ -87,6 +87,14 @@ class Sample:
         residuals = self._values - self.mean[self._group]
         if self._clusters is None:
             return self._group, np.ones(len(residuals)), residuals
+        if self._groups == 1:  # this needs no sorting
+            sizes = np.bincount(self._clusters)
+            used = np.flatnonzero(sizes)
+            return (
+                np.zeros_like(used),
+                sizes[used].astype(float),
+                np.bincount(self._clusters, residuals)[used],
+            )
         width = int(self._clusters.max()) + 1
         codes, unit = np.unique(self._group * width + self._clusters, return_inverse=True)
         return codes // width, np.bincount(unit).astype(float), np.bincount(unit, residuals)

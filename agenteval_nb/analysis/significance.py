@@ -22,7 +22,7 @@ def sign_flip_p(differences: np.ndarray, clusters: np.ndarray | None = None) -> 
     """
     largest = np.abs(differences).max(initial=0)
     if clusters is not None:
-        differences = np.bincount(np.unique(clusters, return_inverse=True)[1], differences)
+        differences = np.bincount(clusters, differences)
     differences = differences[np.abs(differences) > _TINY * largest]
     if not len(differences):
         return 1.0

@@ -101,7 +101,7 @@ def _outcome(tables: Tables) -> dict[str, Any]:
         "failed_cases": int(tables.case_failed.sum()),
         "unscored_cases": int(tables.case_unscored.sum()),
         "average_score": float(values.mean()) if len(values) else None,
-        "failures": dict(Counter(trial.failure_type for trial in tables.failures if trial.failure_type)),
+        "failures": dict(tables.failure_types),
         "provider_limited": len(tables.provider_limited),
         "masked_trials": masked_trials(tables),
         "retries": {**retried, **({"other": unexplained} if unexplained > 0 else {})},
@@ -139,7 +139,7 @@ def _cost_and_time(tables: Tables) -> dict[str, Any]:
         "average_latency_ms": None if np.isnan(latency).all() else float(np.nanmean(latency)),
         "latency_ms": dict(zip(("p50", "p95"), latency_percentiles(latency))),
         "latency_working_ms": dict(zip(("p50", "p95"), latency_percentiles(working))),
-        "waited_ms": tables.waited_ms,
+        "waited_ms": float(np.nansum(tables.waited_ms)),
         "duration_ms": tables.experiment.duration_ms,
     }
 

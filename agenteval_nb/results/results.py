@@ -326,7 +326,7 @@ class Results(Reportable):
         """Return a widget that opens on one of its views. Its `selection` is a DataFrame."""
         from ..views.explorer.widget import explore_run
 
-        return explore_run(self._tables, view, self.label)
+        return explore_run(self._tables, view, self._labels)
 
     def to_arrow(self, table: str = "trials") -> pa.Table:
         """Return the table `trials`, `cases`, `scores` or `spans`."""

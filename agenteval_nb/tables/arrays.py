@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,6 +51,11 @@ class Arrays:
         return np.array([trial.row for trial in self.trials], np.int64)
 
     @cached_property
+    def trial_ids(self) -> np.ndarray:
+        """For each trial, its id."""
+        return np.array([trial.id for trial in self.trials], np.int64)
+
+    @cached_property
     def status(self) -> np.ndarray:
         """For each trial, its status's place in `STATUSES`."""
         return np.frombuffer(bytes([STATUS_CODES[trial.status] for trial in self.trials]), np.uint8)
@@ -69,19 +75,36 @@ class Arrays:
         return list(map(self.trials.__getitem__, np.flatnonzero(self.failed).tolist()))
 
     @cached_property
+    def _unusual(self) -> list[Trial]:
+        """The trials with any of the fields that few have, found in one pass."""
+        return [
+            t for t in self.trials if t.failure_type or t.tools_unseen or t.waited_ms or t.provider_limited
+        ]
+
+    @cached_property
+    def failure_types(self) -> Counter[str]:
+        """The number of failures of each `failure_type`."""
+        return Counter(t.failure_type for t in self._unusual if t.failure_type and t.status in FAILURES)
+
+    @cached_property
     def provider_limited(self) -> np.ndarray:
         """The positions of the failures that a provider's refusal or limit reached."""
-        return np.flatnonzero(self.failed)[np.array([t.provider_limited for t in self.failures], bool)]
+        ids = [trial.id for trial in self._unusual if trial.provider_limited and trial.status in FAILURES]
+        return np.searchsorted(self.trial_ids, ids) if ids else np.zeros(0, np.int64)
 
     @cached_property
     def tools_unseen(self) -> list[Trial]:
         """The trials whose tool use could not be seen."""
-        return [trial for trial in self.trials if trial.tools_unseen]
+        return [trial for trial in self._unusual if trial.tools_unseen]
 
     @cached_property
-    def waited_ms(self) -> float:
-        """How long the trials waited for providers' limits, in all."""
-        return sum([trial.waited_ms for trial in self.trials if trial.waited_ms])
+    def waited_ms(self) -> np.ndarray:
+        """For each trial, how long it waited for providers' limits."""
+        waited = [trial for trial in self._unusual if trial.waited_ms]
+        column = np.full(len(self.trials), np.nan)
+        if waited:
+            column[np.searchsorted(self.trial_ids, [t.id for t in waited])] = [t.waited_ms for t in waited]
+        return column
 
     @cached_property
     def passed(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Hashable, Sequence
 
@@ -12,6 +13,7 @@ from .._util.secrets import PLACEHOLDER, REDACTED
 from .._util.values import jsonable, to_text
 from ..model.caseset import CaseSet
 
+_PLAIN = {str, int, float, type(None)}
 _encode = json.JSONEncoder(sort_keys=True, default=jsonable).encode
 
 
@@ -43,9 +45,11 @@ def clusters_of(cases: CaseSet, clustered_by: str | None, redacted: bool) -> np.
         values = cluster_column(cases, clustered_by)
     except OptionError:  # the column was dropped from the cases that are left
         return clusters
-    missing = np.array(list(map(_is_missing, values)), bool)
+    codes = _codes(values)
+    one_of_each = dict(zip(codes.tolist(), values)).values()
+    missing = np.array(list(map(_is_missing, one_of_each)), bool)[codes]
     own = np.arange(len(cases)) if clusters is None else clusters
-    return _numbered(np.where(missing, own + len(cases), _codes(values)))
+    return _numbered(np.where(missing, own + len(cases), codes))
 
 
 def joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
@@ -97,7 +101,7 @@ def _is_missing(value: object) -> bool:
 
 
 def _key(value: object) -> Hashable:
-    if value is None or type(value) in (str, int, float):
+    if type(value) in _PLAIN:
         return value
     try:
         return (_encode(value),)
@@ -106,8 +110,9 @@ def _key(value: object) -> Hashable:
 
 
 def _codes(values: Sequence[object]) -> np.ndarray:
-    codes: dict[Hashable, int] = {}
-    return np.array([codes.setdefault(_key(value), len(codes)) for value in values], np.int64)
+    keys = values if set(map(type, values)) <= _PLAIN else list(map(_key, values))
+    codes = dict(zip(dict.fromkeys(keys), itertools.count()))
+    return np.fromiter(map(codes.__getitem__, keys), np.int64, len(keys))
 
 
 def _numbered(clusters: np.ndarray) -> np.ndarray | None:

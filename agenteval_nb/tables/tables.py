@@ -81,11 +81,6 @@ class Tables(Arrays):
         return dict(zip(reversed(self._trial_metadata), reversed(self.trials_table.column_names)))
 
     @cached_property
-    def trial_ids(self) -> np.ndarray:
-        """For each trial, its id."""
-        return np.array([trial.id for trial in self.trials], np.int64)
-
-    @cached_property
     def case_metadata(self) -> dict[str, pa.Array]:
         """For each key of the cases' metadata, a column with a value for each case."""
         return metadata_columns(self.cases.columns.get("metadata", ()))
@@ -133,7 +128,7 @@ class Tables(Arrays):
             "failure_type": self._sparse("failure_type"),
             "error": self._sparse("error"),
             "latency_ms": number_column(self.latency),
-            "waited_ms": float_column([trial.waited_ms for trial in trials]),
+            "waited_ms": number_column(self.waited_ms),
             "stalled_ms": float_column([trial.stalled_ms for trial in trials]),
             "cost_usd": number_column(usage.cost),
             "input_tokens": number_column(usage.input_tokens, pa.int64()),

@@ -262,10 +262,8 @@ def _cost_and_latency(tables: Tables) -> Block:
         )
     latency = "unknown" if median is None else f"median {duration(median)}, 95th percentile {duration(slow)}"
     items.append(("Latency", latency))
-    if tables.waited_ms >= 1000:
-        items.append(
-            ("Waited", f"{duration(tables.waited_ms)} in all for providers' limits, not counted as latency")
-        )
+    if (waited := float(np.nansum(tables.waited_ms))) >= 1000:
+        items.append(("Waited", f"{duration(waited)} in all for providers' limits, not counted as latency"))
     return Facts("Cost and latency", items)
 
 

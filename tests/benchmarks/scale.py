@@ -29,7 +29,7 @@ def large_run(trials, seed=0):
         draw = next(draws)
         return WRONG[draw].format(question[9:]) if draw < 5 else f"answer {question[9:]}"
 
-    return ae.evaluate(agent, cases, attempts=4, progress=False)
+    return ae.evaluate(agent, cases, attempts=4, progress=False, db=None)
 
 
 def baseline(trials):
@@ -64,7 +64,9 @@ def new_analyses(trials):
             return "abcd"[(i + (next(draws) < 20)) % 4]
 
         grade = ae.metric(lambda output: 2 * "abcd".index(output) + 1, name="grade", range=(1, 10))
-        results = ae.evaluate(agent, cases, attempts=4, scorers=[grade], clustered_by="doc", progress=False)
+        results = ae.evaluate(
+            agent, cases, attempts=4, scorers=[grade], clustered_by="doc", progress=False, db=None
+        )
         results.metrics()
         return results
 
