@@ -214,6 +214,18 @@ def new_page(chromium):
     assert [problem for tab in tabs for problem in tab.outside + tab.errors] == []
 
 
+@pytest.fixture
+def opened(new_page, tmp_path):
+    """A function that saves a run or a comparison as HTML, and opens the file."""
+
+    def opening(shown, width=1300, **options):
+        page = new_page(viewport={"width": width, "height": 900}, **options)
+        page.goto(shown.save(tmp_path / "report.html").as_uri())
+        return page
+
+    return opening
+
+
 @pytest.fixture(scope="package")
 def lab_server(chromium):
     with started_lab(chromium) as lab:

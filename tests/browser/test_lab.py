@@ -1,5 +1,6 @@
 """The explorer and the live view in a real JupyterLab."""
 
+import getpass
 import json
 
 import nbformat
@@ -245,6 +246,49 @@ def test_a_run_is_live_while_other_cells_run_and_stop_ends_it_as_the_report(lab)
 def test_figures_are_drawn_with_markup_as_text(lab):
     output = lab.run("hostile('<b>$5 and $10</b>').plot.breakdown()")
     expect(output.locator(".ytick")).to_have_text("<b>$5 and $10</b>")
+
+
+def test_edits_are_read_back_and_regraded_and_no_file_changes_before_save(lab):
+    (lab.folder / "cases.jsonl").write_text(
+        before := '{"input": "a", "expected": "B"}\n{"input": "b", "expected": "C"}\n'
+    )
+    explorer = explore(
+        lab, '(run := ae.evaluate(str.upper, "cases.jsonl", attempts=1, progress=False)).explore()'
+    )
+    explorer.get_by_role("button", name="Correct reference").click()
+    explorer.get_by_label("Reference").fill("A")
+    explorer.get_by_role("button", name="Keep reference").click()
+    expect(explorer.get_by_role("button", name="Reference: A")).to_be_visible()
+    explorer.get_by_role("button", name="Add all").click()
+    expect(explorer).to_contain_text("Reference: B → A")
+    regraded = "run.rescore(cases=explorer.cases, progress=False).pass_rate"
+    assert lab.printed(f"[case.expected for case in explorer.collected], {regraded}") == "['A', 'C'] 0.5"
+    assert (lab.folder / "cases.jsonl").read_text() == before
+
+    explorer.get_by_role("tab", name="Label").click()
+    explorer.locator(".ae-labelling .ae-title").click()
+    lab.page.keyboard.press("p")
+    expect(explorer.locator(".ae-toolbar")).to_contain_text("pass, in memory only")
+    assert lab.printed("run.labels.by.tolist(), len(explorer.selection)") == f"[{getpass.getuser()!r}] 1"
+
+
+def test_ctrl_s_saves_from_the_explorer_and_a_restart_brings_the_report_back(lab):
+    lab.open("restarted.ipynb")
+    explorer = explore(lab, "__import__('views.sample_runs').sample_runs.shop(8).explore()")
+    explorer.get_by_label("Search").click()
+    with lab.page.expect_response(
+        lambda reply: reply.request.method == "PUT" and "restarted" in reply.url and "/contents/" in reply.url
+    ):
+        lab.page.keyboard.press("Control+s")
+    assert "explore()" in (lab.folder / "restarted.ipynb").read_text()
+    report = lab.cells.last.locator(".agenteval")
+    expect(report).to_be_hidden()
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(report).to_be_visible()
+    expect(explorer).to_be_hidden()
+    expect(lab.cells.last.get_by_text("lost its kernel")).to_be_visible()
+    lab.close()
+    lab.open("shared.ipynb")
 
 
 def test_a_saved_notebook_shows_the_numbers_trusted_and_untrusted(lab):

@@ -17,16 +17,6 @@ from agenteval_nb.views.explorer.run_source import RunSource
 pytestmark = pytest.mark.xdist_group("browser")
 
 
-@pytest.fixture
-def opened(new_page, tmp_path):
-    def opening(shown, width=1300, **options):
-        page = new_page(viewport={"width": width, "height": 900}, **options)
-        page.goto(shown.save(tmp_path / "report.html").as_uri())
-        return page
-
-    return opening
-
-
 def listed(page):
     return page.locator(".ae-row .ae-id")
 

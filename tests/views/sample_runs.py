@@ -138,3 +138,26 @@ def gsm8k(data, system):
         for row in map(json.loads, lines)
     ]
     return ae.evaluate_recorded(rows, extract=r"A: (.*)", name=system, progress=False)
+
+
+def spam():
+    """A classifier that misses every other spam."""
+    rows = [
+        {
+            "input": f"mail {n}",
+            "expected": "ham" if n % 5 else "spam",
+            "output": "spam" if n % 10 == 5 else "ham",
+        }
+        for n in range(40)
+    ]
+    return ae.evaluate_recorded(rows, progress=False)
+
+
+def graded(less=0):
+    """A run with no pass rate, a metric on which lower is better, and cases that share documents."""
+    cases = [
+        {"input": n, "tags": ["long" if n % 2 else "short"], "metadata": {"doc": n // 4}} for n in range(40)
+    ]
+    mistakes = ae.metric(lambda output: output, "mistakes", range=(0, None), better="lower")
+    options = {"scorers": [mistakes], "clustered_by": "doc", "attempts": 1, "progress": False}
+    return ae.evaluate(lambda n: 2 + 8 * (n % 2) + n % 3 - less, cases, **options)

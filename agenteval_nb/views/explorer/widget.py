@@ -181,7 +181,6 @@ class ComparisonExplorer(Explorer):
 
 def explore_run(tables: Tables, view: str = "failures", labels: LabelStore | None = None) -> RunExplorer:
     """Return a run's explorer, which labels under the login name."""
-    labels = getattr(getattr(labels, "__self__", None), "_labels", labels)
     return RunExplorer(RunSource(tables, labels, labels and labels.author(None)), view)
 
 
