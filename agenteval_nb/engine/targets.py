@@ -85,8 +85,8 @@ def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
     return Reply(payload["output"], trace)
 
 
-def _refuse_conversations(cases: CaseSet | None) -> None:
-    for row in range(len(cases)) if cases is not None else ():
+def _refuse_conversations(cases: CaseSet) -> None:
+    for row in range(len(cases)):
         if is_conversation(cases, row):
             raise InputError(
                 f"Case {cases.ids[row]} is a conversation, but a target is asked one question. "
@@ -110,7 +110,7 @@ class PythonTarget(Validated):
     def __init__(self, callable_path: str | Callable[..., Any], **fields: Any) -> None:
         super().__init__(**{"callable_path": callable_path, **fields})
 
-    def agent(self, adapter: TraceAdapter | None, cases: CaseSet | None = None) -> Agent:
+    def agent(self, adapter: TraceAdapter | None, cases: CaseSet) -> Agent:
         """Load the function, and return it as the engine calls it."""
         _refuse_conversations(cases)
         path = self.callable_path
@@ -182,7 +182,7 @@ class HTTPTarget(Validated):
     def __repr_args__(self) -> list[tuple[str | None, object]]:
         return [("url", self.address), *super().__repr_args__()]
 
-    def agent(self, adapter: TraceAdapter | None, cases: CaseSet | None = None) -> Agent:
+    def agent(self, adapter: TraceAdapter | None, cases: CaseSet) -> Agent:
         """Return the endpoint as the engine calls it, with connections that last for one run."""
         _refuse_conversations(cases)
         client = _Client(self, adapter)

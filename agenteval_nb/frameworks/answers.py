@@ -9,6 +9,7 @@ from typing import Any
 
 from .._util.errors import warn_once
 
+_PLAIN = (str, int, float, bool, type(None))
 _STATE_ANSWERS = ("answer", "output", "result", "response", "generation")
 _DSPY_WORKINGS = ("reasoning", "rationale", "trajectory", "history", "termination_reason", "final_reasoning")
 
@@ -26,6 +27,8 @@ def answer_of(value: Any, expected: Any = None) -> Any:
 
     A graph's state or DSPy's prediction is given whole, as a dict, if `expected` is a dict of its keys.
     """
+    if type(value) in _PLAIN:
+        return value
     try:
         if is_a(value, "langgraph.GraphOutput"):
             value = {**value.value, "__interrupt__": value.interrupts} if value.interrupts else value.value
@@ -46,19 +49,24 @@ def answer_of(value: Any, expected: Any = None) -> Any:
         return value
 
 
+def class_names(value: object) -> tuple[str, ...]:
+    """Return `package.Class` for a value's class and each of its bases, nearest first."""
+    kind: type = type(value)
+    return _names_of(kind)
+
+
 @functools.lru_cache(maxsize=512)
-def class_names(kind: type) -> tuple[str, ...]:
-    """Return `package.Class` for a class and each of its bases, nearest first."""
+def _names_of(kind: type) -> tuple[str, ...]:
     return tuple(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
 
 
 def is_a(value: object, name: str) -> bool:
     """Whether a value is an instance of the class `package.Class`."""
-    return name in class_names(value.__class__)
+    return name in class_names(value)
 
 
 def _reader(readers: Mapping[str, Callable[[Any], Any]], value: object) -> Callable[[Any], Any] | None:
-    return next((readers[name] for name in class_names(value.__class__) if name in readers), None)
+    return next((readers[name] for name in class_names(value) if name in readers), None)
 
 
 def _first(*values: Any) -> Any:
@@ -80,7 +88,7 @@ def _of_state(state: dict[str, Any]) -> Any:
         return state["__interrupt__"][0].value
     if state.get("structured_response") is not None:
         return state["structured_response"]
-    last = (state.get("messages") or [None])[-1]
+    last: Any = (state.get("messages") or [None])[-1]
     if is_a(last, "langchain_core.BaseMessage") and last.type not in ("human", "system"):
         return _message_text(last)
     if isinstance(last, dict) and last.get("role") == "assistant":

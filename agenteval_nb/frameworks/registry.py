@@ -46,7 +46,7 @@ def adapter_for(agent: object, given: Given) -> Adapter | None:
     """
     if inspect.ismethod(agent) and agent.__name__ in _RUNNING_METHODS:
         agent = agent.__self__
-    for name in class_names(agent.__class__):
+    for name in class_names(agent):
         if name in _CALLED_BY_HAND:
             raise InputError(
                 f"{type(agent).__name__} objects keep state, so each trial needs a new one. "

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextvars
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from .._util.errors import InputError
 from ..model.messages import as_messages
 from .adapter import Adapter, Ask, Given, as_one_text, fresh_copy
 from .answers import is_a
+
+Tools = dict[str, Callable[..., Any]]
 
 _STATE = (
     "MultiStepAgent",
@@ -47,5 +52,17 @@ def _is_state(value: object) -> bool:
 def _prepare(copy: Any) -> None:
     if is_a(copy, "smolagents.AgentLogger") and copy.level == _DEFAULT_LEVEL:
         copy.level = _SILENT
-    elif is_a(copy, "smolagents.LocalPythonExecutor") and copy.static_tools is not None:
-        copy.state, copy.custom_tools = {"__name__": "__main__"}, {}  # what code from earlier use defined
+    elif is_a(copy, "smolagents.LocalPythonExecutor"):
+        copy.send_tools = functools.partial(_send_in_context, copy.send_tools)
+        if copy.static_tools is not None:
+            copy.state, copy.custom_tools = {"__name__": "__main__"}, {}  # what code from earlier use defined
+
+
+def _send_in_context(send: Callable[[Tools], None], tools: Tools) -> None:
+    """Have tools see the trial's context variables, although code runs on a thread of its own."""
+    context = contextvars.copy_context()
+
+    def in_context(tool: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: context.copy().run(tool, *args, **kwargs)
+
+    send({name: in_context(tool) for name, tool in tools.items()})

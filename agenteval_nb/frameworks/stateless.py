@@ -14,12 +14,12 @@ class OpenAIAgents(Adapter):
     """An `Agent` of the OpenAI Agents SDK. The environment is its `context`."""
 
     def start(self, env: Any) -> Ask:
-        agent, history = self.agent, []
+        agent, history = self.agent, list[object]()
 
         async def ask(question: Any) -> Any:
             nonlocal agent, history
             runner = import_module("agents").Runner
-            result = await runner.run(agent, history + as_messages(question), context=env)
+            result = await runner.run(agent, [*history, *as_messages(question)], context=env)
             agent, history = result.last_agent, result.to_input_list()  # a handoff lasts
             return result
 

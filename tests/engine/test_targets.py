@@ -193,7 +193,7 @@ def test_the_proxy_variables_apply(proxy, monkeypatch):
     assert targets._proxy_for("http://user:word@agent.invalid:81/") is None
     monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
     with pytest.raises(ae.InputError, match="socks5 proxy"):
-        ae.HTTPTarget("https://third.invalid").agent(None)
+        run("https://third.invalid")
 
 
 def test_choices_reach_a_target():

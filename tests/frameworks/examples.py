@@ -159,18 +159,25 @@ def autogen(url):
 
 
 @example("CrewAI", "crewai", False)
-def crewai(url):
+def crewai(url, as_text=False):
     from crewai import LLM, Agent, Crew, Task
     from crewai.tools import tool
 
     def run(question):
         model = LLM(model=f"openai/{MODEL}", base_url=f"{url}/v1", api_key=KEY)
+        if as_text:
+            object.__setattr__(model, "supports_function_calling", lambda: False)
         tools = [tool(each) for each in TOOLS]
         clerk = Agent(role="clerk", goal="Help.", backstory="Works in a shop.", llm=model, tools=tools)
         task = Task(description=question, expected_output="The tool's result.", agent=clerk)
         return Crew(agents=[clerk], tasks=[task]).kickoff()
 
     return run
+
+
+@example("CrewAI, with tool calls as text", "crewai", False)
+def crewai_text(url):
+    return crewai(url, as_text=True)
 
 
 def chat_loop(create):

@@ -4,6 +4,7 @@ Asked about an order, the model calls a tool, in whichever form the request show
 tool's result as its answer. Each order has token counts of its own, so a call on the wrong trial shows.
 """
 
+import contextvars
 import itertools
 import json
 import re
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from integrations import provider
 
 PRICES = {"gpt-4o-mini": (0.15, 0.60), "claude-haiku-4-5": (1.00, 5.00), "gemini-2.5-flash": (0.30, 2.50)}
+LOOKED_UP = contextvars.ContextVar("looked_up")
 RECALL = "What do you remember?"
 _ASKED = re.compile(r"(Find|Refund) order (\d+)")
 _RESULT = re.compile(r"(?:shelf|credit)-\d+")
@@ -26,6 +28,7 @@ def lookup(order: str) -> str:
     Args:
         order: The order's number.
     """
+    LOOKED_UP.get([]).append(order)
     return f"shelf-{order}"
 
 
@@ -70,7 +73,8 @@ def say(text, body):
         code = f"print({call[0]}({call[1]['order']!r}))" if call else f"final_answer({answer!r})"
         return provider.Say(f"Thought: Next.\n<code>\n{code}\n</code>")
     if "Action Input" in text and offered == "null":  # ReAct, as text
-        step = f"Action: {call[0]}\nAction Input: {json.dumps(call[1])}" if call else f"Answer: {answer}"
+        last = "Final Answer" if "Final Answer" in text else "Answer"
+        step = f"Action: {call[0]}\nAction Input: {json.dumps(call[1])}" if call else f"{last}: {answer}"
         return provider.Say(f"Thought: Next.\n{step}")
     for name in ("final_answer", "final_result", "Located"):
         if f'"{name}"' in offered and not call:

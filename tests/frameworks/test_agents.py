@@ -348,6 +348,52 @@ def test_dspys_own_http_client_is_paced_and_cached_like_any_other(tmp_path):
         paid, replayed = (run(each, cases, cache=tmp_path / f"{number}.db")[0] for _ in range(2))
         assert paid.passed and replayed.passed and replayed.spans[0].replayed and paid.cost_usd > 0
     assert len(server.requests) == 3
-    server.default = lambda body: Say("no such model", status=404)
-    assert "no such model" in ae.evaluate(agent, cases, attempts=1, db=None).trials[0].error
+    server.default = lambda body: Say("too long", status=400)
+    assert "too long" in ae.evaluate(agent, cases, attempts=1, db=None).trials[0].error
     server.shutdown()
+
+
+@pytest.mark.parametrize("name", ["langgraph", "llama_index", "dspy_react", "smolagents_code", "strands"])
+def test_tools_see_a_context_variable_that_the_environment_sets(name, provider):
+    def notebook(case):
+        shop.LOOKED_UP.set(own := [])
+        return own
+
+    def own_order(output, env):
+        return [f"shelf-{order}" for order in env] == [output]
+
+    cases = [{"input": f"Find order {100 + at}"} for at in range(4)]
+    trials = run(made(name, provider.url), cases, environment=notebook, scorers=[own_order])
+    assert [trial.score("own_order").value for trial in trials] == [1] * 4
+
+
+def test_llama_indexs_workflows_and_query_engines(provider):
+    agent = made("llama_index", provider.url)
+    from llama_index.core import Document, SummaryIndex
+    from llama_index.core.agent.workflow import AgentWorkflow
+
+    talk = [{"turns": ["Find order 100", shop.RECALL]}]
+    (trial,) = run(AgentWorkflow([agent]), talk)
+    assert (trial.output, [span.name for span in trial.tool_calls]) == ("I remember shelf-100", ["lookup"])
+    engine = SummaryIndex.from_documents([Document(text="It is on shelf-100.")]).as_query_engine(agent.llm)
+    assert [message["content"] for message in run(engine, talk)[0].transcript[1::2]] == [
+        "shelf-100",
+        "I remember shelf-100",
+    ]
+
+
+@pytest.mark.parametrize("name", ["openai_agents", "pydantic_ai", "langgraph", "strands"])
+def test_a_reply_at_the_token_limit_is_named_whether_or_not_the_framework_raises(name, provider, monkeypatch):
+    def cut_off(value, *rest):
+        stopped = json.dumps(whole(value, *rest)).replace(
+            '"finish_reason": "stop"', '"finish_reason": "length"'
+        )
+        incomplete = '"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}, "output"'
+        return json.loads(stopped.replace('"status": "completed", "output"', incomplete))
+
+    whole = shop.with_usage
+    monkeypatch.setattr(shop, "with_usage", cut_off)
+    cases = [{**FIND, "expected": "shelf-100, in the basement"}]
+    results = ae.evaluate(made(name, provider.url), cases, attempts=1, db=None)
+    assert results.trials[0].failure_type == "token_limit"
+    assert "token limit" in str(results.report())
