@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from .._util.errors import InputError
 from ..analysis.intervals import wilson
+from ..model.experiment import RunRecord
 from ..model.trial import STATUSES
-from ..results.results import Results
+from ..results.results import Origin, Results
 from ..store.json_file import read_run
 from ..store.sqlite.database import DEFAULT_DATABASE, Database
 from ..store.sqlite.rows import RunRow
-from .session import results_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..options import RescoreOptions
+    from ..scorers.arguments import UserScorerLike
     from ..views.run_list import Run
 
 
@@ -30,6 +33,19 @@ _HISTORY = {
     **dict.fromkeys((*STATUSES, "not_run"), "int64"),
     **dict.fromkeys(("agent", "dataset", "dataset_version", "git_commit", "rescored_from", "subset"), "str"),
 }
+
+
+def results_of(record: RunRecord, db: Path | None = None) -> Results:
+    """Return a stored run as `Results`. `db` is the database that holds it."""
+    return Results(record, Origin(_rescore, db))
+
+
+def _rescore(
+    record: RunRecord, origin: Origin, scorers: Iterable[UserScorerLike], given: RescoreOptions, cases: object
+) -> Results:
+    from .session import rescore  # only now, since reading a run needs no engine
+
+    return rescore(None, record, origin, scorers, given, cases)
 
 
 def load(

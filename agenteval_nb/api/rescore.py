@@ -51,6 +51,9 @@ class Remembered:
     scorers: Mapping[str, NamedScorer] = dataclasses.field(default_factory=dict)
     registry: EvaluatorRegistry | None = None
 
+    def __reduce__(self) -> tuple[type[Remembered], tuple[bool]]:
+        return Remembered, (self.saves,)  # so that results can be pickled, whatever their scorers hold
+
     def after(self, pipeline: Pipeline, options: Options) -> Remembered:
         """Return this, with what a run has added."""
         given = {s.name: pipeline.graders[s.name] for s in pipeline.added if not s.form.needs_env}

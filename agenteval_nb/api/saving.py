@@ -64,7 +64,7 @@ class Saver:
 
     def begin(self, opening: Opening, job: Job) -> None:
         """Store a run that is not yet in the database, with the trials that it starts from."""
-        if self.by_default:
+        if self.by_default or self.path.match(DEFAULT_DATABASE):
             create_default(self.path)
         self._describe(opening.experiment, job)
         writer, run = RunWriter(self.path), self.described(opening.experiment)

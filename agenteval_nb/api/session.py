@@ -11,7 +11,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from .._util.errors import OptionError, StoreError, error_line
@@ -86,7 +85,7 @@ class Session:
             self._report_checking_names if self._awaited.missing else reported.append, self._end
         )
         self.admission = RunAdmission(self.job, self.state)
-        if not self.nested:
+        if not self.nested and self.experiment.pairwise_of is None:
             Session.latest = self
         try:
             if saver is not None:
@@ -197,7 +196,7 @@ class Session:
     @functools.cached_property
     def _clustered_interval(self) -> list[float] | None:
         trials = self._opening.merged(self.state.trials())
-        results = results_of(RunRecord(self._opening.experiment, self.job.cases, trials))
+        results = Results(RunRecord(self._opening.experiment, self.job.cases, trials), self._origin())
         return None if results._tables.clusters is None else list(results.interval or ()) or None
 
     def results(self) -> Results:
@@ -207,14 +206,15 @@ class Session:
         ended = self.ended.done()
         experiment, trials = self.experiment if ended else self._experiment_now(), self.state.trials()
         record = RunRecord(experiment, self.job.cases, self._opening.merged(trials), self.labels)
-        db = self._saver.path if self._saver is not None and self._saver.saved else None
-        origin = Origin(
-            functools.partial(_rescore, self._remembered.after(self.job.pipeline, self.options)), db
-        )
+        origin = self._origin()
         results = self._redacted(record, origin) if experiment.redacted else Results(record, origin)
         if ended:
             self._results = results
         return results
+
+    def _origin(self) -> Origin:
+        db = self._saver.path if self._saver is not None and self._saver.saved else None
+        return Origin(functools.partial(rescore, self._remembered.after(self.job.pipeline, self.options)), db)
 
     def _redacted(self, record: RunRecord, origin: Origin) -> Results:
         from ..store.redact.run import redact_record
@@ -321,14 +321,8 @@ class Session:
         results.to_arrow()
         return results
 
-    def show_partial(self, error: BaseException) -> None:
-        """Show what an interrupted run has, since the interrupt keeps it from being returned.
-
-        One line of advice takes the place of the interrupt's traceback through this package.
-        """
-        if self.nested:
-            return
-        self.paint()
+    def _interrupted(self) -> tuple[object, str]:
+        """Return what to show after an interrupt, and how to go on."""
         results = self.results()
         resume = "True" if results._origin.db is not None else "last_results()"
         advice = (
@@ -338,6 +332,17 @@ class Session:
         advice += (
             "." if self.experiment.rescored_from else f", and the same call with resume={resume} continues."
         )
+        return results, advice
+
+    def show_partial(self, error: BaseException) -> None:
+        """Show what an interrupted run has, since the interrupt keeps it from being returned.
+
+        One line of advice takes the place of the interrupt's traceback through this package.
+        """
+        if self.nested:
+            return
+        self.paint()
+        results, advice = self._interrupted()
         if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
             error.__traceback__ = None
             vars(error)["_render_traceback_"] = functools.partial(list, [advice])  # IPython's hook
@@ -349,17 +354,14 @@ class Session:
             print(f"{results!r}\n{advice}", file=sys.stderr)
 
 
-def results_of(record: RunRecord, db: Path | None = None) -> Results:
-    """Return a run as `Results`. `db` is the database that holds it."""
-    return Results(record, Origin(functools.partial(_rescore, Remembered()), db))
-
-
-def _rescore(
-    remembered: Remembered,
+def rescore(
+    remembered: Remembered | None,
     record: RunRecord,
     origin: Origin,
     scorers: Iterable[UserScorerLike],
     given: RescoreOptions,
     cases: object = None,
 ) -> Results:
+    """Score a run again. It is what `Results.rescore` calls."""
+    remembered = remembered or Remembered()
     return Session(plan_rescore(record, origin, scorers, given, cases, remembered), remembered).run()

@@ -235,7 +235,7 @@ def _options(given: dict[str, Any]) -> dict[str, Any]:
     return {name: readers[name](value) if name in readers else value for name, value in options.items()}
 
 
-def _threshold(text: str) -> tuple[str, Any]:
+def _threshold(text: str) -> tuple[str, float | None]:
     name, _, bar = text.partition("=")
     try:
         return name, float(bar) if bar else None
@@ -243,7 +243,7 @@ def _threshold(text: str) -> tuple[str, Any]:
         raise InputError(f"--pass-on {text}: the threshold must be a number from 0 to 1.") from None
 
 
-def _scorer(name: str) -> Any:
+def _scorer(name: str) -> object:
     from ..engine.targets import import_object
     from ..scorers.builtin import simple
     from ..scorers.evaluators import default_registry
@@ -254,7 +254,7 @@ def _scorer(name: str) -> Any:
     return getattr(simple, name) if name in (*plain, "squad_match") else default_registry().get(name)
 
 
-def _registry(path: str) -> Any:
+def _registry(path: str) -> object:
     from ..engine.targets import import_object
 
     found = import_object(path if ":" in path else f"{path}:build_registry")

@@ -103,7 +103,7 @@ def pairs(context: click.Context, option: click.Parameter, given: Sequence[str])
     return dict(text.split("=", 1) for text in given)
 
 
-def typed(text: str) -> Any:
+def typed(text: str) -> object:
     """Return the JSON value that a text spells, or else the text."""
     try:
         return json.loads(text)

@@ -81,6 +81,7 @@ class Experiment:
         other_spend: Dollars spent outside the run's own trials: `unattributed`, and `nested` for runs
             started inside them.
         saved_to: The default database, if the run was saved there without being asked.
+        pairwise_of: The ids of the new and the old run, if this one holds a judge's choices between them.
         interval: The pass rate's interval, if cases form clusters, for listing runs without their trials.
     """
 
@@ -123,6 +124,7 @@ class Experiment:
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
     other_spend: dict[str, float] = field(default_factory=dict)
     saved_to: str | None = None
+    pairwise_of: list[str] | None = None
     interval: list[float] | None = None
 
     def settings(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Rescoring changes the scores that it is asked to, and neither calls the agent nor alters the old run."""
 
+import pickle
+
 import pytest
 
 import agenteval_nb as ae
@@ -183,3 +185,8 @@ def test_scores_from_before_a_new_extract_are_not_compared_with_fresh_ones():
     new = ae.evaluate(str, cases, scorers=[ae.equals], extract=NUMBER, **options)
     assert new.compare(old.rescore(extract=NUMBER)).verdict != "better"
     assert new.compare(old.rescore([ae.equals], extract=NUMBER)).warnings == []
+
+
+def test_results_can_be_pickled_whatever_their_scorers():
+    results = ae.evaluate(str, CASES, scorers={"mine": lambda output: True})
+    assert pickle.loads(pickle.dumps(results)).rescore().pass_rate == results.pass_rate

@@ -185,11 +185,13 @@ class Database:
 
 
 def _latest(found: list[RunRow]) -> RunRow:
-    """Return the run that was last started or resumed. A subset never stands for a whole run."""
+    """Return the run that was last started or resumed. A subset or a pairwise judgement comes last."""
 
     def recency(row: RunRow) -> tuple[bool, datetime.datetime]:
         run = row.experiment
-        return run.subset is None, datetime.datetime.fromisoformat(run.resumed_at or run.created_at)
+        return not (run.subset or run.pairwise_of), datetime.datetime.fromisoformat(
+            run.resumed_at or run.created_at
+        )
 
     return max(reversed(found), key=recency)
 
@@ -215,7 +217,7 @@ def _is_later(run: Experiment, finished: int, old: RunRow) -> bool:
 def create_default(path: Path) -> None:
     """Make the default database's folder, which git ignores, and a file that only its owner can read."""
     with explained(path, "written"):
-        path.parent.mkdir(0o700, exist_ok=True)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError), open(path.with_name(".gitignore"), "x") as ignored:
             ignored.write("*\n")
         with contextlib.suppress(FileExistsError):  # opening one that exists would drop SQLite's locks on it

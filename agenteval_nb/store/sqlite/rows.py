@@ -56,7 +56,7 @@ class RunRow:
         return {**figures, "cost_usd": None} if "llm" in self.experiment.unseen else figures
 
 
-def read_rows(db: Connection, path: Path, where: str = "1", *values: Any) -> list[RunRow]:
+def read_rows(db: Connection, path: Path, where: str = "1", *values: str) -> list[RunRow]:
     """Return the runs that meet a condition, oldest first."""
     query = f"SELECT key, id, experiment, totals, spent, writer, growing FROM runs WHERE {where} ORDER BY key"
     rows, version = [], format_of(db)
@@ -107,7 +107,7 @@ def stored_experiment(experiment: Experiment) -> dict[str, Any]:
     return redact_experiment(plain) if experiment.redacted else plain
 
 
-def json_text(plain: Any) -> str:
+def json_text(plain: object) -> str:
     """Return plain data as the text of a cell."""
     return to_json(plain).decode()
 
@@ -144,7 +144,7 @@ def trial_bodies(trials: Sequence[Trial], redact: bool, first_id: int = 0, first
     return [body for part in parts for body in trial_bodies(part, redact, first_id, first_row)]
 
 
-def add_run(db: Connection, experiment: Experiment, totals: Totals, **columns: Any) -> int:
+def add_run(db: Connection, experiment: Experiment, totals: Totals, **columns: object) -> int:
     """Add a run's row, and return its key."""
     plain = stored_experiment(experiment)
     cells = {"id": plain["id"], "name": plain["name"], **columns}
@@ -153,7 +153,7 @@ def add_run(db: Connection, experiment: Experiment, totals: Totals, **columns: A
     return db.execute(query, list(cells.values())).lastrowid or 0
 
 
-def update_run(db: Connection, key: int, experiment: Experiment, totals: Totals, **columns: Any) -> None:
+def update_run(db: Connection, key: int, experiment: Experiment, totals: Totals, **columns: object) -> None:
     """Rewrite a run's row."""
     plain = stored_experiment(experiment)
     cells = {"name": plain["name"], "experiment": json_text(plain), "totals": json_text(totals), **columns}
