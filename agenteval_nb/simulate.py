@@ -10,6 +10,7 @@ from typing import Any
 from ._util.async_calls import call_async
 from ._util.errors import InputError, require, suggestion
 from ._util.secrets import mask
+from .model.case import Case
 from .model.messages import Transcript
 from .tracing.http.clients import is_async_client, recorded, request_text, text_of
 
@@ -76,7 +77,7 @@ class UserSimulator:
         )
         self._options = request_options
 
-    async def __call__(self, case: Any, messages: Transcript) -> str | None:
+    async def __call__(self, case: Case, messages: Transcript) -> str | None:
         """Return the user's next message, or None when the user has finished."""
         seen = [
             {"role": message["role"], "content": message.get("content")}
@@ -96,7 +97,7 @@ class UserSimulator:
         return f"UserSimulator({self.model!r}, provider={self.provider!r})"
 
 
-def _connect(provider: str, base_url: str | None, api_key_env: str | None, cache: Any) -> Any:
+def _connect(provider: str, base_url: str | None, api_key_env: str | None, cache: object) -> Any:
     if provider not in PROVIDERS and not base_url:
         raise InputError(
             f"The provider {provider!r} is unknown.{suggestion(provider, PROVIDERS)} "

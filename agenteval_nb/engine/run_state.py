@@ -16,8 +16,8 @@ from ..tracing.scope import CURRENT
 from ..tracing.unattributed import Unattributed, shows_tool_use
 
 _UNATTRIBUTED = (
-    "Some {} calls could not be tied to a trial: they came from a thread of the agent's own, from work that "
-    "a finished trial left behind, or from other code. {} To tie such work to its trial, submit it to a "
+    "Some calls could not be tied to a trial. They came from a thread of the agent's own, from work that a "
+    "finished trial left behind, or from other code. To tie such work to its trial, submit it to a "
     "ThreadPoolExecutor and wait for it, or run it in contextvars.copy_context()."
 )
 _log = logging.getLogger("agenteval_nb")
@@ -119,11 +119,10 @@ class RunState:
         """Learn of a tool call or a finished model call that no trial can claim."""
         if shows_tool_use(span):
             self._unseen |= {"tool"}
-            self.note("unseen tool", _UNATTRIBUTED.format("tool", "Checks of tools cannot pass."))
         if span.kind == "llm" and not span.replayed:
             cost = price_call(span, self.meter.prices) if span.cost_usd is None else span.cost_usd
             self.meter.add_other("unattributed", cost or 0.0, cost or 0.0, cost is None)
-            self.note("unseen llm", _UNATTRIBUTED.format("model", "Their cost is part of the run's."))
+        self.note("unattributed", _UNATTRIBUTED)
 
     def trials(self) -> list[Trial]:
         """Return the trials so far, in the order of their ids."""

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import inspect
 import sys
+import sysconfig
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -15,15 +16,21 @@ from ..tracing.scope import CURRENT
 from .agent_call import AgentCall
 
 NOTICEABLE = 0.05
+_LIBRARIES = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 # Private to asyncio. Without it, a stall is still measured, but not traced to its trial.
 _CALLBACK = getattr(getattr(asyncio.Handle, "_run", None), "__code__", None)
 
 
 class Holder(NamedTuple):
-    """The trial whose code is running on a loop, and the line of its coroutine, as far as they show."""
+    """The trial whose code is running on a loop, and the line of its coroutine, as far as they show.
+
+    Attributes:
+        is_users: Whether the user's own code is blocking, as opposed to an import or a library alone.
+    """
 
     call: AgentCall | None
     place: str
+    is_users: bool
 
 
 class LoopProbe:
@@ -55,11 +62,15 @@ class LoopProbe:
     def holder(self) -> Holder:
         """Look at the loop's stack. The callback at its foot carries the context of a trial."""
         frame, place = sys._current_frames().get(self._thread_id or 0), ""
+        is_users = imports = False
         while frame is not None and frame.f_code is not _CALLBACK:
             code = frame.f_code
+            if not place:
+                imports |= code.co_filename.startswith("<frozen importlib")
+                is_users |= not (is_own(frame) or code.co_filename.startswith(_LIBRARIES))
             if not place and code.co_flags & inspect.CO_COROUTINE and not is_own(frame):
                 place = f"{code.co_name} ({Path(code.co_filename).name}, line {frame.f_lineno})"
             frame = frame.f_back
         context = getattr(frame and frame.f_locals.get("self"), "_context", None)
         scope = None if context is None else context.get(CURRENT)
-        return Holder(scope if isinstance(scope, AgentCall) else None, place)
+        return Holder(scope if isinstance(scope, AgentCall) else None, place, is_users and not imports)

@@ -28,6 +28,7 @@ Worker = threading.Thread | asyncio.Task[None] | None
 TICK = 0.02
 LOOP_GRACE = 5.0
 _WORTH_NAMING = 0.15
+_WORTH_NAMING_A_LIBRARY = 3.0  # its first call imports modules and builds types, which the user cannot help
 
 
 def start_here(
@@ -63,7 +64,8 @@ def _remove_hooks(hooks: contextlib.ExitStack, abandoned: list[Worker], waits: b
     while any(map(_is_running, abandoned)) or has_abandoned_work():
         if not waits:
             later = functools.partial(_remove_hooks, hooks, abandoned, waits=True)
-            return threading.Thread(target=later, name="agenteval-hooks", daemon=True).start()
+            threading.Thread(target=later, name="agenteval-hooks", daemon=True).start()
+            return
         sleep(TICK)
     hooks.close()
 
@@ -144,13 +146,14 @@ class _Watchdog:
         if self._probe is None or not stall:
             self._blocker, self._orphaned = None, 0.0
             return
-        blocker, place = self._probe.holder()
+        blocker, place, is_users = self._probe.holder()
         for call, began, _ in self._on_loop():
             if call is not blocker:
                 call.stalled += min(stall, now - began)
         self._blocked = stall + (self._blocked if blocker is self._blocker else 0.0)
         self._blocker = blocker
-        if blocker is not None and blocker.state is self._state and self._blocked > _WORTH_NAMING:
+        is_long = self._blocked > (_WORTH_NAMING if is_users else _WORTH_NAMING_A_LIBRARY)
+        if blocker is not None and blocker.state is self._state and is_long:
             self._state.note(
                 "stall",
                 f"Case {blocker.trial.case_id} blocked the event loop in {place or 'async code'}, which "

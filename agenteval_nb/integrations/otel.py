@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._util.errors import InputError, quietly, require
 from ..tracing.dedupe import begin_call, end_call, saw_call_since
@@ -22,7 +22,7 @@ else:
 
 _MAX_OPEN = 100_000  # spans that are never ended must not pile up
 _guarded = quietly("An OpenTelemetry span could not be traced")
-_processors: weakref.WeakKeyDictionary[Any, StepProcessor] = weakref.WeakKeyDictionary()
+_processors: weakref.WeakKeyDictionary[object, StepProcessor] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -84,7 +84,7 @@ def _record(started: _Started, seen: ExportedSpan, kind: str, library: str) -> N
         end_call(started.scope, step)
 
 
-def instrument(tracer_provider: Any = None) -> StepProcessor:
+def instrument(tracer_provider: object = None) -> StepProcessor:
     """Record model and tool spans (GenAI or OpenInference conventions) as steps. Return the processor.
 
     Calling it again is harmless, and so is using it beside a wrapped client or the LangChain callback.
@@ -100,7 +100,7 @@ def instrument(tracer_provider: Any = None) -> StepProcessor:
     with _lock:
         if tracer_provider is None and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             trace.set_tracer_provider(sdk.TracerProvider())
-        provider: Any = trace.get_tracer_provider() if tracer_provider is None else tracer_provider
+        provider = trace.get_tracer_provider() if tracer_provider is None else tracer_provider
         if not hasattr(provider, "add_span_processor"):
             raise InputError(
                 f"A {type(provider).__name__} takes no span processors. "

@@ -12,10 +12,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
 
 from ..model.span import Span, keep_input, kept_input
 from .scope import Scope
+from .usage import Json
 
 CLIENT = "client"
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
@@ -28,7 +28,7 @@ _by_start = operator.attrgetter("start")
 _lock = threading.RLock()
 
 
-def begin_call(scope: Scope | None, kind: str, name: str, source: str) -> tuple[Span, dict[str, Any]]:
+def begin_call(scope: Scope | None, kind: str, name: str, source: str) -> tuple[Span, Json]:
     """Open a step that `source` has seen begin. Return it, and its attributes."""
     span = Span(kind, name, start=time.perf_counter_ns()) if scope is None else scope.open(kind, name)
     attributes = span.attributes = {"seen_by": [source]}

@@ -72,7 +72,7 @@ class AgentEvalCallback(BaseCallbackHandler):
     @_guarded
     def on_chat_model_start(
         self,
-        serialized: dict[str, Any] | None,
+        serialized: Json | None,
         messages: list[list[BaseMessage]],
         *,
         run_id: UUID,
@@ -83,7 +83,7 @@ class AgentEvalCallback(BaseCallbackHandler):
 
     @_guarded
     def on_llm_start(
-        self, serialized: dict[str, Any] | None, prompts: list[str], *, run_id: UUID, **details: Any
+        self, serialized: Json | None, prompts: list[str], *, run_id: UUID, **details: Any
     ) -> None:
         _begin_model_call(run_id, serialized, details, prompts[0])
 
@@ -101,7 +101,7 @@ class AgentEvalCallback(BaseCallbackHandler):
 
     @_guarded
     def on_tool_start(
-        self, serialized: dict[str, Any] | None, input_str: str, *, run_id: UUID, **details: Any
+        self, serialized: Json | None, input_str: str, *, run_id: UUID, **details: Any
     ) -> None:
         if span := _begin(run_id, "tool", (serialized or {}).get("name") or details.get("name") or "tool"):
             inputs = details.get("inputs")
@@ -128,7 +128,7 @@ class AgentEvalCallback(BaseCallbackHandler):
 
     @_guarded
     def on_retriever_start(
-        self, serialized: dict[str, Any] | None, query: str, *, run_id: UUID, **details: Any
+        self, serialized: Json | None, query: str, *, run_id: UUID, **details: Any
     ) -> None:
         if span := _begin(
             run_id, "step", details.get("name") or (serialized or {}).get("name") or "retriever"
@@ -188,7 +188,7 @@ def _record_unknown_tools(messages: list[BaseMessage]) -> None:
             scope.close(span)
 
 
-def _model_name(serialized: dict[str, Any] | None, details: dict[str, Any]) -> str:
+def _model_name(serialized: Json | None, details: Json) -> str:
     asked, metadata = details.get("invocation_params") or {}, details.get("metadata") or {}
     names = (asked.get("model"), asked.get("model_name"), metadata.get("ls_model_name"))
     return str(next(filter(None, names), None) or (serialized or {}).get("name") or "model")

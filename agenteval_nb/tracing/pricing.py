@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._util.errors import OptionError
 from ..model.span import Span
 from .scope import Scope
-from .usage import BILLED
+from .usage import BILLED, Json
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -27,6 +27,7 @@ _DECIDE_RATES = ("endpoint", "service_tier", "speed", "provider")
 _LOCAL_SERVERS = ("ollama", "vllm", "llama.cpp", "llamacpp", "lmstudio", "lm_studio")  # which charge nothing
 ESTIMATE = "estimated_cost"  # the attribute of a cut-off call that says what the budget was charged
 _CHARACTERS_PER_TOKEN = 4
+_MOST_GUESSES = 10  # the estimates that a budget may rest on, with no whole call to go by
 _USUAL_REPLY_TOKENS = 1000  # assumed of a cut-off call until one to the same model has finished
 Prices = Mapping[str, Sequence[float]]
 
@@ -80,7 +81,7 @@ def _listed(
     return listed
 
 
-def _text(notes: dict[str, Any], name: str) -> str | None:
+def _text(notes: Json, name: str) -> str | None:
     value = notes.get(name)
     return value if type(value) is str else None
 
@@ -181,7 +182,7 @@ def look_up(
 
     model, endpoint = offer.model, offer.endpoint
     provider, _, bare = model.partition("/")
-    lookups: list[tuple[str, dict[str, Any]]] = [(model, {"provider_api_url": endpoint})] if endpoint else []
+    lookups: list[tuple[str, Json]] = [(model, {"provider_api_url": endpoint})] if endpoint else []
     lookups += [(model, {"provider_id": offer.provider})] if offer.provider else []
     lookups.append((bare, {"provider_id": provider}) if bare else (model, {}))
     if model.startswith("text-embedding-"):  # the table does not find their maker by name
@@ -220,6 +221,7 @@ class CostMeter:
         self.calls = 0
         self.unpriced: str | None = None
         self.outer: CostMeter | None = None
+        self._guesses = 0
         self._by_model: dict[str, tuple[float, int]] = {}  # the dollars and number of whole calls
         self._lock = threading.Lock()
 
@@ -238,6 +240,9 @@ class CostMeter:
             cost = 0.0
         elif cost is None and notes.get("incomplete") and (estimate := self._estimate(span)) is not None:
             notes[ESTIMATE] = estimate
+            self._guesses += span.name not in self._by_model and not earlier
+            if self._guesses >= _MOST_GUESSES:
+                self.unpriced = span.name
         elif cost is None:
             self.unpriced = span.name
         if cost:

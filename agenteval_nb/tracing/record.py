@@ -7,10 +7,12 @@ import inspect
 import operator
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import CodeType
 from typing import Any, TypeVar, cast, overload
 
 from .._util.async_calls import call_async, is_async, name_of
 from .._util.values import to_text
+from ..model.messages import Transcript
 from ..model.span import Span
 from .dedupe import INSIDE_BLOCK, end_block
 from .scope import Scope, scope_for
@@ -58,7 +60,7 @@ class ModelCall:
         span.cached_tokens, span.cache_write_tokens = _count(cached_tokens), _count(cache_write_tokens)
         span.reasoning_tokens = _count(reasoning_tokens)
 
-    def record(self, prompt: Any = None, reply: Any = None) -> None:
+    def record(self, prompt: object = None, reply: object = None) -> None:
         """Keep the prompt, the reply or both, to be shown in the trace."""
         if prompt is not None:
             self.span.input = to_text(prompt)
@@ -93,7 +95,7 @@ def llm_call(model: str | None = None) -> Iterator[ModelCall]:
 
 
 @functools.lru_cache(maxsize=256)
-def _positional_names(code: Any, bound: bool) -> tuple[str, ...]:
+def _positional_names(code: CodeType, bound: bool) -> tuple[str, ...]:
     return code.co_varnames[int(bound) : code.co_argcount]
 
 
@@ -202,12 +204,12 @@ class Tracer:
         self.spans = scope.spans
 
     @property
-    def transcript(self) -> list[dict[str, Any]] | None:
+    def transcript(self) -> Transcript | None:
         """Assign the conversation's messages to have them kept, scored and shown."""
         return self._scope.transcript
 
     @transcript.setter
-    def transcript(self, messages: list[dict[str, Any]] | None) -> None:
+    def transcript(self, messages: Transcript | None) -> None:
         self._scope.transcript = messages
 
     @contextmanager

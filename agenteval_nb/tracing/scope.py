@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Protocol
 
 from .._util.errors import error_line
+from ..model.messages import Transcript
 from ..model.prompts import PromptPool
 from ..model.span import Span, share_prompt
 from ..model.trial import Trial
@@ -77,7 +78,7 @@ class Scope:
         self.given_up = False
         self.requested: RequestedTools | None = None
         self.prompts: PromptPool | None = None
-        self.transcript: list[dict[str, Any]] | None = None
+        self.transcript: Transcript | None = None
 
     @property
     def captures(self) -> bool:
@@ -120,8 +121,18 @@ class Scope:
             self.take_tool_calls(span)
             self.meter.charge(self, span)
             if self.attributed:
-                self.prompts = self.prompts or PromptPool()
-                share_prompt(span, self.prompts, self.spans)
+                self._share_prompt(span)
+
+    def _share_prompt(self, span: Span) -> None:
+        """Taking a long prompt apart is slow, so the first waits until there is another to share with."""
+        if self.prompts is None:
+            ended = (each for each in self.spans if each.kind == "llm" and each.status != "running")
+            first = next((each for each in ended if each is not span), None)
+            if first is None:
+                return
+            self.prompts = PromptPool()
+            share_prompt(first, self.prompts, ())
+        share_prompt(span, self.prompts, self.spans)
 
     def take_tool_calls(self, model_call: Span) -> None:
         """Note the tool calls that the agent's model has asked for."""

@@ -19,17 +19,17 @@ _OWN_PRICES = (
 )
 
 
-def count_of(value: Any) -> int | None:
+def count_of(value: object) -> int | None:
     """Return a token count, given as a number or as digits. Anything else is unknown."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 16:
         return int(value)
-    return int(value) if type(value) in (int, float) and 0 <= value < 1e15 else None
+    return int(value) if (type(value) is int or type(value) is float) and 0 <= value < 1e15 else None
 
 
-def amount_of(value: Any) -> float | None:
+def amount_of(value: object) -> float | None:
     """Return an amount of dollars, given as a number or as its text. Anything else is unknown."""
     with contextlib.suppress(ValueError, OverflowError):
-        if type(value) in (int, float, str) and 0 <= float(value) < 1e15:
+        if isinstance(value, int | float | str) and type(value) is not bool and 0 <= float(value) < 1e15:
             return float(value)
     return None
 

@@ -373,6 +373,23 @@ def test_calls_that_are_cut_off_use_the_budget_and_have_no_known_cost(provider):
     assert "at least $1" in results.report()
 
 
+def test_a_budget_does_not_rest_on_guesses_alone(provider):
+    provider.default, ask = lambda body: Say(delay=3), ae.complete_with(provider.openai(asynchronous=True), "m")
+    cases = [{"input": str(n)} for n in range(50)]
+    results = ae.evaluate(ask, cases, attempts=1, timeout=0.2, price=(1, 0), max_cost=10)
+    assert "max_cost cannot be kept" in results.experiment.stop_reason
+
+
+def test_closing_an_async_client_closes_its_connections_in_a_trial(provider):
+    async def agent(question):
+        async with httpx.AsyncClient(verify=False) as http:
+            response = await http.post(f"{provider.url}/v1/chat/completions", json=CHAT)
+            connection = response.extensions["network_stream"].get_extra_info("socket")
+        return connection.fileno()
+
+    assert run_once(agent).output == -1
+
+
 def test_a_monitor_records_with_no_set_up_and_keeps_every_argument(provider, tmp_path):
     monitor, client = ae.monitor.Monitor(tmp_path / "m.db", sample_rate=1), provider.openai()
 

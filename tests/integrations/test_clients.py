@@ -132,7 +132,7 @@ def test_every_way_of_calling_is_recorded_and_replayed(provider, tmp_path, sdk, 
         assert tokens(span) == TOKENS
         assert span.cost_usd > 0
     assert len(provider.requests) == 2
-    # An SDK's first call builds its types, which can hold the loop for long enough to be named.
+    # On a busy machine an SDK's first call can hold the loop for long enough to be named.
     assert [message for message in caplog.messages if "blocked the event loop" not in message] == []
 
 

@@ -34,12 +34,12 @@ _UNREADABLE = "A model's reply could not be read for its trace"
 _numbering = threading.Lock()
 
 
-def prompt_text(prompt: Any) -> str | None:
+def prompt_text(prompt: object) -> str | None:
     """Return a prompt as text, without the bytes of its images and files."""
     return _plain_text(jsonable(prompt))
 
 
-def _plain_text(plain: Any) -> str | None:
+def _plain_text(plain: object) -> str | None:
     if plain is None:
         return None
     try:
@@ -51,7 +51,7 @@ def _plain_text(plain: Any) -> str | None:
     return _MEDIA.sub(r'"\1…"', text) if "base64" in text or "input_audio" in text else text
 
 
-def _is_only_text(message: Any) -> bool:
+def _is_only_text(message: object) -> bool:
     return type(message) is dict and type(message.get("content")) is str
 
 

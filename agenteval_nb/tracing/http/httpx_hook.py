@@ -42,7 +42,7 @@ class _Body:
                 response.headers.pop(name, None)
 
     @property
-    def elapsed(self) -> Any:
+    def elapsed(self) -> object:
         return self._stream.elapsed
 
 
@@ -191,10 +191,18 @@ def install(library: ModuleType, undo: contextlib.ExitStack) -> None:
 
         return hooked
 
+    def closing(close: Send) -> Send:
+        async def hooked(client: httpx.AsyncClient, *args: object, **kwargs: object) -> None:
+            await close(client, *args, **kwargs)
+            await pools.close(client)
+
+        return hooked
+
     patch(undo, library.Client, "send", functools.partial(_recording, library, True))
     patch(undo, library.AsyncClient, "send", functools.partial(_recording, library, False))
     patch(undo, library.AsyncClient, "_transport_for_url", by_loop)
-    undo.callback(pools.release_closed)
+    for name in ("aclose", "__aexit__"):
+        patch(undo, library.AsyncClient, name, closing)
 
 
 class WrappedClient:
@@ -216,7 +224,7 @@ class _WrappedAsyncClient(WrappedClient):
 
     async def aclose(self) -> None:
         await self.original.aclose()
-        pools.release_closed()
+        await pools.close(self.original)
 
 
 @functools.cache

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import httpx2 as httpx
 
-_Copies = dict[tuple[asyncio.AbstractEventLoop, int], Any]  # of a client's transports, by loop and original
+# A client's transports, by loop and by the id of the transport that each is a copy of.
+_Copies = dict[tuple[asyncio.AbstractEventLoop, int], "httpx.AsyncBaseTransport"]
 _by_client: weakref.WeakKeyDictionary[httpx.AsyncClient, _Copies] = weakref.WeakKeyDictionary()
 _own: weakref.WeakSet[object] = weakref.WeakSet()
 _lock = threading.RLock()
@@ -34,7 +35,6 @@ def for_this_loop(client: httpx.AsyncClient, transport: Any) -> object:
     with _lock:
         copies = _by_client.get(client)
         if copies is None:
-            release_closed()
             copies = _by_client[client] = {}
             weakref.finalize(client, _release, copies).atexit = False
         if key not in copies:
@@ -47,11 +47,13 @@ def for_this_loop(client: httpx.AsyncClient, transport: Any) -> object:
         return copies[key]
 
 
-def release_closed() -> None:
-    """Close the connections of the clients that have been closed."""
+async def close(client: httpx.AsyncClient) -> None:
+    """Close a client's connections. The running loop's are waited for, since the loop may be about to end."""
     with _lock:
-        for client in [client for client in _by_client if client.is_closed]:
-            _release(_by_client.pop(client))
+        copies = _by_client.pop(client, {})
+    for key in [key for key in copies if key[0] is asyncio.get_running_loop()]:
+        await copies.pop(key).aclose()
+    _release(copies)
 
 
 def _release(copies: _Copies) -> None:
@@ -65,7 +67,7 @@ def _release(copies: _Copies) -> None:
 _closing: set[asyncio.Task[None]] = set()
 
 
-def _close_soon(transport: Any) -> None:
+def _close_soon(transport: httpx.AsyncBaseTransport) -> None:
     task = asyncio.ensure_future(transport.aclose())
     _closing.add(task)
     task.add_done_callback(_closing.discard)
