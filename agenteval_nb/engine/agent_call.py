@@ -112,7 +112,9 @@ class AgentCall(Scope):
         state = self.state
         if state.ended.is_set():
             return OUTSIDE_TRIALS[0].recorder() if OUTSIDE_TRIALS else None
-        if self.stage < 0 or self.given_up:
+        if self.given_up:
+            return state.left_behind if _is_surviving_task(self.worker) else self
+        if self.stage < 0:
             return self
         is_expected = self.role == "environment" or SCORING.get() is self
         return self if is_expected and not state.has(self.trial.id) else state.left_behind
@@ -210,6 +212,14 @@ class AgentCall(Scope):
             ]
             setattr(self.trial, field, tuple(sorted([*others, span], key=lambda held: held.start or 0)))
         self.state.amend(self.trial)
+
+
+def _is_surviving_task(worker: object) -> bool:
+    """Whether the caller is a task that has outlived a cancelled trial, and so may be serving others."""
+    try:
+        return isinstance(worker, asyncio.Task) and worker.done() and asyncio.current_task() is not None
+    except RuntimeError:  # it is a thread
+        return False
 
 
 def _is_unreadable(span: Span) -> bool:

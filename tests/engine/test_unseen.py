@@ -81,6 +81,26 @@ def test_work_that_a_finished_trial_left_behind_is_not_dropped():
     assert results.cost == 2
 
 
+def test_a_task_that_outlives_a_timeout_is_not_overlooked():
+    asked, tasks = asyncio.Event(), []
+
+    async def serve():
+        await asked.wait()
+        ae.traced(str, "rm")("a")
+
+    async def agent(question):
+        if not tasks:
+            tasks.append(asyncio.create_task(serve()))
+            await asyncio.sleep(60)
+        await asyncio.sleep(0.01)
+        asked.set()
+        await tasks[0]
+        return pay() or question
+
+    results = ae.evaluate(agent, CASES, timeout=0.5, **PAID)
+    assert [trial.passed for trial in results.trials] == [False, None, None]
+
+
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_a_process_pool_carries_the_trial(start):
     with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:

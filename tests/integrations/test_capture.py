@@ -68,10 +68,7 @@ def test_geminis_calls_without_ids_get_their_own_results(provider):
     asked = {"model": "gemini-2.5-flash", "config": {"tools": [double]}}
     trial = run_once(lambda question: client.models.generate_content(contents=question, **asked).text)
     assert [span.kind for span in trial.spans] == ["llm", "tool", "llm", "tool", "llm"]
-    assert [(call.arguments, call.result) for call in trial.tool_calls] == [
-        ({"n": 1}, {"result": 2}),
-        ({"n": 2}, {"result": 4}),
-    ]
+    assert [(call.arguments["n"], call.output) for call in trial.tool_calls] == [(1, "2"), (2, "4")]
 
 
 def posting(provider, read, path="/v1/chat/completions", **options):
@@ -181,7 +178,7 @@ def test_calls_are_recorded_on_dask_workers(provider):
         return httpx.post(f"{url}/v1/chat/completions", json={"model": "m", "messages": []}).status_code
 
     with distributed.Client(
-        n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1"
+        n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0", host="127.0.0.1"
     ) as client:
         results = ae.evaluate(agent, FORBIDDING, attempts=6, executor=client, price=(1e4, 0))
     assert (results.counts["failed"], results.cost) == (6, 6)
@@ -374,7 +371,10 @@ def test_calls_that_are_cut_off_use_the_budget_and_have_no_known_cost(provider):
 
 
 def test_a_budget_does_not_rest_on_guesses_alone(provider):
-    provider.default, ask = lambda body: Say(delay=3), ae.complete_with(provider.openai(asynchronous=True), "m")
+    provider.default, ask = (
+        lambda body: Say(delay=3),
+        ae.complete_with(provider.openai(asynchronous=True), "m"),
+    )
     cases = [{"input": str(n)} for n in range(50)]
     results = ae.evaluate(ask, cases, attempts=1, timeout=0.2, price=(1, 0), max_cost=10)
     assert "max_cost cannot be kept" in results.experiment.stop_reason
