@@ -87,7 +87,7 @@ def test_limits_on_unknowns_fail_and_say_why():
 
 def test_check_distrusts_forbidden_tools_that_nothing_could_see():
     cases = [{"input": "a", "expected": "a", "forbidden_tools": ["delete"]}]
-    with pytest.raises(AssertionError, match="nothing was traced"):
+    with pytest.raises(AssertionError, match="tool use could not be seen"):
         ae.evaluate(str, cases).check(min_pass_rate=1)
     assert ae.evaluate(ae.traced(str, "echo"), cases).check(min_pass_rate=1)
 
