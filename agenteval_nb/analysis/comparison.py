@@ -21,7 +21,7 @@ from .comparability import Side, caveats, obstacles
 from .groups import Grouping, grouping
 from .intervals import Sample, Z
 from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, passing
-from .pairing import Normalise, pair_cases
+from .pairing import pair_cases
 from .significance import holm, sign_flip_p, verdict_of
 
 if TYPE_CHECKING:
@@ -61,11 +61,9 @@ class Paired:
         InputError: If the runs share no case, or one lacks the metric.
     """
 
-    def __init__(
-        self, new: Tables, old: Tables, metric: str | None = None, normalise: Normalise | None = None
-    ) -> None:
+    def __init__(self, new: Tables, old: Tables, metric: str | None = None) -> None:
         self.new, self.old, self._named = new, old, metric is not None
-        self.pairs = pairs = pair_cases(new, old, normalise)
+        self.pairs = pairs = pair_cases(new, old)
         metric = common_metric([new, old]) if metric is None else metric
         self.measure, self.old_measure = (
             passing(r) if metric is None else measure(r, metric) for r in (new, old)

@@ -109,7 +109,7 @@ def _limits(
         summary.pass_rate,
         config.min_pass_rate,
         True,
-        "no case has a reference or a scorer in pass_on",
+        "no trial passed or failed",
     )
     yield (
         "average_score",

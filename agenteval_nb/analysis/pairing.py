@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,6 @@ from ..tables.columns import POOL, TEXT, take
 from ..tables.tables import Tables
 
 _MOST_LEFT_OUT = 0.1  # leaving out more for their requirements could hide a fall
-Normalise = Callable[[str], str]
 
 
 class Pairs(NamedTuple):
@@ -41,27 +39,25 @@ class Pairs(NamedTuple):
 class _Side:
     """The cases of one run that have a finished trial."""
 
-    def __init__(self, tables: Tables, normalise: Normalise | None) -> None:
-        self.tables, self._normalise = tables, normalise
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
         self.rows = np.flatnonzero(tables.case_trials)
         self.inputs, self.expected = self._text(tables.case_inputs), self._text(tables.case_expected)
 
     def _text(self, column: pa.Array) -> pa.Array:
-        column = (column if len(self.rows) == len(column) else take(column, self.rows)).fill_null("")
-        return column if self._normalise is None else pa.array(map(self._normalise, column.to_pylist()), TEXT)
+        return (column if len(self.rows) == len(column) else take(column, self.rows)).fill_null("")
 
     def ids(self, as_text: bool) -> pa.Array:
         ids = self.tables.case_ids
         return self._text(ids.cast(TEXT)) if as_text else ids.take(self.rows)
 
     def fields(self, place: int, names: list[str]) -> str:
-        text = mask(to_text([self.tables.cases.get(name, self.rows[place]) or None for name in names]))
-        return text if self._normalise is None else self._normalise(text)
+        return mask(to_text([self.tables.cases.get(name, self.rows[place]) or None for name in names]))
 
 
-def pair_cases(new: Tables, old: Tables, normalise: Normalise | None = None) -> Pairs:
-    """Pair the cases of two runs. `normalise` is applied to their texts first, as redaction was to one's."""
-    ours, theirs = _Side(new, normalise), _Side(old, normalise)
+def pair_cases(new: Tables, old: Tables) -> Pairs:
+    """Pair the cases of two runs."""
+    ours, theirs = _Side(new), _Side(old)
     if new.cases.has_ids and old.cases.has_ids:
         as_text = not (pa.types.is_integer(new.case_ids.type) and pa.types.is_integer(old.case_ids.type))
         left, right = _matches(ours.ids(as_text), theirs.ids(as_text)) or _by_content(ours, theirs)
@@ -93,9 +89,10 @@ def _other_requirements(ours: _Side, theirs: _Side, left: np.ndarray, right: np.
     return differs
 
 
-def _reordered(name: str, one: Any, other: Any) -> bool:
-    lists = name != "required_tool_order" and type(one) is list is type(other)
-    return lists and sorted(map(to_text, one)) == sorted(map(to_text, other))
+def _reordered(name: str, one: object, other: object) -> bool:
+    if name == "required_tool_order" or not (isinstance(one, list) and isinstance(other, list)):
+        return False
+    return sorted(map(to_text, one)) == sorted(map(to_text, other))
 
 
 def _matches(ours: pa.Array, theirs: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
@@ -116,7 +113,7 @@ def _by_content(ours: _Side, theirs: _Side) -> tuple[np.ndarray, np.ndarray]:
     sides = (ours, theirs)
     names = sorted({name for side in sides for name in side.tables.cases.columns} - {"name"})
     talk: list[str] = [name for name in ("turns", "simulated_user") if name in names]
-    keys: list[list[tuple[Any, ...]]] = [
+    keys: list[list[tuple[str, ...]]] = [
         [
             (
                 text,
@@ -130,7 +127,7 @@ def _by_content(ours: _Side, theirs: _Side) -> tuple[np.ndarray, np.ndarray]:
     ]
     found: dict[int, int] = {}
     for width in (4, 3, 2):
-        waiting: dict[tuple[Any, ...], deque[int]] = defaultdict(deque)
+        waiting: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
         taken = set(found.values())
         for place, key in enumerate(keys[1]):
             if place not in taken:

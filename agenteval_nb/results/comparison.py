@@ -36,13 +36,9 @@ def alike_in_redaction(runs: Sequence[Tables]) -> list[Tables]:
 
 
 def pair(new: Tables, old: Tables, metric: str | None = None) -> Paired:
-    """Pair two runs. Redacted texts are paired without the marks that keep a run's own ids apart."""
+    """Pair two runs, of which both are redacted if one is."""
     new, old = alike_in_redaction([new, old])
-    if not new.experiment.redacted:
-        return Paired(new, old, metric)
-    from ..store.redact.run import redact_text
-
-    return Paired(new, old, metric, redact_text)
+    return Paired(new, old, metric)
 
 
 class Comparison(Reportable):

@@ -98,16 +98,21 @@ def _overview(lead: Measure) -> Document:
 def _headline(lead: Measure) -> Headline:
     tables, found, words = lead.tables, lead.estimate, Wording(lead)
     if found is None:
-        why = (
-            "no case has a reference or a scorer in pass_on"
-            if tables.case_trials.any()
-            else "no trial has finished"
-        )
-        return Headline("No pass rate:", ("tool use could not be seen" if tables.tools_unseen else why))
+        return Headline("No pass rate:", _why_no_rate(tables))
     what = "passed" if lead.name is None else f"mean {words.name}"
     so_far = "" if tables.complete else " so far"
     about = "; ".join(filter(None, [f"95% interval {words.span(found.low, found.high)}", words.about]))
     return Headline(words.value(found.mean), f"{what}{so_far} ({about}){_left_out(lead)}")
+
+
+def _why_no_rate(tables: Tables) -> str:
+    if not tables.case_trials.any():
+        return "no trial has finished"
+    if tables.tools_unseen:
+        return "tool use could not be seen"
+    if deciders := tables.experiment.deciders:
+        return f"no trial was passed or failed by {excerpt(', '.join(deciders), 100)}"
+    return "no case has a reference or a scorer in pass_on"
 
 
 def _left_out(lead: Measure) -> str:

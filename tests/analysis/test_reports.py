@@ -4,7 +4,9 @@ import json
 from xml.etree import ElementTree
 
 import httpx
+import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 
 import agenteval_nb as ae
@@ -113,6 +115,18 @@ def test_stopped_replies_have_a_count_and_a_group():
     ]
 
 
+def test_a_verdict_does_not_rest_on_a_providers_refusals():
+    def limited(n):
+        request = httpx.Request("POST", "http://127.0.0.1/v1/chat/completions")
+        return httpx.Response(429, request=request).raise_for_status() if n < 10 else "a"
+
+    cases = [{"input": n, "expected": "a"} for n in range(20)]
+    old, new = (ae.evaluate(agent, cases, attempts=1, patience=0) for agent in (lambda n: "a", limited))
+    assert "10 failures followed a provider's refusal" in flat(new)
+    for comparison in (new.compare(old), old.compare(new)):
+        assert comparison.verdict == "inconclusive" and "provider's refusal" in comparison.warnings[0]
+
+
 def test_failure_groups_have_their_own_descriptions():
     outputs = [form.format(n) for form in ("{}", "${}", "{}%", "-{}") for n in range(1, 9)]
     groups = recorded(("x", output) for output in outputs).failure_groups()
@@ -173,6 +187,17 @@ def test_text_reports_keep_the_lines_of_code_and_tracebacks():
     assert "Output    def f():\n                    return '```'" in results.report()
     assert "\n    ````\n    def f():\n        return '```'\n    ````" in results.report("markdown")
     assert "in <lambda>\n" in ae.evaluate(lambda n: 1 / 0, [{"input": 1, "expected": 1}]).report()
+
+
+def test_a_rerun_notebook_shows_dollars_and_descriptions_as_text(tmp_path, monkeypatch):
+    answer = "Somewhere from $0-$50, although I could not say where exactly"
+    monkeypatch.chdir(tmp_path)
+    cells = nbformat.read(recorded([("a", answer)] * 3).save("found.ipynb"), 4).cells
+    names = {}
+    with pd.option_context("display.max_colwidth", 50, "display.html.use_mathjax", True):
+        exec(cells[1].source, names)
+        html = names["results"].failure_groups()._repr_html_()
+    assert answer in html and "mathjax_ignore" in html
 
 
 def test_junit_has_a_time_and_a_timestamp():
