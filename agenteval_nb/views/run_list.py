@@ -79,9 +79,12 @@ def trial_words(run: Run) -> str:
 
 def title_of(run: Run) -> str:
     """Return a run's name, or its agent's if it was given none."""
-    return run_title(
+    title = run_title(
         Experiment(id=run["id"], created_at=run["created_at"], name=run["name"], agent=run["agent"])
     )
+    if title != _UNNAMED:
+        return title
+    return run["model"] or (run["agent"] or "recorded answers").rpartition("<locals>.")[2]
 
 
 def _cases_of(run: Run) -> str:

@@ -175,7 +175,8 @@ def test_a_model_step_shows_what_is_new_since_the_last(opened):
         messages = [{"role": "system", "content": "Be brief."}]
         for said in (question, "And tomorrow?"):
             messages.append({"role": "user", "content": said})
-            with ae.llm_call("gpt-4o-mini", json.dumps(messages)):
+            with ae.llm_call("gpt-4o-mini") as call:
+                call.record(json.dumps(messages), "Rain.")
                 messages.append({"role": "assistant", "content": "Rain."})
         return "Rain."
 

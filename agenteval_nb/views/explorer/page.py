@@ -29,9 +29,9 @@ def run_page(tables: Tables) -> str:
     return _page(source, run_data(source))
 
 
-def comparison_page(paired: Paired) -> str:
+def comparison_page(compared: Paired | ComparisonSource) -> str:
     """Return a file with a comparison's explorer, which reads as the static report without scripts."""
-    source = ComparisonSource(paired)
+    source = compared if isinstance(compared, ComparisonSource) else ComparisonSource(compared)
     return _page(source, comparison_data(source))
 
 
@@ -98,7 +98,11 @@ def script(entry: str) -> str:
         source = _UNNEEDED.sub("", (_HERE / "js" / f"{path}.js").read_text(encoding="utf-8"))
         return _IMPORT.sub(lambda found: f"const {found[1]} = {scope(found[2])};", source)
 
-    views = [f'"{kind} {view.name}": {scope("views/" + view.script)}.view' for kind in VIEWS for view in VIEWS[kind]]
+    views = [
+        f'"{kind} {view.name}": {scope("views/" + view.script)}.view'
+        for kind in VIEWS
+        for view in VIEWS[kind]
+    ]
     main = linked(entry)
     return f"{''.join(scopes.values())}const VIEWS = {{ {', '.join(views)} }};\n{main}"
 

@@ -132,7 +132,7 @@ class NewMessages(TypedDict):
 
 
 class Step(TypedDict):
-    """A span. `bar` is its start and length on a timeline from 0 to 1."""
+    """A span. `bar` is its start and length from 0 to 1. A prompt that extends another has only `new`."""
 
     kind: str
     role: str | None

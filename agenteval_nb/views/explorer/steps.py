@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import operator
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ..._util.secrets import mask_value
@@ -22,7 +24,9 @@ _MESSAGE_LISTS = ("messages", "contents", "input")
 
 def token_words(sent: float | None, received: float | None) -> str:
     """Return `tokens: 10 in, 2 out`, without what is unknown."""
-    parts = [f"{amount:,.0f} {way}" for amount, way in ((sent, "in"), (received, "out")) if amount is not None]
+    parts = [
+        f"{amount:,.0f} {way}" for amount, way in ((sent, "in"), (received, "out")) if amount is not None
+    ]
     return f"tokens: {', '.join(parts)}" if parts else ""
 
 
@@ -33,7 +37,9 @@ def conversation(trial: Trial, cutter: Cutter) -> tuple[list[Said], int]:
     tools = [at for at, span in enumerate(trial.spans) if span.kind == "tool"]
     linked = bool(tools) and len(tools) == sum(map(len, calls))
     places = iter(tools)
-    shown = [(said, made) for said, made in zip(transcript, calls) if not (linked and said.get("role") == "tool")]
+    shown = [
+        (said, made) for said, made in zip(transcript, calls) if not (linked and said.get("role") == "tool")
+    ]
     messages = []
     for said, made in cutter.first(shown):
         steps = list(itertools.islice(places, len(made))) if linked else []
@@ -49,16 +55,14 @@ def timeline(trial: Trial, spans: Sequence[Span], cutter: Cutter) -> tuple[list[
     """Return the first steps, and how long all of them took."""
     times = [time for span in spans for time in (span.start, span.end) if time is not None]
     first, length = min(times, default=0), max(times, default=0) - min(times, default=0)
-    prompts: dict[str, list[object]] = {}  # the latest of the agent, the judge and the simulator
+    prompts: dict[str, _Prompts] = defaultdict(lambda: _Prompts(cutter))
     steps = []
     for span in cutter.first(spans):
-        step = _step(span, trial, cutter)
+        prompt = _prompt(span) if span.kind == "llm" else []
+        step = _step(span, trial, cutter, prompts[span.role].new_in(prompt) if prompt else None)
         if span.start is not None and length:
             end = first + length if span.end is None else span.end
             step["bar"] = round((span.start - first) / length, 4), round((end - span.start) / length, 4)
-        if span.kind == "llm" and (prompt := _prompt(span)):
-            step["new"] = _new_messages(prompt, prompts.get(span.role, []), cutter)
-            prompts[span.role] = prompt
         steps.append(step)
     return steps, duration(length / 1e6) if length else None
 
@@ -73,21 +77,35 @@ def _prompt(span: Span) -> list[object]:
     return sent if isinstance(sent, list) and all(isinstance(item, dict) for item in sent) else []
 
 
-def _new_messages(prompt: list[object], previous: list[object], cutter: Cutter) -> NewMessages:
-    earlier = sum(1 for _ in itertools.takewhile(lambda both: both[0] == both[1], zip(prompt, previous)))
-    messages: list[Said] = []
-    for item in cutter.first(prompt[earlier:]):
+class _Prompts:
+    """The prompts of one caller: the agent, the judge or the simulated user. Each message is given once."""
+
+    def __init__(self, cutter: Cutter) -> None:
+        self._cutter = cutter
+        self._items: Sequence[object] = []
+        self._sizes: list[int] = []  # how many messages each item of the last prompt was read as
+
+    def new_in(self, prompt: Sequence[object]) -> NewMessages:
+        """Return what a prompt holds beyond what it shares with the last one."""
+        same = sum(1 for _ in itertools.takewhile(bool, map(operator.eq, prompt, self._items)))
+        added = [self._read(item) for item in self._cutter.first(prompt[same:])]
+        earlier = self._sizes[:same]
+        self._items, self._sizes = prompt[: same + len(added)], [*earlier, *map(len, added)]
+        return {"earlier": sum(earlier), "messages": list(itertools.chain.from_iterable(added))}
+
+    def _read(self, item: object) -> list[Said]:
         found: list[str] = []
+        messages = []
         for message in find_messages([without_images(item, found)], "other"):
             calls = [f"{call.name}({call.arguments or ''})" for call in message.tool_calls]
-            text = cutter.text("\n".join(filter(None, [message.content, *calls]))) or ""
+            text = self._cutter.text("\n".join(filter(None, [message.content, *calls]))) or ""
             messages.append(Said(role=name(message.role), text=text, steps=[]))
         if found and messages:
-            messages[-1]["images"] = images_of(found, cutter)
-    return {"earlier": earlier, "messages": messages}
+            messages[-1]["images"] = images_of(found, self._cutter)
+        return messages
 
 
-def _step(span: Span, trial: Trial, cutter: Cutter) -> Step:
+def _step(span: Span, trial: Trial, cutter: Cutter, new: NewMessages | None) -> Step:
     took = "" if span.duration_ms is None else duration(span.duration_ms)
     tokens = token_words(span.input_tokens, span.output_tokens)
     cost = f"cost: {dollars(span.cost_usd)}" if span.kind == "llm" or span.cost_usd is not None else ""
@@ -106,8 +124,10 @@ def _step(span: Span, trial: Trial, cutter: Cutter) -> Step:
         "preview": " · ".join(filter(None, [tokens, cost])) if span.kind == "llm" else _arguments(span),
         "duration": took,
         "facts": [fact for fact in facts if fact],
-        "input": cutter.json(span.input and str(without_images(span.input, []))),
-        "new": None,
+        "input": None
+        if new and new["earlier"]
+        else cutter.json(span.input and str(without_images(span.input, []))),
+        "new": new,
         "output": cutter.json(span.output),
         "problem": cutter.text(error_words(span)) if span.status == "error" else None,
         "unfinished": span.status == "running",

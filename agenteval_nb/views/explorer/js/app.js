@@ -31,10 +31,12 @@ export async function mount(parent, { views, transport, state, waitingText, tool
     fill(tabs, app.overview.views.map(tab));
   }
 
+  const chosen = () => (app.overview.views.find(([known]) => known === state.get("view")) ?? app.overview.views[0])[0];
+  const viewOf = (name) => (made[name] ??= views[`${app.overview.kind} ${name}`](app));
+
   function update() {
-    const { kind, views: offered } = app.overview;
-    const [name] = offered.find(([known]) => known === state.get("view")) ?? offered[0];
-    view = made[name] ??= views[`${kind} ${name}`](app);
+    const name = chosen();
+    view = viewOf(name);
     if (body.firstChild !== view.element) {
       fill(body, view.element);
       const keys = (view.hint ?? []).map((parts) => [parts.slice(0, -1).map((key) => [h("kbd", key), " "]), `${parts.at(-1)}\u2003`]);
@@ -47,6 +49,7 @@ export async function mount(parent, { views, transport, state, waitingText, tool
   const refresh = oneAtATime(async () => {
     app.overview = await app.ask({ op: "overview" });
     for (const [name, each] of Object.entries(made)) each.refresh ? each.refresh() : delete made[name];
+    if (!made[chosen()]) await viewOf(chosen()).update(); // drawn before it is shown, so nothing flickers
     drawHead();
     await update();
   }, app.report);

@@ -2,7 +2,7 @@
 import { remembered, requestKey } from "./transport.js";
 
 const LEFT_OUT = { error: "This was left out of the file to keep it small. The run itself has it." };
-const steps = (trial) => trial.steps.flatMap((step) => [step.name, step.input, step.output]);
+const steps = (trial) => trial.steps.flatMap((step) => [step.name, step.input, step.output, ...(step.new?.messages ?? []).map((message) => message.text)]);
 const solid = (text) => text?.replace(/\s+/g, "");
 
 export function fromFile({ replies, listing }) {

@@ -44,7 +44,7 @@ async function follow(app) {
   }
 }
 
-mount(parent, { views: VIEWS, transport, state: addressState(data.state), waitingText: "Waiting for the server…", tools: copyLink }).then((app) => {
+mount(parent, { views: VIEWS, transport, state: addressState(data.state, data.url), waitingText: "Waiting for the server…", tools: copyLink }).then((app) => {
   document.getElementById("static").hidden = true;
   parent.firstChild.focus({ preventScroll: true });
   if (data.url) follow(app);

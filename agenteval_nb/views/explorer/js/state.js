@@ -18,9 +18,9 @@ export function kept(name) {
   };
 }
 
-/** Keep the state after the address's `#`. Each change is a step for Back, unless it is `minor`. */
-export function addressState(first) {
-  const [listeners, edits] = [[], kept(`edits ${location.pathname}`)];
+/** Keep the state after the address's `#`. Each change is a step for Back, unless it is `minor`. The browser keeps edits. */
+export function addressState(first, run) {
+  const [listeners, edits] = [[], kept(`edits ${run}`)];
   const notify = () => listeners.forEach((listener) => listener());
   let values;
 

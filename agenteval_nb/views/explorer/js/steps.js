@@ -27,17 +27,19 @@ export function step(item, timed = false) {
 }
 
 /** What a model was told since the call before, with the whole prompt folded away. */
-function prompt({ new: { earlier, messages }, input }) {
+function prompt({ new: { earlier, messages }, input, sent }) {
   const hint = earlier > 0 && `${messages.length ? "new" : "nothing new"} since the last model call, after ${count(earlier, "earlier message")}`;
-  const whole = fold("", h("span.soft.small", "Whole prompt, as sent"), () => textBox(input, ".mono"));
+  const whole = fold("", h("span.soft.small", input ? "Whole prompt, as sent" : "Whole prompt"), () => (input ? textBox(input, ".mono") : chat(sent, [], false)));
   return section("Prompt", hint, chat(messages, [], false), whole);
 }
 
 export function timeline(trial, bars = true) {
   if (!trial.steps.length) return null;
   const timed = bars && trial.steps.some((item) => item.bar);
+  const latest = new Map(); // each caller's last prompt
+  const sent = ({ role, new: added }) => added && latest.set(role, [...(latest.get(role) ?? []).slice(0, added.earlier), ...added.messages]).get(role);
   const hint = [count(trial.step_count, "step"), trial.traced_time].filter(Boolean).join(" · ");
-  return section("Trace", hint, h(".box", trial.steps.map((item) => step(item, timed))));
+  return section("Trace", hint, h(".box", trial.steps.map((item) => step({ ...item, sent: sent(item) }, timed))));
 }
 
 export function conversation(trial) {

@@ -4,13 +4,22 @@ import { h } from "./dom.js";
 import { widgetState } from "./state.js";
 import { overComm, remembered } from "./transport.js";
 
-// ipywidgets gives this class to the view of a widget whose kernel has restarted, or was never there.
+// ipywidgets gives this class to the view of a widget that was restored without its kernel.
 const DISCONNECTED = "jupyter-widgets-disconnected";
+
+/** Call `lost` when the kernel restarts or dies. Where the front end does not tell, the next request does. */
+function watchKernel(model, signal, lost) {
+  const changes = model.widget_manager?.kernel?.statusChanged;
+  const changed = (_, status) => ["restarting", "autorestarting", "dead"].includes(status) && lost();
+  changes?.connect?.(changed);
+  signal.addEventListener("abort", () => changes?.disconnect?.(changed));
+}
 
 function render({ model, el }) {
   const removed = new AbortController();
   const lost = () => el.classList.add(DISCONNECTED);
   const transport = remembered(model.get("_replies"), overComm(model, removed.signal, lost));
+  watchKernel(model, removed.signal, lost);
   const id = model.get("_report_id");
   const alive = `:root:has(.${id}-explorer:not(.${DISCONNECTED}, .${DISCONNECTED} *))`;
   // The rule holds only while the explorer works, so the static report is back if it is closed or loses its kernel.

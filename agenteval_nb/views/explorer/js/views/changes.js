@@ -26,7 +26,7 @@ export function view(app) {
       data.more_groups > 0 && `${count(data.more_groups, "smaller group")} left out.`,
     ];
     const rows = [head(by ?? ""), shown.map((item) => changeRow(item, open(item))), changeRow(data.overall, null)];
-    fill(body, h(".scroll", h("table.table", h("tbody", rows, scorers))), foot, h(".soft.small.facts", notes.filter(Boolean).join(" ")));
+    fill(body, h(".scroll", h("table.table.changes", h("tbody", rows, scorers))), foot, h(".soft.small.facts", notes.filter(Boolean).join(" ")));
   }
 
   const update = oneAtATime(draw, app.report);

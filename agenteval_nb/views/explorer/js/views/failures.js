@@ -68,7 +68,7 @@ function toolbar(app) {
   const selects = { status: filter("status", "Status"), tag: filter("tag", "Tag"), scorer: filter("scorer", "Failed scorer"), group: filter("group", "Failure group"), sort: filter("sort", "Sort") };
   const chips = h("span", { style: { display: "contents" } });
   const addAll = async () => editCases(app, (await app.ask({ op: "case_rows", ...chosen(state, FILTERS) })).rows, { collected: true });
-  const collect = canEdit(app) && h("button.button", { title: "Add the cases of all listed trials to the set", onclick: () => addAll().then(() => state.set({ view: "edits" }), app.report) }, "Add all");
+  const collect = canEdit(app) && h("button.button", { title: "Add the cases of all listed trials to the set", onclick: () => addAll().then(() => state.set({ view: "edits" }), app.report) }, "Add all to set");
   let grouped;
 
   function offer() {

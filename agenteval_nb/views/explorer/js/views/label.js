@@ -12,6 +12,7 @@ export function view(app) {
   const note = h("input", { placeholder: "Note, saved with the verdict (n)", "aria-label": "Note", dir: "auto" });
   const [seen, skipped] = [[], new Set()];
   let [deal, scorer, trial, label, drawnFor, busy] = ["new", null, null, null, null, false];
+  let undisturbed = false; // a run that gets further does not redraw the trial being read
   let noting = Promise.resolve();
 
   // A note waits in this browser for its trial's verdict. If there is one already, it is saved at once.
@@ -101,12 +102,13 @@ export function view(app) {
   const named = withName(app, {
     element: h("", h(".toolbar.line.wrap", buttons, note, status), h(".split.labelling", pane, tally)),
     keys,
-    refresh() {},
-    update: act(() => {
-      const same = drawnFor === labeller(app);
+    refresh: () => (undisturbed = true),
+    update() {
+      const [same, reading] = [drawnFor === labeller(app), undisturbed && trial];
+      undisturbed = false;
       if (!same) notes = drafts();
-      return draw(same ? trial?.id : null);
-    }),
+      return (same && reading) || act(() => draw(same ? trial?.id : null))();
+    },
   });
   return named;
 }
