@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agenteval_nb as ae
-from agenteval_nb.api.session import results_of
+from agenteval_nb.api.loading import results_of
 from agenteval_nb.store import json_file
 from agenteval_nb.store.sqlite import rows
 
