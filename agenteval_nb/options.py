@@ -86,7 +86,7 @@ class _Columns(TypedDict, total=False):
     ]
 
 
-class _Scoring(TypedDict, total=False):
+class _Deciding(TypedDict, total=False):
     extract: Annotated[
         Extract | None,
         Option(
@@ -103,6 +103,9 @@ class _Scoring(TypedDict, total=False):
             "The scorers that decide in place of `exact_match`.",
         ),
     ]
+
+
+class _Running(TypedDict, total=False):
     concurrency: Annotated[
         Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | Literal["auto"],
         Option(
@@ -194,7 +197,7 @@ class _Scoring(TypedDict, total=False):
     ]
 
 
-class _NewRun(_Scoring, total=False):
+class _NewRun(_Running, total=False):
     model: Annotated[str | None, Option(None, "a model's name", "The model that `llm_call` assumes.")]
     config: Annotated[
         Mapping[Any, Any] | None,
@@ -226,14 +229,17 @@ class _NewRun(_Scoring, total=False):
     ]
 
 
-class _Agent(TypedDict, total=False):
-    attempts: Annotated[Count, Option(3, "a whole number from 1", "Independent repeats of each case.")]
+class _Retry(TypedDict, total=False):
     retry: Annotated[
         Annotated[int, Field(ge=0)] | InstanceOf[RetryPolicy] | None,
         Option(
             None, "a number of retries or a RetryPolicy", "How a call that raises or times out is repeated."
         ),
     ]
+
+
+class _Agent(_Retry, total=False):
+    attempts: Annotated[Count, Option(3, "a whole number from 1", "Independent repeats of each case.")]
     version: Annotated[
         str | None,
         Option(
@@ -264,15 +270,19 @@ class _Agent(TypedDict, total=False):
     ]
 
 
-class RescoreOptions(_Name, _Registry, _Scoring, total=False):
+class RescoreOptions(_Name, _Registry, _Deciding, _Running, total=False):
     """The options of `Results.rescore`."""
 
 
-class EvalOptions(_NewRun, _Agent, _Registry, _Columns, total=False):
+class EvalOptions(_Deciding, _NewRun, _Agent, _Registry, _Columns, total=False):
     """The options of `Eval`."""
 
 
-class SuiteOptions(_Name, _Scorers, _NewRun, total=False):
+class PairwiseOptions(_Name, _NewRun, _Retry, total=False):
+    """The options of `pairwise`."""
+
+
+class SuiteOptions(_Name, _Scorers, _Deciding, _NewRun, total=False):
     """The options of `evaluate_suite`."""
 
 
