@@ -21,7 +21,7 @@ from .comparability import Side, caveats, obstacles
 from .groups import Grouping, grouping
 from .intervals import Sample, Z
 from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, passing
-from .pairing import pair_cases
+from .pairing import pair_cases, why_none_shared
 from .significance import holm, sign_flip_p, verdict_of
 
 if TYPE_CHECKING:
@@ -135,13 +135,7 @@ class Paired:
                 return "No case has a pass or a fail in both runs. Name a metric that both have with metric=."
             unknown = self.measure.unknown or self.old_measure.unknown
             return f"No case has {self.metric} in both runs{f': {unknown}' if unknown else ''}."
-        if self.pairs.changed_references:
-            return "The runs share no case: every case that they have in common has a different reference."
-        how = "id" if self.new.cases.has_ids and self.old.cases.has_ids else "input, since not all have an id"
-        return (
-            f"The runs share no case. Cases are paired by {how}. "
-            "To pair cases whose wording differs, give them the same id in both runs."
-        )
+        return why_none_shared(self.new, self.old, self.pairs)
 
     @cached_property
     def warnings(self) -> list[str]:

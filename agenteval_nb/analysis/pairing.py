@@ -79,6 +79,17 @@ def pair_cases(new: Tables, old: Tables) -> Pairs:
     return Pairs(ours.rows[left[kept]], theirs.rows[right[kept]], references, inputs, requirements, too_many)
 
 
+def why_none_shared(new: Tables, old: Tables, pairs: Pairs) -> str:
+    """Return the words in which two runs without a pair are refused."""
+    if pairs.changed_references:
+        return "The runs share no case: every case that they have in common has a different reference."
+    how = "id" if new.cases.has_ids and old.cases.has_ids else "input, since not all have an id"
+    return (
+        f"The runs share no case. Cases are paired by {how}. "
+        "To pair cases whose wording differs, give them the same id in both runs."
+    )
+
+
 def _other_requirements(ours: _Side, theirs: _Side, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return, for each pair, whether it differs in a kind of requirement that both runs have."""
     differs, new, old = np.zeros(len(left), bool), ours.tables.cases.columns, theirs.tables.cases.columns

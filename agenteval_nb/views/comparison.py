@@ -10,6 +10,7 @@ from .._util.errors import InputError
 from ..analysis.comparison import Change, Paired
 from ..analysis.measure import measure
 from ..model.configs import ComparisonLimits
+from ..model.experiment import AGENT
 from ..model.trial import Trial
 from .document import (
     Block,
@@ -209,11 +210,13 @@ def _changes(paired: Paired) -> Block:
 
     items = [("Cost", moved(paired.cost, dollars)), ("Latency", moved(paired.latency, duration))]
     changes = paired.new.experiment.changes_since(paired.old.experiment)
+    if "agent" in paired.config_changes:  # between two agents, listing the parts that differ says nothing
+        changes.agent.pop(AGENT, None)
     owners = [*changes.agent.items(), *changes.graders.items()][:12]
     found = [
         (
             excerpt(owner.removeprefix("the ").capitalize() if owner in changes.agent else owner, 40),
-            excerpt(", ".join(parts), 300),
+            excerpt(f"changed: {', '.join(parts)}", 300),
         )
         for owner, parts in owners
     ]

@@ -238,7 +238,7 @@ def test_a_comparison_names_what_changed():
             lambda n: prompt, [{"input": n} for n in range(9)], scorers=[close], pass_on=["close"]
         )
 
-    assert "Agent prompt" in flat(run("a", 3).compare(run("long", 3)))
+    assert "Agent changed: prompt" in flat(run("a", 3).compare(run("long", 3)))
     regraded = run("long", 9).compare(run("long", 3))
     assert regraded.verdict == "inconclusive"
     assert "the scorer close was changed between the runs (tolerance)" in regraded.warnings[0]
