@@ -123,10 +123,22 @@ class RunAdmission(Admission):
     def cancelled(self) -> bool:
         return self._state.cancelled.is_set()
 
-    def trial_started(self, trial: Trial, is_rerun: bool = False) -> None:
+    @property
+    def reading(self) -> Reading:
+        """What the run was doing at the last tick."""
+        return self._member.reading
+
+    @property
+    def spent(self) -> float:
+        """The dollars that count toward `max_cost`."""
+        return self._group.spent
+
+    def trial_started(self, trial_id: int, is_rerun: bool = False) -> None:
         """Note that a trial is starting."""
         with self._lock:
-            self._unfinished[trial.id] = _Start(self._started, perf_counter(), self.running, is_rerun)
+            earlier = self._unfinished.pop(trial_id, None)  # a cluster's batch may have handed it back
+            is_rerun |= earlier is not None and earlier.is_rerun
+            self._unfinished[trial_id] = _Start(self._started, perf_counter(), self.running, is_rerun)
             self._started += 1
 
     def take_rerun(self) -> Trial | None:
@@ -177,7 +189,7 @@ class RunAdmission(Admission):
         with self._lock:
             if self._job.auto_concurrency and self._is_capped:
                 self._group.auto.look_away()
-            elif self._job.auto_concurrency and (self.paces or reading.calling):
+            elif self._job.auto_concurrency and (self.follows_trials or self.paces or reading.calling):
                 self.follows_trials = True
                 self._group.observe(now)
             self._set_limit()

@@ -79,7 +79,7 @@ class Lifecycle:
             self.none_left = True
             return None
         if admission.follows_trials:
-            admission.trial_started(trial, rerun is not None)
+            admission.trial_started(trial.id, rerun is not None)
         # In a live run, a trial with a latency has been answered and only needs scoring.
         stage = self._first_stage if trial.latency_ms is None and self.job.agent else 0
         return AgentCall(trial, stage, self.state, self.admission, self.loop)

@@ -5,6 +5,7 @@ import concurrent.futures
 import http.server
 import itertools
 import json
+import multiprocessing
 import threading
 import time
 
@@ -225,7 +226,7 @@ def test_a_monitor_holds_nothing(provider):
     watched = monitor.watch(provider.agent(max_retries=0))
     with pytest.raises(openai.RateLimitError):
         watched("1")
-    monitor.close()
+    monitor.flush()
     assert len(provider.asked) == 1
 
 
@@ -338,3 +339,34 @@ def test_retry_repeats_a_scorer_that_called_a_model_and_no_other(provider):
 
     (trial,) = run(str, 1, scorers=[graded, buggy], retry=ae.RetryPolicy(max_attempts=3)).trials
     assert (trial.score("graded").value, len(provider.asked), len(calls)) == (1, 3, 1)
+
+
+@pytest.fixture(params=[None, "threads", "processes"])
+def executor(request):
+    if request.param is None:
+        yield None
+    elif request.param == "threads":
+        with concurrent.futures.ThreadPoolExecutor(3) as pool:
+            yield pool
+    else:
+        with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+            yield pool
+
+
+def test_workers_hold_refusals_and_keep_to_one_rate_limit(provider, executor):
+    provider.rule, url = lambda n, _: refusal(retry_after_ms=10) if n in (2, 5) else None, provider.url
+
+    def ask(question):
+        import httpx
+
+        body = {"model": "m", "messages": [{"role": "user", "content": question}]}
+        with httpx.Client(verify=False) as client:  # loading certificates takes longer than the call
+            return client.post(f"{url}/chat/completions", json=body).json()["choices"][0]["message"][
+                "content"
+            ]
+
+    began = time.perf_counter()
+    results = run(ask, 14, executor=executor, rate_limit=600)
+    assert (results.pass_rate, len(provider.asked)) == (1, 16)
+    assert max(provider.times) - began >= 0.1 * (16 - 2)
+    assert sum(trial.waited_ms or 0 for trial in results.trials) > 0

@@ -23,7 +23,10 @@ from ..._util.values import jsonable
 from ...model.caseset import CaseSet
 from ...model.fields import fields_of
 from ...model.trial import Trial
+from ...tracing.admission import Model
+from ...tracing.pacing.pace import Pace, RateCap
 from ..admission import RunAdmission
+from ..concurrency import Reading
 from ..job import Job
 from ..run_state import RunState
 from ..watchdog import load_prices, start_here
@@ -35,9 +38,34 @@ _SENT = [
     name for name in fields_of(Trial) if name not in ("cases", "row", "id", "attempt", "input", "expected")
 ]
 _VALUES = operator.attrgetter(*_SENT)
-_NEWS_SECONDS = 0.04
+_NEWS_SECONDS, _READING_SECONDS = 0.04, 0.2
 
-_jobs: dict[str, tuple[Job, list[threading.Thread]]] = {}
+
+@dataclasses.dataclass
+class _KeptJob:
+    """A run's job, and what its batches on this worker share.
+
+    Attributes:
+        rates: The requests a minute that each running batch may send, by execution.
+    """
+
+    job: Job
+    abandoned: list[threading.Thread] = dataclasses.field(default_factory=list)
+    paces: dict[Model, Pace] = dataclasses.field(default_factory=dict)
+    answered_roles: set[str] = dataclasses.field(default_factory=set)
+    rate_cap: RateCap = dataclasses.field(default_factory=lambda: RateCap(0.0))
+    rates: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def set_rate(self, execution: str, rate: float | None) -> None:
+        """Add a batch's share of `rate_limit` to this worker's, or with None take it away."""
+        with _jobs_lock:
+            self.rates.pop(execution, None)
+            self.rates.update({execution: rate} if rate else {})
+            if self.rates:
+                self.rate_cap.interval = 60 / sum(self.rates.values())
+
+
+_jobs: dict[str, _KeptJob] = {}
 _jobs_lock = threading.Lock()
 
 
@@ -49,6 +77,7 @@ class Batch(NamedTuple):
         ids: The trials that need the agent.
         answered: Packed trials that only need scoring.
         budget, share: The dollars left to the run, and those after which this batch starts no trial.
+        rate_limit: Its share of the run's.
         send: Takes a pickled `Outcome` to the client ahead of the batch's end.
     """
 
@@ -59,6 +88,7 @@ class Batch(NamedTuple):
     concurrency: int
     budget: float | None
     share: float | None
+    rate_limit: float | None
     send: Send
 
 
@@ -68,6 +98,7 @@ class Outcome(NamedTuple):
     Attributes:
         execution: Tells this running of the batch from another, after a worker was lost.
         spent, calls, other: As its `CostMeter` has them, since it began.
+        reading, held_for: What it is doing, if it has sent a model request and not ended.
     """
 
     execution: str
@@ -80,6 +111,8 @@ class Outcome(NamedTuple):
     unseen: frozenset[str]
     fatal: str | None
     other: Mapping[str, float] = {}
+    reading: Reading | None = None
+    held_for: str | None = None
 
 
 def pack(trials: list[Trial]) -> bytes:
@@ -136,7 +169,7 @@ def receive(key: str, sent: bytes | Job) -> str | None:
     except Exception as error:
         return error_line(error)
     with _jobs_lock:
-        _jobs.setdefault(key, (job, []))
+        _jobs.setdefault(key, _KeptJob(job))
         while len(_jobs) > _JOBS_KEPT:
             del _jobs[next(iter(_jobs))]
     return None
@@ -145,10 +178,15 @@ def receive(key: str, sent: bytes | Job) -> str | None:
 class _BatchAdmission(RunAdmission):
     """Starts trials only for a moment, so that results, budgets and interrupts are never far behind."""
 
-    def __init__(self, job: Job, state: RunState, share: float | None) -> None:
+    def __init__(self, job: Job, state: RunState, share: float | None, kept: _KeptJob) -> None:
         super().__init__(job, state)
         self._share = share or math.inf
         self._first_at: float | None = None
+        self.paces, self.answered_roles = kept.paces, kept.answered_roles
+        self.rate_cap = self.rate_cap and kept.rate_cap
+
+    def _set_limit(self) -> None:
+        """The dispatcher has set it, knowing all the batches."""
 
     def allows(self, retry: bool = False) -> bool:
         now = time.perf_counter()
@@ -161,24 +199,31 @@ class _BatchAdmission(RunAdmission):
         return super().allows(retry)
 
 
-def _run(job: Job, batch: Batch, abandoned: list[threading.Thread]) -> Outcome:
-    """Run a batch. If its end is late, send finished trials ahead."""
+def _run(job: Job, batch: Batch, kept: _KeptJob) -> Outcome:
+    """Run a batch. If its end is late, send ahead its finished trials, and what the others are doing."""
     unsent: list[Trial] = []
     state, execution, began = job.new_state(unsent.append), os.urandom(8).hex(), time.perf_counter()
-    state.abandoned = abandoned
+    state.abandoned = kept.abandoned
+    admission = _BatchAdmission(job, state, batch.share, kept)
 
-    def outcome(trials: list[Trial]) -> Outcome:
+    def outcome(trials: list[Trial], reading: Reading | None = None) -> Outcome:
         meter, fatal = state.meter, state.stop_reason if state.cancelled.is_set() else None
         figures = (time.perf_counter() - began, meter.spent, meter.calls, meter.unpriced)
-        return Outcome(execution, pack(trials), *figures, state.notes.copy(), state.unseen, fatal, meter.other.copy())
+        news = (state.notes.copy(), state.unseen, fatal, meter.other.copy(), reading, admission.held_for)
+        return Outcome(execution, pack(trials), *figures, *news)
 
-    start_here(job, state, _BatchAdmission(job, state, batch.share))
+    kept.set_rate(execution, batch.rate_limit)
+    start_here(job, state, admission)
     state.ended.wait(OVERDUE_SECONDS - _NEWS_SECONDS)
+    sent, sent_at = None, 0.0
     while not state.ended.wait(_NEWS_SECONDS):
-        if trials := unsent[:]:
+        reading, now = admission.reading if admission.paces else None, time.perf_counter()
+        if (trials := unsent[:]) or (reading != sent and now - sent_at > _READING_SECONDS):
             del unsent[: len(trials)]
+            sent, sent_at = reading, now
             with contextlib.suppress(Exception):
-                batch.send(pickle.dumps(outcome(trials)))
+                batch.send(pickle.dumps(outcome(trials, reading)))
+    kept.set_rate(execution, None)
     return outcome(state.trials())
 
 
@@ -191,10 +236,13 @@ def run_batch(batch: Batch) -> Outcome | None:
     kept = _jobs.get(batch.key)
     if kept is None:
         return None
-    whole, abandoned = kept
-    answered = unpack(batch.answered, whole.cases)
     job = dataclasses.replace(
-        whole, only=batch.ids, answered=answered, concurrency=batch.concurrency, max_cost=batch.budget
+        kept.job,
+        only=batch.ids,
+        answered=unpack(batch.answered, kept.job.cases),
+        concurrency=batch.concurrency,
+        auto_concurrency=False,
+        max_cost=batch.budget,
     )
     load_prices()
-    return _run(job, batch, abandoned)
+    return _run(job, batch, kept)
