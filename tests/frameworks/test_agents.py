@@ -397,3 +397,10 @@ def test_a_reply_at_the_token_limit_is_named_whether_or_not_the_framework_raises
     results = ae.evaluate(made(name, provider.url), cases, attempts=1, db=None)
     assert results.trials[0].failure_type == "token_limit"
     assert "token limit" in str(results.report())
+
+
+def test_a_runnable_finds_the_environment_in_its_config():
+    from langchain_core.runnables import RunnableLambda
+
+    agent = RunnableLambda(lambda question, config: config["configurable"]["env"].refunded)
+    assert run(agent, [FIND], environment=lambda case: Till([case.input]))[0].output == [FIND["input"]]
