@@ -161,7 +161,8 @@ class Sample:
         half = Z * np.sqrt(np.maximum(squares / count - centre * centre, 0) / count)
         low, high = np.maximum(centre - half, -1.0), np.minimum(centre + half, 1.0)
         if self._clusters is not None:
-            wider, clustered = self.changes(1.0, 1.0), self.independent < self.cases
+            wider = self._graded((-1.0, 1.0), 1 + self.mean, 1 - self.mean)
+            clustered = self.independent < self.cases
             low = np.where(clustered, np.minimum(low, wider.low), low)
             high = np.where(clustered, np.maximum(high, wider.high), high)
         return Estimates(self.mean, low, high, self.cases)

@@ -203,6 +203,12 @@ def test_a_comparison_inherits_either_runs_clusters():
     )
 
 
+def test_three_clusters_that_all_improved_may_be_luck():
+    docs = np.arange(60) // 20
+    comparison = answered(docs >= 0, None, "doc", doc=docs).compare(answered(docs < 0, doc=docs))
+    assert comparison.delta == 1 and comparison.interval[0] < 0
+
+
 def test_one_bad_cluster_is_not_a_slice():
     docs = np.arange(200) // 20
     columns = {"doc": docs, "category": np.where(docs == 0, "legal", "other")}
