@@ -143,11 +143,13 @@ class Sample:
     def changes(self, width: float | None, usual: float) -> Estimates:
         """Return intervals for paired differences of graded values.
 
+        Where every case moved alike, an unseen one is taken to move as far the other way.
+
         Args:
             width: The largest change that the scale allows, unless it is open.
             usual: How far a case might move, for groups in which none did.
         """
-        distance = np.where(self.mean == 0, usual, np.abs(self.mean))
+        distance = np.where(self.mean == 0, usual, 2 * np.abs(self.mean))
         return self._graded((width and -width, width), distance, distance)
 
     def rate_changes(self) -> Estimates:
@@ -161,7 +163,7 @@ class Sample:
         half = Z * np.sqrt(np.maximum(squares / count - centre * centre, 0) / count)
         low, high = np.maximum(centre - half, -1.0), np.minimum(centre + half, 1.0)
         if self._clusters is not None:
-            wider = self._graded((-1.0, 1.0), 1 + self.mean, 1 - self.mean)
+            wider = self.changes(1.0, 1.0)
             clustered = self.independent < self.cases
             low = np.where(clustered, np.minimum(low, wider.low), low)
             high = np.where(clustered, np.maximum(high, wider.high), high)

@@ -34,9 +34,9 @@ VALUES = np.random.default_rng(0).uniform(0.5, 0.9, 50)
 def test_a_small_sure_fall_is_worse(old):
     comparison = graded(old - 0.04).compare(graded(old))
     assert (comparison.metric, comparison.verdict) == ("grade", "worse")
-    assert -0.045 < comparison.interval[0] < -0.04 < comparison.interval[1] < -0.035
+    assert -0.05 < comparison.interval[0] < -0.04 < comparison.interval[1] < -0.03
     assert (len(comparison.worsened), len(comparison.broken), len(comparison.fixed)) == (50, 0, 0)
-    assert "Worse: -0.040 (-0.043 to -0.037), 0 improved, 50 worsened" in str(comparison)
+    assert "Worse: -0.040 (-0.046 to -0.034), 0 improved, 50 worsened" in str(comparison)
     assert not any(word in str(comparison).lower() for word in ("fixed", "broken", "points"))
     with pytest.raises(AssertionError, match="is worse"):
         comparison.check()
