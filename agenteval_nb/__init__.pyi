@@ -19,6 +19,7 @@ from .api.evaluate import last_results as last_results
 from .api.evaluate import start as start
 from .api.loading import history as history
 from .api.loading import load as load
+from .api.pairwise import pairwise as pairwise
 from .api.ranking import leaderboard as leaderboard
 from .api.run import Run as Run
 from .api.suites import aevaluate_suite as aevaluate_suite
@@ -62,6 +63,7 @@ from .results.diagnosis import Calibration as Calibration
 from .results.diagnosis import align as align
 from .results.gate import GateDecision as GateDecision
 from .results.leaderboard import Leaderboard as Leaderboard
+from .results.pairwise import Pairwise as Pairwise
 from .results.results import EvalResult as EvalResult
 from .results.results import EvaluationReport as EvaluationReport
 from .results.results import Results as Results

@@ -29,6 +29,7 @@ class Material:
     Attributes:
         context: Builds what evaluators are given, which most judges do not need.
         retrieved: Finds the texts that were retrieved, or raises `NotFound`.
+        value: A trial's output as the agent gave it, which may not be text.
     """
 
     input: Any
@@ -38,6 +39,7 @@ class Material:
     config: EvaluatorConfig
     context: Callable[[], EvaluationContext]
     retrieved: Callable[[Source], list[str]]
+    value: object = None
 
     @classmethod
     def of_trial(cls, trial: Trial, output: object, config: EvaluatorConfig) -> Material:
@@ -46,10 +48,8 @@ class Material:
         def context() -> EvaluationContext:
             return EvaluationContext(case=trial.case, sample=sample_of(trial, output), config=config)
 
-        text = as_text(output)
-        return cls(
-            trial.input, text, trial.expected, trial.metadata, config, context, lambda s: s.texts(trial)
-        )
+        shown = trial.input, as_text(output), trial.expected, trial.metadata
+        return cls(*shown, config, context, lambda source: source.texts(trial), output)
 
     @classmethod
     def of_context(cls, context: EvaluationContext) -> Material:
