@@ -133,6 +133,12 @@ class RunAdmission(Admission):
         """The dollars that count toward `max_cost`."""
         return self._group.spent
 
+    @property
+    def may_rerun(self) -> bool:
+        """Whether a failure so far may yet be replaced."""
+        is_checking = bool(self._overload.suspects) and self._overload.cap <= START
+        return is_checking or bool(self.again) or any(s.is_rerun for s in self._unfinished.copy().values())
+
     def trial_started(self, trial_id: int, is_rerun: bool = False) -> None:
         """Note that a trial is starting."""
         with self._lock:

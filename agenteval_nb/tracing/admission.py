@@ -89,6 +89,7 @@ class Admission:
         """Like `asyncio.timeout`, but the time for which the scope's requests are held does not count."""
         loop = asyncio.get_running_loop()
         began = loop.time() - self.waited(scope)
+        timer: asyncio.TimerHandle
 
         def check() -> None:
             nonlocal timer

@@ -6,13 +6,16 @@ import shutil
 import sys
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..engine.admission import Load
 from .document import Counts, Document, Paragraph
 from .html import render_html
 from .text import printable
 from .words import dollars, duration, percent, tally
+
+if TYPE_CHECKING:
+    from IPython.display import DisplayHandle
 
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 
@@ -27,6 +30,7 @@ class Progress:
         resumed: The trials that were finished before this part of the run began.
         spent: Dollars so far. None if no call was seen, or one is unpriced.
         load: What the run is doing now, while it lasts.
+        remark: How it compares with its baseline so far.
     """
 
     name: str
@@ -37,6 +41,7 @@ class Progress:
     spent: float | None
     seconds: float
     load: Load | None = None
+    remark: str = ""
 
     def line(self) -> str:
         """Return how many trials are done, the pass rate, those in flight, spend and time left."""
@@ -63,7 +68,7 @@ class Progress:
         elif done > self.resumed:
             rate = (load and load.trials_a_second) or (done - self.resumed) / self.seconds
             parts.append(f"about {duration(1000 * (planned - done) / rate)} left")
-        return " · ".join(parts)
+        return " · ".join(filter(None, [*parts, self.remark]))
 
     def _projected(self, planned: int, done: int) -> float:
         """What trials in flight have spent so far must not be charged to the few that are done."""
@@ -93,8 +98,7 @@ class NotebookProgress:
     """One output that is updated in place, from any thread."""
 
     def __init__(self) -> None:
-        self._handle: Any = None
-        self._hidden = False
+        self._handle: DisplayHandle | None = None
 
     def show(self, progress: Progress) -> None:
         """Paint a state."""
@@ -103,14 +107,8 @@ class NotebookProgress:
         bundle = {"text/html": render_html(progress.document()), "text/plain": progress.text()}
         if self._handle is None:
             self._handle = display(bundle, raw=True, display_id=True)
-        elif not self._hidden:
+        else:
             self._handle.update(bundle, raw=True)
-
-    def hide(self) -> None:
-        """Empty the output, because something else now shows the run."""
-        self._hidden = True
-        if self._handle is not None:
-            self._handle.update({"text/plain": ""}, raw=True)
 
 
 class TerminalProgress:

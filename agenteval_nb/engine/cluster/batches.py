@@ -208,9 +208,20 @@ def _run(job: Job, batch: Batch, kept: _KeptJob) -> Outcome:
 
     def outcome(trials: list[Trial], reading: Reading | None = None) -> Outcome:
         meter, fatal = state.meter, state.stop_reason if state.cancelled.is_set() else None
-        figures = (time.perf_counter() - began, meter.spent, meter.calls, meter.unpriced)
-        news = (state.notes.copy(), state.unseen, fatal, meter.other.copy(), reading, admission.held_for)
-        return Outcome(execution, pack(trials), *figures, *news)
+        return Outcome(
+            execution,
+            pack(trials),
+            time.perf_counter() - began,
+            meter.spent,
+            meter.calls,
+            meter.unpriced,
+            state.notes.copy(),
+            state.unseen,
+            fatal,
+            meter.other.copy(),
+            reading,
+            admission.held_for,
+        )
 
     kept.set_rate(execution, batch.rate_limit)
     start_here(job, state, admission)

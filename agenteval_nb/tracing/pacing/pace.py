@@ -185,6 +185,8 @@ class Pace:
             self._answered_send_at > earlier.at or (ticket.overtaken and not is_contended)
         ):
             ticket.overtaken += 1
+            if ticket.overtaken == 1 and not is_contended:  # its refusals said nothing of the rate
+                self._learnt, self._next_at = LearntRate(), now
         if refusal.cause == "rate_limit" and (is_contended or not ticket.overtaken):
             self._slow_down(ticket, now, refusal, quotas)
         elif refusal.cause != "rate_limit" and not ticket.overtaken and self._refuses_all():

@@ -78,7 +78,7 @@ class LearntRate:
                 measured = accepted / seconds if 2 * queued >= accepted else 0.0
                 if accepted >= 6 and seconds >= 1:
                     break
-        self._rate, self._is_measured = measured or recent, bool(measured)
+        self._rate, self._is_measured = measured or recent, bool(measured) and accepted >= 6
 
 
 class StatedLimit:
