@@ -16,6 +16,7 @@ from ..tracing.scope import CURRENT
 from .agent_call import AgentCall
 
 NOTICEABLE = 0.05
+_START_UP = ("importlib", "_frozen_importlib", "pydantic")  # what an SDK's first call spends its time in
 _LIBRARIES = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 # Private to asyncio. Without it, a stall is still measured, but not traced to its trial.
 _CALLBACK = getattr(getattr(asyncio.Handle, "_run", None), "__code__", None)
@@ -66,7 +67,7 @@ class LoopProbe:
         while frame is not None and frame.f_code is not _CALLBACK:
             code = frame.f_code
             if not place:
-                imports |= code.co_filename.startswith("<frozen importlib")
+                imports |= str(frame.f_globals.get("__name__")).startswith(_START_UP)
                 is_users |= not (is_own(frame) or code.co_filename.startswith(_LIBRARIES))
             if not place and code.co_flags & inspect.CO_COROUTINE and not is_own(frame):
                 place = f"{code.co_name} ({Path(code.co_filename).name}, line {frame.f_lineno})"

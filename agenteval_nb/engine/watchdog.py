@@ -150,10 +150,10 @@ class _Watchdog:
         for call, began, _ in self._on_loop():
             if call is not blocker:
                 call.stalled += min(stall, now - began)
-        self._blocked = stall + (self._blocked if blocker is self._blocker else 0.0)
+        share = stall / (_WORTH_NAMING if is_users else _WORTH_NAMING_A_LIBRARY)
+        self._blocked = share + (self._blocked if blocker is self._blocker else 0.0)
         self._blocker = blocker
-        is_long = self._blocked > (_WORTH_NAMING if is_users else _WORTH_NAMING_A_LIBRARY)
-        if blocker is not None and blocker.state is self._state and is_long:
+        if blocker is not None and blocker.state is self._state and self._blocked > 1:
             self._state.note(
                 "stall",
                 f"Case {blocker.trial.case_id} blocked the event loop in {place or 'async code'}, which "
