@@ -2,11 +2,15 @@
 
 import _thread
 import asyncio
+import http.server
+import itertools
 import json
 import random
 import re
+import threading
 import time
 
+import openai
 import pytest
 
 import agenteval_nb as ae
@@ -232,6 +236,72 @@ def test_a_resume_does_not_mix_judges_or_answers():
         with pytest.raises(ae.InputError, match="recorded answers differ"):
             ae.pairwise(*others, choose=paid, resume=partial)
     assert tally(ae.pairwise(new, old, choose=contrary, resume=partial)) == (0, 0, 10)
+
+
+def test_other_criteria_are_asked_anew_and_may_name_metadata():
+    rows = [{"input": f"q{i}", "policy": f"rule {i}"} for i in range(4)]
+    new, old = (ae.evaluate_recorded([{**row, "output": said} for row in rows]) for said in ("good", "bad"))
+    partial, judge = (
+        ae.pairwise(new, old, likes_good, "Kindness.", max_cost=0.01, concurrency=1),
+        Counted(likes_good),
+    )
+    found = ae.pairwise(new, old, judge, "It follows {policy}.", resume=True)
+    assert (found.wins, len(judge.calls)) == (4, 8)
+    assert sum("It follows rule 2." in prompt for (prompt,) in judge.calls) == 2
+    assert found.experiment.id != partial.experiment.id
+
+
+@pytest.fixture
+def limited_client():
+    """An SDK client of a loopback provider that judges, but refuses every third request."""
+    numbers = itertools.count()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            prompt = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"][0][
+                "content"
+            ]
+            choice = {
+                "finish_reason": "stop",
+                "message": {"role": "assistant", "content": likes_good(prompt).text},
+            }
+            usage = {"prompt_tokens": 1000, "completion_tokens": 0}
+            reply = {"object": "chat.completion", "model": "gpt-4o-mini", "choices": [choice], "usage": usage}
+            refused = next(numbers) % 3 == 1
+            self.send_response(429 if refused else 200)
+            self.send_header("content-type", "application/json")
+            self.send_header("retry-after-ms", "10")
+            self.end_headers()
+            self.wfile.write(json.dumps({"error": {"message": "Slow down."}} if refused else reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with openai.OpenAI(
+            base_url=f"http://127.0.0.1:{server.server_port}/v1", api_key="k", max_retries=0
+        ) as client:
+            yield client
+        server.shutdown()
+
+
+def test_a_providers_limit_is_waited_out(limited_client):
+    complete = ae.complete_with(limited_client, "gpt-4o-mini")
+    found = ae.pairwise(run(["good"] * 6), run(["bad"] * 6), complete, price={"gpt-4o-mini": (1, 1)})
+    assert (found.wins, found.verdict, found.cost) == (6, "better", pytest.approx(0.012))
+
+
+def test_an_agent_that_a_provider_refused_does_not_lose(limited_client):
+    complete, cases = (
+        ae.complete_with(limited_client, "gpt-4o-mini"),
+        [{"input": f"question {i}"} for i in range(3)],
+    )
+    prompt = ae.BATTLE.prompt(output="a", expected="b", input="c", extra=None)
+    new = ae.evaluate(lambda question: complete(prompt) and 2, cases, attempts=1, concurrency=1, patience=0)
+    found = ae.pairwise(new, run([1] * 3), choose=larger)
+    assert (tally(found), found.unjudged) == ((2, 0, 0), 1)
+    assert "a provider's limit" in found.warnings[0]
 
 
 def test_failed_judgements_can_be_repeated():
