@@ -98,7 +98,7 @@ class RunState:
 
     def note(self, topic: str, text: str) -> None:
         """Tell the user something, once for each topic."""
-        if self.notes.setdefault(topic, text) is text:
+        if topic not in self.notes and self.notes.setdefault(topic, text) is text:
             _log.warning(text)
 
     @property

@@ -59,7 +59,7 @@ def test_work_on_an_agents_own_thread_is_paid_for_and_proves_nothing(tmp_path, o
     assert len(ae.evaluate(agent, CASES, max_cost=3, **PAID)) == 2
 
 
-def test_work_that_a_finished_trial_left_behind_is_not_dropped():
+def test_work_that_a_finished_trial_left_behind_is_not_dropped(caplog):
     waiting = {}
 
     async def serve(queue):
@@ -78,7 +78,7 @@ def test_work_that_a_finished_trial_left_behind_is_not_dropped():
     results = ae.evaluate(agent, CASES, **PAID)
     waiting["worker"].get_loop().call_soon_threadsafe(waiting["worker"].cancel)
     assert_unseen(results)
-    assert results.cost == 2
+    assert (results.cost, caplog.text.count("could not be tied")) == (2, 1)
 
 
 def test_a_task_that_outlives_a_timeout_is_not_overlooked():
