@@ -1,6 +1,7 @@
 """Providers that are slow, limited or down for a while, as rules with no clock and no I/O."""
 
 import math
+import random
 from dataclasses import dataclass
 
 
@@ -13,6 +14,7 @@ class Scenario:
     retry_after: bool = True
     slots: int = 0  # calls served at once, the rest queueing, as on a local model server
     outage: tuple[float, float] = (0, 0)  # every request gets 503 between these seconds
+    random_refusals: tuple[int, float] = (0, 0)  # a status, and the share of requests that get it
     halves_at: float = math.inf  # when `rate` falls to half
     token_rate: float = 0  # tokens a second, with a burst of five seconds' worth
     per_minute: int = 0  # requests in each fixed minute
@@ -74,7 +76,7 @@ class Limits:
     """Says whether a scenario's provider accepts a request."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
+        self.scenario, self._chance = scenario, random.Random(1)
         self._requests, self._tokens = scenario.rate, 5 * scenario.token_rate
         self._at = self._minute = self._in_minute = 0.0
 
@@ -83,6 +85,8 @@ class Limits:
         scenario, passed = self.scenario, now - self._at
         if scenario.outage[0] <= now < scenario.outage[1]:
             return 503, {}
+        if self._chance.random() < scenario.random_refusals[1]:
+            return scenario.random_refusals[0], {}
         rate = scenario.rate / 2 if now >= scenario.halves_at else scenario.rate
         self._at, self._requests = now, min(max(rate, 1), self._requests + passed * rate)
         self._tokens = min(5 * scenario.token_rate, self._tokens + passed * scenario.token_rate)

@@ -46,6 +46,17 @@ def test_stated_limits_are_kept_with_fewer_refusals():
     assert stated < unstated / 3
 
 
+@pytest.mark.parametrize("status, share", [(429, 0.05), (429, 0.3), (529, 0.1)])
+def test_refusals_that_come_at_any_rate_do_not_bring_a_run_to_a_crawl(status, share):
+    run = simulate(Scenario(1000, 2, random_refusals=(status, share)), round_trip=0.1)
+    assert run.given_back == 0 and run.most_at_once > 100 and run.seconds < 120
+
+
+def test_an_outage_is_waited_out_quietly_when_refusals_are_slow_to_come():
+    run = simulate(SCENARIOS["outage"], round_trip=0.25)
+    assert run.given_back == 0 and run.refused < 100
+
+
 def drive(auto, seconds, throughput, calling=1.0, start=0.0, calls=0.0):
     """Feed a controller readings of a run whose throughput is a function of its size."""
     for tick in range(int(seconds * 50)):

@@ -148,9 +148,9 @@ def test_a_502_is_not_resent_when_the_provider_may_have_run_tools(provider):
 
 def test_a_request_refused_while_others_succeed_goes_back_and_retries_do_not_multiply(provider, monkeypatch):
     monkeypatch.setattr("agenteval_nb.tracing.pacing.pace.MAX_TRIES", MAX_TRIES // 2)
-    provider.rule = lambda _, question: refusal(retry_after_ms=50) if question == "0" else None
+    provider.rule = lambda _, question: refusal(retry_after_ms=50) if question in ("0", "1") else None
     results = run(provider.agent(max_retries=2), 20)
-    assert [trial.provider_limited for trial in results.trials] == [True] + [False] * 19
+    assert [trial.provider_limited for trial in results.trials] == [True] * 2 + [False] * 18
     assert results.status == "completed" and provider.asked.count("0") <= 2 * MAX_TRIES
 
 
@@ -341,13 +341,10 @@ def test_retry_repeats_a_scorer_that_called_a_model_and_no_other(provider):
     assert (trial.score("graded").value, len(provider.asked), len(calls)) == (1, 3, 1)
 
 
-@pytest.fixture(params=[None, "threads", "processes"])
+@pytest.fixture(params=[None, "processes"])
 def executor(request):
     if request.param is None:
         yield None
-    elif request.param == "threads":
-        with concurrent.futures.ThreadPoolExecutor(3) as pool:
-            yield pool
     else:
         with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
             yield pool

@@ -8,9 +8,9 @@ import math
 import operator
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from .rates import LearntRate, Send, StatedLimit
+from .rates import LearntRate, RandomRefusals, Send, StatedLimit
 from .replies import Quota, Refusal
 
 MAX_TRIES = 8  # of a request that is refused while later ones succeed
@@ -52,6 +52,7 @@ class Ticket:
     size: int
     rank: int = 1
     cap: RateCap | None = None
+    number: int = field(default_factory=itertools.count().__next__)
     tries: int = 0
     overtaken: int = 0
     not_before: float = -math.inf
@@ -79,6 +80,7 @@ class Pace:
         self._numbers = itertools.count()
         self._sends: deque[Send] = deque(maxlen=_SENDS_KEPT)
         self._learnt = LearntRate()
+        self._at_random: tuple[RandomRefusals, LearntRate] | None = None  # and the rate to go back to
         self._stated: dict[str, StatedLimit] = {}
         self._probe: Send | None = None
         self._time_to_refuse = 0.0
@@ -101,7 +103,7 @@ class Pace:
             ticket.queued = True
             return wait
         self.leave(ticket)
-        send = Send(now, ticket.size, ticket.queued)
+        send = Send(now, ticket.size, ticket.queued, None if ticket.overtaken else ticket.number)
         ticket.earlier_send, ticket.send, ticket.tries = ticket.send, send, ticket.tries + 1
         self._sends.append(send)
         self._sent_at, self._next_at = now, self._next_at + self._learnt.interval
@@ -180,27 +182,41 @@ class Pace:
         self.unanswered_since = min((each.at for each in in_a_row), default=now)
         if send is self._probe:
             self._probe = None
-        is_contended = now - self._limit_seen_at < 120 or self._others_refused(ticket)
+        is_shared = self._others_refused(ticket)
+        is_contended = is_shared or now - self._limit_seen_at < 120
         if earlier is not None and (
             self._answered_send_at > earlier.at or (ticket.overtaken and not is_contended)
         ):
             ticket.overtaken += 1
             if ticket.overtaken == 1 and not is_contended:  # its refusals said nothing of the rate
                 self._learnt, self._next_at = LearntRate(), now
-        if refusal.cause == "rate_limit" and (is_contended or not ticket.overtaken):
+        is_the_rate = refusal.cause == "rate_limit" and (is_contended or not ticket.overtaken)
+        if is_the_rate and not self._may_be_random(ticket, refusal):
             self._slow_down(ticket, now, refusal, quotas)
-        elif refusal.cause != "rate_limit" and not ticket.overtaken and self._refuses_all():
+        elif refusal.cause != "rate_limit" and (is_shared or not ticket.overtaken) and self._refuses_all():
             lasted = self._refusing_for(now)
             self._pause(now, refusal.retry_after or min(max(lasted, 0.1), max(1.0, lasted / 12), 10.0))
         else:
             ticket.not_before = now + (refusal.retry_after or min(0.1 * 2 ** min(ticket.tries, 6), 3.0))
         return ticket.overtaken < MAX_TRIES
 
+    def _may_be_random(self, ticket: Ticket, refusal: Refusal) -> bool:
+        is_brief = refusal.retry_after <= 2
+        if self._at_random is None:
+            if is_brief and self.refusing_since is None and self._learnt.has_fallen():
+                self._at_random, self._learnt = (RandomRefusals(self._sends), self._learnt), LearntRate()
+            return self._at_random is not None
+        test, learnt = self._at_random
+        if is_brief and ticket.tries < 4 and test.explains(self._sends):
+            return True
+        self._at_random, self._learnt = None, LearntRate(doubted=True) if test.is_established else learnt
+        return False
+
     def _others_refused(self, ticket: Ticket) -> bool:
-        """Whether the last other request was refused too, and none has got through since."""
-        own = (ticket.send, ticket.earlier_send)
-        last = next((send for send in reversed(self._sends) if send not in own), None)
-        return last is not None and last.refused and last.size != ticket.size
+        """Whether another request, with nothing against it, was refused since one last got through."""
+        older = itertools.dropwhile(lambda send: send is not ticket.send, reversed(self._sends))
+        in_a_row = itertools.takewhile(operator.attrgetter("refused"), older)
+        return any(send.request not in (None, ticket.number) for send in in_a_row)
 
     def _refuses_all(self) -> bool:
         last = list(itertools.islice(reversed(self._sends), _OUTAGE))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable, Reversible
+from collections.abc import Iterable, Reversible, Sequence
 from dataclasses import dataclass
 
 from .replies import Quota
@@ -11,6 +12,7 @@ from .replies import Quota
 _FIRST_GUESS = 2.0  # requests a second. A guess that is too high costs one refusal, and a low one costs time
 _HEADROOM = 1.04
 _LONGEST_WAIT = 60.0
+_SHARE_OF = 50  # requests
 
 
 @dataclass(slots=True, eq=False)
@@ -19,12 +21,14 @@ class Send:
 
     Attributes:
         queued: Whether it had to wait.
+        request: The number of its request, or None if later requests have succeeded where it did not.
         limited: Whether it was refused for the rate, so that the provider had nothing left at the time.
     """
 
     at: float
     size: int
     queued: bool
+    request: int | None
     refused: bool = False
     limited: bool = False
 
@@ -34,16 +38,27 @@ class LearntRate:
 
     Requests go slightly faster than that, and faster still for as long as none is refused, so a limit that
     has risen is found.
+
+    Args:
+        doubted: Whether refusals have seemed to come at random, so that any fall in the rate is suspect.
     """
 
-    def __init__(self) -> None:
-        self._rate = math.inf
+    def __init__(self, doubted: bool = False) -> None:
+        self._rate, self._highest, self._doubted = math.inf, 0.0, doubted
+        self._fall = 0.7
         self._sent_since, self._is_measured = 0, False
 
     @property
     def interval(self) -> float:
         """The seconds between requests. 0 while there is no known limit."""
         return 1 / (self._rate * _HEADROOM * 2 ** self._rounds() ** 2)
+
+    def has_fallen(self) -> bool:
+        """Return whether requests are refused at well below a rate that was allowed. It says so once."""
+        if self._rate >= self._fall * self._highest:
+            return False
+        self._highest, self._doubted, self._fall = self._rate, False, max(0.4, 0.8 * self._fall)
+        return True
 
     def _rounds(self) -> float:
         return self._sent_since / (
@@ -79,6 +94,30 @@ class LearntRate:
                 if accepted >= 6 and seconds >= 1:
                     break
         self._rate, self._is_measured = measured or recent, bool(measured) and accepted >= 6
+        self._highest = max(self._highest, self._rate if self._doubted else measured)
+
+
+class RandomRefusals:
+    """Some providers refuse a share of requests at any rate, and slowing down for that never ends.
+
+    So requests go unpaced, for as long as no more of them are refused than were at the slower pace.
+    """
+
+    def __init__(self, sends: Sequence[Send]) -> None:
+        before = list(itertools.islice(reversed(sends), _SHARE_OF))
+        series = sum(send.refused and not earlier.refused for send, earlier in itertools.pairwise(before))
+        self._share = max(0.05, series / len(before))
+        self._began_with = before[0]
+        self.is_established = False
+
+    def explains(self, sends: Sequence[Send]) -> bool:
+        """Return whether the latest refusals are within three standard deviations of that share."""
+        since = list(itertools.islice(_after(self._began_with, reversed(sends)), _SHARE_OF))
+        self.is_established = len(since) == _SHARE_OF
+        expected = self._share * len(since)
+        return (
+            sum(send.refused for send in since) <= expected + 3 * math.sqrt(expected * (1 - self._share)) + 1
+        )
 
 
 class StatedLimit:
