@@ -24,7 +24,7 @@ ROWS = [
     "views",
     "results",
     "api integrations simulate monitor",
-    "server cli",
+    "server cli demo",
 ]
 ROW_OF = {part: number for number, row in enumerate(ROWS) for part in row.split()}
 # The command line starts the server.
