@@ -6,7 +6,6 @@ import asyncio
 import json
 import tempfile
 from collections.abc import Callable
-from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -101,7 +100,7 @@ class _Site:
             return web.Response(status=status, text=page, content_type="text/html")
 
     def _described(self) -> list[Run]:
-        return [cast(Run, describe(row)) for row in self._database.runs()]
+        return [describe(row) for row in self._database.runs()]
 
     async def list_page(self, request: web.Request) -> web.Response:
         page, search = request.query.get("page", "1"), request.query.get("search", "")

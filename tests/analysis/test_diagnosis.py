@@ -120,6 +120,7 @@ def test_a_tool_of_easy_cases_shows_its_effect_within_a_case():
 
 def test_failure_groups():
     def agent(i):
+        ae.traced(str, "think")()
         if i < 10:
             raise TimeoutError(f"request req_{i:04x}a9f3b2 failed after {i * 7} s")
         if i < 13:

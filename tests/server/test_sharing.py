@@ -339,17 +339,17 @@ def test_the_example_in_the_docs(server, monkeypatch):
     assert_equal(names["same"], names["results"])
 
 
-def test_a_label_goes_with_the_answer_that_it_was_given_to(server):
-    down, cases = [True], [{"input": "a", "expected": "a"}, {"input": "b", "expected": "b"}]
+def test_a_label_goes_with_the_answer_that_it_was_given_to(server, tmp_path):
+    up, cases = tmp_path / "up", [{"input": "a", "expected": "a"}, {"input": "b", "expected": "b"}]
 
     def agent(question):
-        return 1 / 0 if down and question == "b" else question
+        return 1 / 0 if not up.exists() and question == "b" else question
 
     first = ae.evaluate(agent, cases, attempts=1)
     first.label(1, True)
     first.label(2, False)
     first.push(server.url, TOKEN)
-    down.clear()
+    up.touch()
     for results in (ae.evaluate(agent, cases, attempts=1, resume=first, rerun_errors=True), first):
         pulled = ae.load(server.url, results.push(server.url, TOKEN), token=TOKEN)
         assert (pulled.pass_rate, pulled.labels["trial_id"].tolist()) == (1, [1])

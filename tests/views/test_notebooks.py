@@ -45,23 +45,24 @@ def test_an_explorer_adds_under_200_kb_even_with_its_state_saved(data, tmp_path)
     shown = [f"{run}.explore()" for run in runs]
     shown += ['many_tags().explore("breakdown")', "crowded().compare(crowded()).explore()"]
     sizes = bytes_added("import pathlib\nfrom views.sample_runs import *", shown, tmp_path)
-    assert 60_000 < min(sizes) <= max(sizes) < 200_000, sizes
+    assert 50_000 < min(sizes) <= max(sizes) < 200_000, sizes
 
 
-def test_a_displayed_run_ends_as_its_report_and_leaves_no_widget(kernel):
+def test_a_displayed_run_ends_as_its_report_and_leaves_no_button(kernel):
     printed = kernel.run("""
         import threading, agenteval_nb as ae
         from ipywidgets.widgets.widget import _instances
         go = threading.Event()
         run = ae.start(lambda question: go.wait() and "a", [{"input": "q", "expected": "a"}])
         display(run)
-        during = len(_instances)
+        buttons = lambda: sum(type(widget).__name__ == "Button" for widget in _instances.values())
+        during = buttons()
+        assert any("0/3" in str(getattr(widget, "value", "")) for widget in list(_instances.values()))
         go.set()
         run.wait()
-        print(during > 0, len(_instances))
+        print(during, buttons())
     """)
-    assert printed == "True 0"
-    assert any("0/3" in html for html in kernel.shown())
+    assert printed == "1 0"
     assert "100%" in kernel.shown()[-1] and "Decided by" in kernel.shown()[-1]
     kernel.run("run")
     assert len(kernel.shown()) == 1 and not kernel.shown(WIDGET)
@@ -70,10 +71,12 @@ def test_a_displayed_run_ends_as_its_report_and_leaves_no_widget(kernel):
 @pytest.mark.parametrize("ending", ["explorer.close()", "pass"])
 def test_200_explorers_leave_few_widgets_and_runs_behind(kernel, ending):
     printed = kernel.run(f"""
-        import gc, threading, weakref, comm, agenteval_nb as ae
+        import gc, threading, weakref, comm, numpy as np, agenteval_nb as ae
         from ipywidgets.widgets.widget import _instances
         def evaluated():
             return ae.evaluate(str.upper, [{{"input": "a", "expected": "b"}}], attempts=1, progress=False)
+        counts = lambda: np.array([len(_instances), len(comm.get_comm_manager().comms)])
+        before = counts()
         kept, runs = evaluated().explore(), []
         threads = threading.active_count()
         for _ in range(200):
@@ -84,7 +87,7 @@ def test_200_explorers_leave_few_widgets_and_runs_behind(kernel, ending):
             {ending}
         del results, explorer
         gc.collect(), gc.collect()
-        print(sum(run() is not None for run in runs), len(_instances), len(comm.get_comm_manager().comms))
+        print(sum(run() is not None for run in runs), *(counts() - before))
         assert threading.active_count() < threads + 5
         assert kept.comm is not None and len(kept.selection) == 1
     """)
@@ -93,6 +96,7 @@ def test_200_explorers_leave_few_widgets_and_runs_behind(kernel, ending):
     assert max(widgets, comms) <= 2 * 9
 
 
+ENDED_WIDGETS = 10 * 5  # the last ten displays stay, for a page that was reloaded
 ENDINGS = {
     "waited for": "go.set(), run.wait()",
     "left alone": "go.set()",
@@ -102,7 +106,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_200_live_runs_leave_no_widget_thread_or_run_behind(kernel, ending):
+def test_200_live_runs_leave_few_widgets_and_no_thread_or_run_behind(kernel, ending):
     printed = kernel.run(f"""
         import gc, threading, time, comm, agenteval_nb as ae
         from ipywidgets import Button
@@ -127,10 +131,10 @@ def test_200_live_runs_leave_no_widget_thread_or_run_behind(kernel, ending):
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:
             widgets, comms, threads, runs = (now - then for now, then in zip(counts(), before))
-            if max(widgets, comms) <= 0 and max(threads, runs) <= 2:
+            if max(widgets, comms) <= {ENDED_WIDGETS} and max(threads, runs) <= 2:
                 break
             time.sleep(0.1)
         print(widgets, comms, threads, runs)
     """)
     widgets, comms, threads, runs = map(int, printed.split())
-    assert max(widgets, comms) <= 0 and max(threads, runs) <= 2
+    assert max(widgets, comms) <= ENDED_WIDGETS and max(threads, runs) <= 2

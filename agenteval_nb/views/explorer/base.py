@@ -15,7 +15,7 @@ import traitlets
 from ipywidgets.widgets import widget as registry
 
 from ..html import bundle
-from .page import script, stylesheet
+from .page import stylesheet, widget_script
 from .replies import Refusal, Reply, Request
 from .source import Source, request_key
 
@@ -48,13 +48,13 @@ class Explorer(anywidget.AnyWidget):
         """The replies to `requests` go out with the widget, which is then drawn while the kernel is busy."""
         self._source = source
         self._static = bundle(source.document)
-        ahead, room = {}, _MAX_SAVED - _saved_size([script("widget"), stylesheet(), self._static])
+        ahead, room = {}, _MAX_SAVED - _saved_size([widget_script(), stylesheet(), self._static])
         for request in ({"op": "overview"}, *requests):
             if (size := _saved_size(reply := source.answer(request))) <= room:
                 ahead[request_key(request)], room = reply, room - size
         report_id = f"agenteval-static-{os.urandom(6).hex()}"
         super().__init__(
-            _esm=script("widget"), _css=stylesheet(), _report_id=report_id, _replies=ahead, **traits
+            _esm=widget_script(), _css=stylesheet(), _report_id=report_id, _replies=ahead, **traits
         )
         handler = weakref.WeakMethod(self._handle_msg)
         self.comm.on_msg(lambda message: (handle := handler()) and handle(message))

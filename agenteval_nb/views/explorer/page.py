@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import gzip
 import hashlib
 import json
 import re
@@ -80,8 +81,7 @@ _UNNEEDED = re.compile(r"(?ms)^ *(?:// .*?\n|/\*.*?\*/\n|\n)|^ +")  # whole line
 def script(entry: str) -> str:
     """Return the module `js/<entry>.js` after those that it needs, each in a scope of its own.
 
-    The entry finds the function that draws each view in `VIEWS`. Comments are left out, since a
-    notebook may store the script with each widget.
+    The entry finds the function that draws each view in `VIEWS`. Comments are left out.
     """
     scopes: dict[str, str] = {}
 
@@ -105,6 +105,13 @@ def script(entry: str) -> str:
     ]
     main = linked(entry)
     return f"{''.join(scopes.values())}const VIEWS = {{ {', '.join(views)} }};\n{main}"
+
+
+@functools.cache
+def widget_script() -> str:
+    """Return the widget's script, compressed, since a notebook may store it with each widget."""
+    packed = base64.b64encode(gzip.compress(script("widget").encode(), mtime=0)).decode()
+    return f'const PACKED = "{packed}";\n' + (_HERE / "js" / "unpack.js").read_text(encoding="utf-8")
 
 
 @functools.cache

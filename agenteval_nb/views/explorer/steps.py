@@ -71,7 +71,9 @@ def _prompt(span: Span) -> list[object]:
     """Return a model call's messages as they were sent, or none if its prompt is plain text."""
     sent = decoded(span.input)
     if isinstance(sent, dict):
-        listed = next((sent[key] for key in _MESSAGE_LISTS if isinstance(sent.get(key), list)), [])
+        listed: list[object] = next(
+            (sent[key] for key in _MESSAGE_LISTS if isinstance(sent.get(key), list)), []
+        )
         system = sent.get("system") or sent.get("instructions")
         sent = [*[{"role": "system", "content": system}] * bool(system and listed), *listed]
     return sent if isinstance(sent, list) and all(isinstance(item, dict) for item in sent) else []

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 
 def _text(default: str | None = None) -> traitlets.Unicode[str | None, str | bytes | None]:
-    return traitlets.Unicode(default, allow_none=default is None).tag(sync=True)
+    trait = traitlets.Unicode(default, allow_none=True).tag(sync=True)
+    trait.allow_none = default is None
+    return trait
 
 
 class RunExplorer(Explorer):
@@ -181,7 +183,7 @@ class ComparisonExplorer(Explorer):
 
 def explore_run(tables: Tables, view: str = "failures", labels: LabelStore | None = None) -> RunExplorer:
     """Return a run's explorer, which labels under the login name."""
-    return RunExplorer(RunSource(tables, labels, labels and labels.author(None)), view)
+    return RunExplorer(RunSource(tables, labels, None if labels is None else labels.author(None)), view)
 
 
 def explore_comparison(paired: Paired) -> ComparisonExplorer:
