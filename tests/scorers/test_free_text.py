@@ -220,6 +220,26 @@ def test_tool_faithfulness_reads_a_result_as_it_reads(result, answer, value):
     assert ae.evaluate(agent, [{"input": "q"}], attempts=1).score("tool_faithfulness") == value
 
 
+@pytest.mark.parametrize(
+    ("answer", "value"),
+    [
+        ("Order 1005 was delivered 34 days ago.", 1),
+        ("Order 1005 was delivered 43 days ago.", 0),
+        ("Order 1005 has reached you.", None),
+        ("Your parcel has been delivered.", None),
+        ("1005", 0),
+        ("lost", 0),
+    ],
+)
+def test_tool_faithfulness_lets_a_sentence_repeat_the_question_and_reword_a_result(answer, value):
+    def agent(question):
+        ae.traced(lambda: {"status": "delivered", "days": 34}, "get_order")()
+        return answer
+
+    [trial] = ae.evaluate(agent, [{"input": "Where is order 1005?"}], attempts=1).trials
+    assert {score.name: score.value for score in trial.scores}.get("tool_faithfulness") == value
+
+
 def test_a_reference_inside_a_longer_answer():
     assert holds_reference("The capital is **Lima**.", ["Cusco", "lima"])
     assert holds_reference("It is 42.", 42)

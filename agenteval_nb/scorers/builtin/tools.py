@@ -25,6 +25,7 @@ TOOL_FIELDS = ("expected_tools", "expected_tool", "expected_trajectory")
 _BAD_ARGUMENTS = ("ToolArgumentError", "UnknownToolError")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?")
 _FINE = (1.0, "")
+_WORDS_IN_A_SENTENCE = 4  # from here up, an answer may put a result in its own words
 
 
 def _expected_tools(trial: Trial) -> list[str] | None:
@@ -106,6 +107,16 @@ def _result_texts(result: str) -> list[str]:
     )
 
 
+def _is_among(number: float, known: list[float]) -> bool:
+    nearest = bisect.bisect_left(known, number - 0.01)
+    return nearest < len(known) and known[nearest] <= number + 0.01
+
+
+def _numbers_from_user(trial: Trial) -> set[float]:
+    turns = [said.get("content") for said in trial.transcript or () if said.get("role") == "user"]
+    return set(_numbers("\n".join(texts_in(jsonable([trial.input, *turns])))))
+
+
 def _tool_faithfulness(trial: Trial, calls: list[Span]) -> Verdict:
     answer, expected = label_of(trial.answer), _expected_tools(trial)
     if answer in ("", "unknown") or expected == [] or not (expected or calls):
@@ -117,14 +128,16 @@ def _tool_faithfulness(trial: Trial, calls: list[Span]) -> Verdict:
     stated = _numbers(
         answer if isinstance(trial.answer, str) else "\n".join(texts_in(jsonable(trial.answer)))
     )
-    if not stated:
-        return _FINE if has_phrase(results, answer) else (0, f"no tool result contains {quote(answer)}")
+    is_sentence = isinstance(trial.answer, str) and len(answer.split()) >= _WORDS_IN_A_SENTENCE
     known = sorted(_numbers(results))
-    for number in stated:
-        nearest = bisect.bisect_left(known, number - 0.01)
-        if nearest == len(known) or known[nearest] > number + 0.01:
+    missing = [number for number in stated if not _is_among(number, known)]
+    asked = _numbers_from_user(trial) if missing and is_sentence else ()
+    for number in missing:
+        if number not in asked:
             return 0, f"the answer's {number:.15g} is in no tool result"
-    return _FINE
+    if len(missing) < len(stated) or has_phrase(results, answer):
+        return _FINE
+    return None if is_sentence and calls else (0, f"no tool result contains {quote(answer)}")
 
 
 def _retrieval_recall(trial: Trial, calls: list[Span], source: Source = Source()) -> Verdict:  # noqa: B008
