@@ -17,6 +17,8 @@ from .words import dollars, duration, percent, tally
 if TYPE_CHECKING:
     from IPython.display import DisplayHandle
 
+    from .marimo_output import MarimoView
+
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 
 
@@ -94,6 +96,30 @@ def in_notebook() -> bool:
     return hasattr(shell, "kernel")
 
 
+def in_marimo() -> bool:
+    """Whether this thread runs a cell of a marimo notebook. A widget's callback is in no cell."""
+    if not getattr(sys.modules.get("marimo"), "running_in_notebook", lambda: False)():
+        return False
+    context = getattr(sys.modules.get("marimo._runtime.context"), "get_context", object)()  # private
+    return getattr(context, "cell_id", "") is not None
+
+
+class MarimoProgress:
+    """One output of a marimo cell that is updated in place."""
+
+    def __init__(self) -> None:
+        self._view: MarimoView | None = None
+
+    def show(self, progress: Progress) -> None:
+        """Paint a state."""
+        from .marimo_output import MarimoView
+
+        if self._view is None:
+            self._view = MarimoView(progress.document()).append_to_cell()
+        else:
+            self._view.show(progress.document())
+
+
 class NotebookProgress:
     """One output that is updated in place, from any thread."""
 
@@ -128,10 +154,12 @@ class TerminalProgress:
             print(progress.text(), file=sys.stderr, flush=True)
 
 
-def progress_display(wanted: bool | None) -> NotebookProgress | TerminalProgress | None:
+def progress_display(wanted: bool | None) -> NotebookProgress | MarimoProgress | TerminalProgress | None:
     """Return where to show progress. None asks for it only where someone is watching."""
     if wanted is False:
         return None
     if in_notebook():
         return NotebookProgress()
+    if in_marimo():
+        return MarimoProgress()
     return TerminalProgress() if wanted or (sys.stderr is not None and sys.stderr.isatty()) else None
