@@ -27,6 +27,7 @@ from .api.suites import arun_live_suite as arun_live_suite
 from .api.suites import evaluate_gate as evaluate_gate
 from .api.suites import evaluate_suite as evaluate_suite
 from .api.suites import run_live_suite as run_live_suite
+from .api.sweep import sweep as sweep
 from .api.traces import load_traces as load_traces
 from .datasets.hard_tools import HARD_TOOLS as HARD_TOOLS
 from .datasets.load import load_cases as load_cases

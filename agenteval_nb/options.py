@@ -55,6 +55,14 @@ class FinishedRun(typing.Protocol):
         """How the run was set up."""
 
 
+class FinishedSweep(typing.Protocol):
+    """The `Leaderboard` of a sweep."""
+
+    @property
+    def runs(self) -> Mapping[str, FinishedRun]:
+        """Its variants."""
+
+
 class DaskClient(typing.Protocol):
     """A `distributed.Client`."""
 
@@ -212,7 +220,7 @@ class _NewRun(_Running, total=False):
         Option(None, "a whole number from 1", "Run only this many cases, spread over categories."),
     ]
     resume: Annotated[
-        bool | str | FinishedRun | None,
+        bool | str | FinishedRun | FinishedSweep | None,
         Option(
             False,
             None,
@@ -270,6 +278,20 @@ class _Agent(_Retry, total=False):
     ]
 
 
+class _Stopping(TypedDict, total=False):
+    stop_early: Annotated[
+        bool,
+        Option(False, "True or False", "Stop calling an agent once the outcome of its comparison is sure."),
+    ]
+
+
+class _Baseline(TypedDict, total=False):
+    baseline: Annotated[
+        FinishedRun | None,
+        Option(None, None, "An earlier run's results, with which this one is compared as it goes."),
+    ]
+
+
 class RescoreOptions(_Name, _Registry, _Deciding, _Running, total=False):
     """The options of `Results.rescore`."""
 
@@ -298,7 +320,11 @@ class LiveSuiteOptions(TraceOptions, _Agent, total=False):
     """The options of `run_live_suite`."""
 
 
-class Options(RecordedOptions, _Agent, total=False):
+class SweepOptions(RecordedOptions, _Agent, _Stopping, total=False):
+    """The options of `sweep`."""
+
+
+class Options(SweepOptions, _Baseline, total=False):
     """Every option of a run, as a typed dict. `help(evaluate)` explains each."""
 
 

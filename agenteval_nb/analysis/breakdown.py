@@ -10,8 +10,8 @@ import numpy as np
 
 from ..tables.tables import Tables
 from .groups import Grouping, grouping
-from .intervals import Estimate, Sample, estimate, group_means
-from .measure import Measure, measure, scorer_measures
+from .intervals import Estimate, Sample, group_means
+from .measure import Measure, measure, passing, scorer_measures
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -178,7 +178,9 @@ def reliability_by_k(tables: Tables, only_last: bool = False) -> list[Reliabilit
         all_pass = all_pass * np.maximum(good - k + 1, 0) / left
         none_pass = none_pass * np.maximum(total - good - k + 1, 0) / left
         if k == most or not only_last:
-            some, every = estimate(1 - none_pass, tables.clusters), estimate(all_pass, tables.clusters)
+            some, every = (
+                passing(tables).estimates(v, tables.clusters).at(0) for v in (1 - none_pass, all_pass)
+            )
             assert some and every
             found.append(Reliability(k, some, every))
     return found

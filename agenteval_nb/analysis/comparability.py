@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.experiment import describe_changes
+from ..model.experiment import Experiment, describe_changes
 from ..scorers.builtin.requirements import REQUIREMENT_METRICS
+from ..tables.tables import Tables
 from .measure import Measure
 from .pairing import Pairs
+
+_REQUIREMENTS = "the requirements of over a tenth of the cases were changed between the runs"
 
 
 class Side(NamedTuple):
@@ -25,8 +28,42 @@ def obstacles(new: Side, old: Side, pairs: Pairs) -> list[str]:
     """Return each reason for which there can be no verdict, as a clause."""
     found = [*_untrusted(new), *_untrusted(old), *_graded_differently(new, old)]
     if pairs.requirements_differ:
-        found.append("the requirements of over a tenth of the cases were changed between the runs")
+        found.append(_REQUIREMENTS)
+    found += [*_stopped(new, old), *_stopped(old, new)]
     return [*found, *_chosen_by_outcome(new, old), *_chosen_by_outcome(old, new)]
+
+
+def obstacles_to_starting(planned: Tables, old: Measure, pairs: Pairs) -> list[str]:
+    """Return those that show in a baseline and a run's plan, which has a blank trial for each case."""
+    ours, theirs, side = planned.experiment, old.tables.experiment, Side("it", old, pairs.old)
+    if not old.tables.complete:
+        return [f"it is partial ({theirs.status}): finish it with resume="]
+    found = [*_untrusted(side), *_changed_graders(ours, old, theirs)]
+    here, before = (
+        [name for name in run.deciders if name not in REQUIREMENT_METRICS] for run in (ours, theirs)
+    )
+    if old.name is None and set(here) != set(before):
+        found.append(_other_deciders(ours.deciders, theirs.deciders))
+    if old.mean is None:
+        found.append("it has neither a pass rate nor a score")
+    if "status" in theirs.subset_by or (
+        theirs.subset and len(pairs.old) and old.tables.case_failed[pairs.old].all()
+    ):
+        found.append("its cases were chosen by their outcome")
+    return found + [_REQUIREMENTS] * pairs.requirements_differ + list(_other_clusters(ours, theirs))
+
+
+def _other_clusters(ordered: Experiment, other: Experiment) -> Iterator[str]:
+    """A run that may stop takes its own clusters in a random order, which another's need not be in."""
+    if ordered.stop_early and other.clustered_by not in (None, ordered.clustered_by):
+        yield f"only one of the runs is clustered by {other.clustered_by}"
+
+
+def _stopped(side: Side, other: Side) -> Iterator[str]:
+    if side.measure.tables.stopped:
+        yield from _other_clusters(side.measure.tables.experiment, other.measure.tables.experiment)
+        if side.measure.width is None:
+            yield f"{side.name} stopped early, and {side.measure.name} does not have both bounds"
 
 
 def _untrusted(side: Side) -> Iterator[str]:
@@ -34,7 +71,7 @@ def _untrusted(side: Side) -> Iterator[str]:
     for doubt in run.doubts:
         if doubt.kind == "partial":
             yield f"{side.name} is partial ({run.experiment.status})"
-        elif doubt.kind != "unscored":  # the comparison works out whether those matter
+        elif doubt.kind not in ("unscored", "stopped"):  # the comparison allows for those
             yield f"in {side.name}, {doubt.reason}"
     if side.measure.unknown:
         yield f"{side.measure.name} is unknown in {side.name}: {side.measure.unknown}"
@@ -43,11 +80,19 @@ def _untrusted(side: Side) -> Iterator[str]:
 def _graded_differently(new: Side, old: Side) -> Iterator[str]:
     ours, theirs, metric = new.measure.tables, old.measure.tables, new.measure.name
     if metric is None and set(here := _deciding(new)) != set(before := _deciding(old)):
-        yield f"the deciding scorers differ: {', '.join(here)} here, {', '.join(before)} in the baseline"
+        yield _other_deciders(here, before)
     if not new.measure.has_scale_of(old.measure):
         yield f"the range, direction or unit of {metric} was changed between the runs"
-    for name, parts in ours.experiment.changes_since(theirs.experiment).graders.items():
-        if _rests_on(new.measure, name):
+    yield from _changed_graders(ours.experiment, new.measure, theirs.experiment)
+
+
+def _other_deciders(here: list[str], before: list[str]) -> str:
+    return f"the deciding scorers differ: {', '.join(here)} here, {', '.join(before)} in the baseline"
+
+
+def _changed_graders(ours: Experiment, measured: Measure, theirs: Experiment) -> Iterator[str]:
+    for name, parts in ours.changes_since(theirs).graders.items():
+        if _rests_on(measured, name):
             what = "" if name == "extract" else "the scorer "
             yield (
                 f"{what}{name} was changed between the runs{describe_changes({'': parts})}: "
@@ -74,9 +119,13 @@ def _deciding(side: Side) -> list[str]:
     return [name for name in tables.experiment.deciders if name not in unused and name not in unseen]
 
 
+def _cases_planned(run: Tables) -> int:
+    return len(run.case_rows) if run.stopped else int(np.count_nonzero(run.case_trials))
+
+
 def _chosen_by_outcome(side: Side, other: Side) -> Iterator[str]:
     run = side.measure.tables
-    fewer = (other.measure.tables.case_trials > 0).sum() < (run.case_trials > 0).sum()
+    fewer = _cases_planned(other.measure.tables) < _cases_planned(run)
     rest_passed = fewer and (run.case_passed == 1).any()
     if (rest_passed or run.experiment.subset) and run.case_failed[side.rows].all():
         yield f"only cases that failed in {side.name} are compared, and some would pass by luck alone"
@@ -96,6 +145,9 @@ def caveats(new: Side, old: Side, pairs: Pairs) -> Iterator[str]:
         "Left out, because they are not scored in both runs": len(pairs.new) - len(new.rows),
         "Kept, although the input changed under the same id": pairs.changed_inputs,
     }
+    if ours.stopped or theirs.stopped:
+        del counted["Left out, because they are only in this run"]
+        del counted["Left out, because they are only in the baseline"]
     yield from (f"{what}: {n:,} case{'s' * (n > 1)}." for what, n in counted.items() if n)
     yield from ours.experiment.changes_since(theirs.experiment).unchecked
     if ours.experiment.attempts != theirs.experiment.attempts:

@@ -12,17 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._util.errors import InputError
-from ..model.experiment import Experiment
+from ..model.experiment import Experiment, Outcome
 from ..tables.clusters import joined
 from ..tables.columns import runs_from
 from ..tables.tables import Tables
+from . import sequential
 from .breakdown import Breakdown
 from .comparability import Side, caveats, obstacles
 from .groups import Grouping, grouping
-from .intervals import Sample, Z
+from .intervals import Estimates, Sample, Z, known
 from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, passing
 from .pairing import pair_cases, why_none_shared
-from .significance import holm, sign_flip_p, verdict_of
+from .significance import ALPHA, holm, sign_flip_p, verdict_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +55,8 @@ class Paired:
         new_rows, old_rows: For each pair, its case's row in each run.
         new_means, old_means: For each pair, the mean over its attempts in each run.
         clusters: For each pair, its cluster by both runs' clusters. None if every pair is alone.
+        stopped: Whether either run stopped early, so that tests and intervals must be valid at any moment.
+        alpha: The p-value below which there is a verdict. A chance to stop early uses half of it.
         obstacles: Why the runs cannot be compared, which makes any verdict `inconclusive`.
         unscored: In a comparison of pass rates, how many shared cases have an unscored trial.
 
@@ -64,7 +67,11 @@ class Paired:
     def __init__(self, new: Tables, old: Tables, metric: str | None = None) -> None:
         self.new, self.old, self._named = new, old, metric is not None
         self.pairs = pairs = pair_cases(new, old)
-        metric = common_metric([new, old]) if metric is None else metric
+        self.stopped = new.stopped or old.stopped
+        self._largest_cluster = max((run.largest_cluster for run in (new, old) if run.stopped), default=1)
+        watched = self.stopped or _could_stop(new.experiment, old.experiment)
+        self.alpha = sequential.ALPHA if watched or _could_stop(old.experiment, new.experiment) else ALPHA
+        metric = _default_metric(new, old) if metric is None else metric
         self.measure, self.old_measure = (
             passing(r) if metric is None else measure(r, metric) for r in (new, old)
         )
@@ -82,7 +89,7 @@ class Paired:
         if change is None:
             raise InputError(self._why_no_pairs())
         self.change, self.differences = change, _differences(self.new_means, self.old_means)
-        self.p_value = sign_flip_p(self.differences, self.clusters)
+        self.p_value = self._p_value(self.differences, self.clusters)
         self._sides = (
             Side("this run", self.measure, self.new_rows),
             Side("the baseline", self.old_measure, self.old_rows),
@@ -103,7 +110,43 @@ class Paired:
 
     def verdict_at(self, p_value: float, low: float, high: float) -> str:
         """Return the verdict of a p-value and an interval, unless the runs cannot be compared."""
-        return "inconclusive" if self.obstacles else verdict_of(p_value, low, high, self.measure.sign)
+        return (
+            "inconclusive"
+            if self.obstacles
+            else verdict_of(p_value, low, high, self.measure.sign, self.alpha)
+        )
+
+    def _p_value(self, differences: np.ndarray, clusters: np.ndarray | None) -> float:
+        if self.stopped and self.measure.width:
+            return sequential.AnytimeSample(differences, clusters, self._largest_cluster).p_value(
+                self.measure.width
+            )
+        return sign_flip_p(np.nan_to_num(differences), clusters)
+
+    def _changes(
+        self,
+        measured: Measure,
+        is_rate: bool,
+        differences: np.ndarray,
+        clusters: np.ndarray | None,
+        group: np.ndarray | None = None,
+        groups: int = 1,
+    ) -> Estimates:
+        if self.stopped and (width := measured.width):
+            largest = self._largest_cluster
+            return sequential.anytime_estimates(
+                differences, clusters, largest, (-width, width), group, groups
+            )
+        return measured.changes(Sample(differences, clusters, group, groups), is_rate)
+
+    def outcome(self) -> Outcome:
+        """Return what a run stores of its comparison with its baseline."""
+        before, after, _, low, high, cases = self.change
+        warnings = [text for text in self.warnings if text not in self._stops]
+        name = self.old.experiment.name
+        return Outcome(
+            name, self.metric, self.verdict, cases, before, after, known(low), known(high), warnings
+        )
 
     @cached_property
     def rests_on_unscored(self) -> bool:
@@ -125,8 +168,8 @@ class Paired:
             values[trials(measured.tables)] = value
             means.append(measured.tables.case_means(values)[rows])
         differences = _differences(*means)
-        _, low, high, _ = self.measure.changes(Sample(differences, self._all_clusters), self.is_rate)
-        other = self.verdict_at(sign_flip_p(np.nan_to_num(differences), self._all_clusters), low[0], high[0])
+        _, low, high, _ = self._changes(self.measure, self.is_rate, differences, self._all_clusters)
+        other = self.verdict_at(self._p_value(differences, self._all_clusters), low[0], high[0])
         return other != self.verdict_at(self.p_value, self.change.low, self.change.high)
 
     def _why_no_pairs(self) -> str:
@@ -145,9 +188,25 @@ class Paired:
             said.append(
                 f"No verdict, because it depends on whether unscored cases ({self.unscored:,}) failed."
             )
-        if self.metric and not self._named and has_pass_rate(self.new) and has_pass_rate(self.old):
+        if (
+            self.metric
+            and not (self._named or self.stopped)
+            and has_pass_rate(self.new)
+            and has_pass_rate(self.old)
+        ):
             said.append(f"No trial passed in either run, so they are compared by {self.metric}.")
-        return [*said, *caveats(*self._sides, self.pairs)]
+        if self.alpha <= self.p_value < ALPHA and not (self.stopped or self.obstacles):
+            said.append(f"The run could have stopped early, so a verdict at its end needs p < {self.alpha}.")
+        return [*said, *self._stops, *caveats(*self._sides, self.pairs)]
+
+    @property
+    def _stops(self) -> list[str]:
+        return [
+            f"{name.capitalize()} stopped early, after {np.count_nonzero(measured.tables.case_trials):,} of "
+            f"{len(measured.tables.cases):,} cases. The verdict and its interval allow for that."
+            for name, measured, _ in self._sides
+            if measured.tables.stopped
+        ]
 
     @cached_property
     def newly_crashed(self) -> int:
@@ -206,8 +265,8 @@ class Paired:
         """Return the change in something measured of both runs, or None if no pair has it in both."""
         new, old = ours.case_means[self.pairs.new], theirs.case_means[self.pairs.old]
         both = ~np.isnan(new + old)
-        sample = Sample(_differences(new, old), self._all_clusters)
-        found = ours.changes(sample, ours.is_rate and theirs.is_rate).at(0)
+        is_rate = ours.is_rate and theirs.is_rate
+        found = self._changes(ours, is_rate, _differences(new, old), self._all_clusters).at(0)
         return found and Change(float(old[both].mean()), float(new[both].mean()), *found)
 
     def _changes_in(self, names: Sequence[str]) -> dict[str, Change]:
@@ -275,7 +334,7 @@ class Paired:
         paired = place[groups.case] >= 0
         pair, group, size = place[groups.case[paired]], groups.group[paired], len(groups.labels)
         clusters = None if self.clusters is None else self.clusters[pair]
-        found = self.measure.changes(Sample(self.differences[pair], clusters, group, size), self.is_rate)
+        found = self._changes(self.measure, self.is_rate, self.differences[pair], clusters, group, size)
         shown = np.flatnonzero(found.cases)
         parts = np.split(pair[np.argsort(group, kind="stable")], np.cumsum(found.cases)[:-1])
         p_values = holm(np.array([self._p_value_of(parts[at]) for at in shown.tolist()]))
@@ -289,7 +348,9 @@ class Paired:
         return Breakdown(groups.names, labels, {**columns, "p_value": p_values, "verdict": verdicts})
 
     def _p_value_of(self, places: np.ndarray) -> float:
-        return sign_flip_p(self.differences[places], None if self.clusters is None else self.clusters[places])
+        return self._p_value(
+            self.differences[places], None if self.clusters is None else self.clusters[places]
+        )
 
     def cases_needed(self, delta: float) -> int:
         """Return about how many cases give an 80% chance of a verdict on a true change of `delta`."""
@@ -308,6 +369,21 @@ class Paired:
         squares = max(noise + size**2, size / max(attempts, 1))
         normal = (Z * math.sqrt(squares) + _Z_POWER * math.sqrt(max(squares - size**2, 0))) ** 2 / size**2
         return max(least, math.ceil(normal + 1 / size / attempts))
+
+
+def _could_stop(run: Experiment, other: Experiment) -> bool:
+    """Whether a run had the chance to stop on being compared with another."""
+    in_sweep = run.variant is not None and other.variant is not None
+    return run.stop_early and (in_sweep or run.baseline_id in (other.id, other.rescored_from or other.id))
+
+
+def _default_metric(new: Tables, old: Tables) -> str | None:
+    """Return the metric on which one run stopped against the other, or else the usual one."""
+    for run, other in ((new, old), (old, new)):
+        outcome = run.experiment.outcome
+        if run.stopped and outcome is not None and run.experiment.baseline_id == other.experiment.id:
+            return outcome.metric
+    return common_metric([new, old])
 
 
 def settings_of(experiment: Experiment) -> dict[str, Any]:

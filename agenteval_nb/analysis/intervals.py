@@ -193,11 +193,6 @@ class Sample:
         return Estimates(self.mean, low, high, self.cases)
 
 
-def estimate(case_means: np.ndarray, clusters: np.ndarray | None = None) -> Estimate | None:
-    """Return the mean of cases' shares of passes, or None if no case has one."""
-    return Sample(case_means, clusters).rates().at(0)
-
-
 def group_means(groups: np.ndarray, values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each group's mean of the values that are not NaN, and how many those are."""
     known = ~np.isnan(values)

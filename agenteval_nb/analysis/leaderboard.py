@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._util.values import to_text
 from ..tables.tables import Tables
 from .breakdown import latency_percentiles
 from .comparison import Paired, settings_of
+from .effects import Effect, Variant, effects_of
 from .intervals import Estimate
 from .measure import Measure, common_metric, find_measure, measure, passing
 from .significance import ALPHA, holm
@@ -31,6 +33,7 @@ class Standing(NamedTuple):
 
     Attributes:
         problem: In a word or two, why its figure cannot be set beside the others', or empty.
+        dropped: Whether a sweep stopped it for being surely worse than another of the runs.
     """
 
     measure: Measure
@@ -39,6 +42,7 @@ class Standing(NamedTuple):
     cost_per_trial: float
     latency_ms: float
     problem: str
+    dropped: bool
 
 
 class Standings:
@@ -64,7 +68,8 @@ class Standings:
         metric: str | None = None,
     ) -> None:
         self.metric = metric = _ranked_by(list(runs.values()), metric)
-        rows = {name: _standing(tables, metric) for name, tables in runs.items()}
+        ids = {run.experiment.id for run in runs.values()}
+        rows = {name: _standing(tables, metric, ids) for name, tables in runs.items()}
         valued = [name for name, row in rows.items() if row.estimate.cases]
         for name in valued:
             if not rows[name].measure.has_scale_of(rows[valued[0]].measure):
@@ -72,7 +77,7 @@ class Standings:
                     f"{valued[0]} and {name} have {metric} in different ranges, directions or units."
                 )
         self.verdicts = dict.fromkeys(itertools.permutations(rows, 2), NOT_COMPARABLE)
-        self.same_cases = True
+        self.same_cases, self._given = True, list(rows)
         self._test_pairs({name: rows[name] for name in valued}, pair)
         self.rows = {name: rows[name] for name in self._ranking(rows)}
         settings = [settings_of(runs[name].experiment) for name in self.rows]
@@ -86,6 +91,9 @@ class Standings:
     ) -> None:
         tests = []
         for first, second in itertools.combinations(rows, 2):
+            if rows[first].dropped and rows[second].dropped:  # each is known to be out
+                self._settle(first, second, "inconclusive")
+                continue
             shared = 0
             with contextlib.suppress(InputError):  # they share no case
                 paired = pair(
@@ -93,21 +101,28 @@ class Standings:
                 )
                 shared = paired.change.cases
                 if not (paired.obstacles or paired.rests_on_unscored):
-                    tests.append((first, second, paired.p_value, paired.verdict))
-            self.same_cases &= shared == rows[first].estimate.cases == rows[second].estimate.cases
+                    tests.append((first, second, paired.p_value * ALPHA / paired.alpha, paired.verdict))
+            both = (rows[first], rows[second])
+            sizes = [row.estimate.cases for row in both]
+            stopped = any(row.measure.tables.stopped for row in both)
+            self.same_cases &= shared == (min(sizes) if stopped else max(sizes))
         for (first, second, _, verdict), p_value in zip(tests, holm(np.array([test[2] for test in tests]))):
-            verdict = verdict if p_value < ALPHA else "inconclusive"
-            self.verdicts[first, second], self.verdicts[second, first] = (
-                verdict,
-                _REVERSED.get(verdict, verdict),
-            )
+            self._settle(first, second, verdict if p_value < ALPHA else "inconclusive")
+        names = {row.measure.tables.experiment.id: name for name, row in rows.items()}
+        for name, row in rows.items():
+            if row.dropped and (rival := names.get(row.measure.tables.experiment.baseline_id or "")):
+                self._settle(name, rival, "worse")
+
+    def _settle(self, first: str, second: str, verdict: str) -> None:
+        self.verdicts[first, second], self.verdicts[second, first] = verdict, _REVERSED.get(verdict, verdict)
 
     def _ranking(self, rows: dict[str, Standing]) -> list[str]:
-        def order(name: str) -> tuple[bool, bool, float]:
+        def order(name: str) -> tuple[bool, bool, bool, float]:
             row = rows[name]
             return (
                 not row.estimate.cases,
                 bool(row.problem),
+                row.dropped,
                 -np.nan_to_num(row.estimate.mean) * row.measure.sign,
             )
 
@@ -126,6 +141,31 @@ class Standings:
     def leader(self) -> Standing:
         """The first row, whose measure gives the scale of all."""
         return next(iter(self.rows.values()))
+
+    @cached_property
+    def contenders(self) -> list[str]:
+        """The ranked runs that are not shown to be worse than another, best first."""
+        beaten = {name for (name, _), verdict in self.verdicts.items() if verdict == "worse"}
+        ranked = [name for name, row in self.rows.items() if row.estimate.cases]
+        return [name for name in ranked if name not in beaten and not self.rows[name].dropped] or ranked[:1]
+
+    @cached_property
+    def cheapest(self) -> str | None:
+        """The contender of the lowest known cost a trial, among the first and those compared with it."""
+        best = next(iter(self.rows))
+        costs = {
+            name: self.rows[name].cost_per_trial
+            for name in self.contenders
+            if self.verdicts.get((name, best)) != NOT_COMPARABLE and not np.isnan(self.rows[name].cost_usd)
+        }
+        return min(costs, key=costs.__getitem__, default=None)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """What each setting's values are worth against its first, in the runs that can be compared."""
+        names = [name for name in self._given if self.rows[name].estimate.cases]
+        variants = [Variant(self.rows[name].measure, self.rows[name].cost_per_trial) for name in names]
+        return list(effects_of(variants, lambda a, b: self.verdicts[names[a], names[b]] != NOT_COMPARABLE))
 
     @property
     def is_rate(self) -> bool:
@@ -170,14 +210,17 @@ def _ranked_by(runs: list[Tables], metric: str | None) -> str | None:
     return measure(next((run for run in runs if find_measure(run, metric)), runs[0]), metric).name
 
 
-def _standing(tables: Tables, metric: str | None) -> Standing:
+def _standing(tables: Tables, metric: str | None, ids: set[str]) -> Standing:
     absent = Measure(tables, metric, np.full(len(tables.trials), np.nan))
     measured = passing(tables) if metric is None else find_measure(tables, metric) or absent
-    doubts = [doubt.label for doubt in tables.doubts if metric is None or doubt.kind != "unscored"]
+    allowed = {"unscored" * (metric is not None), "stopped" * bool(measured.width)}
+    doubts, run = [doubt.label for doubt in tables.doubts if doubt.kind not in allowed], tables.experiment
+    dropped = tables.stopped and run.variant is not None and run.baseline_id in ids
+    dropped = dropped and run.outcome is not None and run.outcome.metric == metric
     cost, latency = np.array(
         [tables.usage.total, latency_percentiles(tables.finished_latency)[0]], float
     ).tolist()
     estimate = _NOTHING if measured.unknown else measured.estimate or _NOTHING
     return Standing(
-        measured, estimate, cost, cost / max(len(tables.trials), 1), latency, next(iter(doubts), "")
+        measured, estimate, cost, cost / max(len(tables.trials), 1), latency, next(iter(doubts), ""), dropped
     )

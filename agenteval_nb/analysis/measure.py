@@ -19,6 +19,7 @@ from ..tables.tables import Tables
 from .classes import MACRO_F1
 from .groups import Grouping
 from .intervals import Estimate, Estimates, Sample
+from .sequential import anytime_estimates
 
 USAGE = {
     name: Metric(name, (0.0, None), "lower", unit)
@@ -93,13 +94,13 @@ class Measure:
     @cached_property
     def estimate(self) -> Estimate | None:
         """The same with its interval."""
-        return self._estimates(Sample(self.case_means, self.tables.clusters)).at(0)
+        return self.estimates(self.case_means, self.tables.clusters).at(0)
 
     def by_group(self, groups: Grouping) -> Estimates:
         """Return the mean and its interval for each of `groups.labels`."""
         values, clusters = groups.member_means(self.values, self.case_means), self.tables.clusters
         clusters = None if clusters is None else clusters[groups.case]
-        return self._estimates(Sample(values, clusters, groups.group, len(groups.labels)))
+        return self.estimates(values, clusters, groups.group, len(groups.labels))
 
     def changes(self, differences: Sample, is_rate: bool) -> Estimates:
         """Return the mean and interval of paired differences in it. `is_rate` is of both sides."""
@@ -113,7 +114,20 @@ class Measure:
         """Whether its values can be set against another measure's."""
         return dataclasses.replace(self.scale, name=other.scale.name) == other.scale
 
-    def _estimates(self, sample: Sample) -> Estimates:
+    def estimates(
+        self,
+        values: np.ndarray,
+        clusters: np.ndarray | None,
+        group: np.ndarray | None = None,
+        groups: int = 1,
+    ) -> Estimates:
+        """Return the mean and interval of some cases' values, in one group or in several."""
+        low, high = self.scale.range
+        if self.tables.stopped and low is not None and high is not None:
+            return anytime_estimates(
+                values, clusters, self.tables.largest_cluster, (low, high), group, groups
+            )
+        sample = Sample(values, clusters, group, groups)
         return sample.rates() if self.is_rate else sample.means(self.scale.range)
 
 

@@ -57,6 +57,9 @@ class _Side:
 
 def pair_cases(new: Tables, old: Tables) -> Pairs:
     """Pair the cases of two runs."""
+    if new.cases is old.cases:
+        rows = np.flatnonzero(np.minimum(new.case_trials, old.case_trials))
+        return Pairs(rows, rows, 0, 0, 0, False)
     ours, theirs = _Side(new), _Side(old)
     if new.cases.has_ids and old.cases.has_ids:
         as_text = not (pa.types.is_integer(new.case_ids.type) and pa.types.is_integer(old.case_ids.type))

@@ -3,6 +3,9 @@
 The evidence that a mean is above some value is the wealth of a gambler who bets on each observation being
 above it, averaged over several sizes of bet (Waudby-Smith and Ramdas, 2024). If the mean is not above it, the
 chance that this wealth ever reaches 1 / α is at most α (Ville's inequality).
+
+An observation is a case, or a whole cluster. A cluster's bet is in proportion to its size, so that the mean
+is still that over cases.
 """
 
 from __future__ import annotations
@@ -11,69 +14,116 @@ import math
 
 import numpy as np
 
+from .intervals import Estimates, group_means
+
 # Half of the 5% of false verdicts goes to stopping. The other half is left for the test at the end.
 ALPHA = 0.025
+_ENOUGH = -math.log(ALPHA)
 _BETS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8])
-_BISECTIONS = 30
+_PRECISION_BITS = 18
+_FEW_VALUES = 30
 
 
-def _log_mean_exp(logs: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
-    top = logs.max(axis, keepdims=True)
-    return np.log(np.exp(logs - top).mean(axis)) + top.squeeze(axis)
+def _log_sum_exp(logs: np.ndarray) -> np.ndarray:
+    """Sum over the last axis."""
+    top = logs.max(-1, keepdims=True)
+    return np.log(np.exp(logs - top).sum(-1)) + top[..., 0]
 
 
-class Race:
-    """Evidence about which of several runs is better, as they score the same cases one after another.
-
-    Values lie from 0 to 1, and higher is better.
-    """
+class Evidence:
+    """The evidence about which of several runs is better, as they score the same cases one after another."""
 
     def __init__(self, runs: int) -> None:
-        self._logs = np.zeros((runs, runs, len(_BETS)))  # the log wealth from betting on row over column
+        self._logs = np.zeros((runs, runs, len(_BETS)))  # the log wealth from betting on column over row
+        self._logs[np.diag_indices(runs)] = -np.inf
 
-    def add(self, values: np.ndarray) -> None:
-        """Take each run's value on one more case. NaN, for a run without one, changes nothing."""
-        known = np.flatnonzero(~np.isnan(values))
-        leads = values[known, None] - values[None, known]
-        self._logs[np.ix_(known, known)] += np.log1p(leads[:, :, None] * _BETS)
+    def add(self, values: np.ndarray, clusters: np.ndarray, largest: int) -> None:
+        """Take more cases.
 
-    def p_value(self) -> float:
-        """Return, for two runs, a p-value for their being equal that is valid at any moment."""
-        return min(1.0, math.exp(-_log_mean_exp(self._logs[[0, 1], [1, 0]], (0, 1))))
+        Args:
+            values: For each case and run a value from 0 to 1, higher being better, or NaN.
+            clusters: For each case, a number that its cluster shares. They are in order.
+            largest: The size of the largest cluster among all the cases, seen or not.
+        """
+        runs = np.flatnonzero(~np.isnan(values).all(0))
+        leads = np.nan_to_num(values[:, None, runs] - values[:, runs, None]) / largest
+        leads = np.add.reduceat(leads, np.flatnonzero(np.diff(clusters, prepend=-1)))
+        self._logs[np.ix_(runs, runs)] += np.log1p(leads[..., None] * _BETS).sum(0)
 
-    def leader(self) -> int:
-        """Return which of two runs the evidence is for."""
-        return int(_log_mean_exp(self._logs[[0, 1], [1, 0]], 1).argmax())
+    def against(self) -> np.ndarray:
+        """Return, for each run, how near it is to being surely beaten. At 1 it is.
 
-    def beaten(self) -> np.ndarray:
-        """Return, for each run, whether another is surely better.
-
-        The evidence is averaged over its rivals, so the best run is ever called beaten with a chance of at
-        most `ALPHA`, however many there are.
+        The evidence is averaged over its rivals, so the best run ever gets there with a chance of at
+        most `ALPHA`, however many there are. Two runs share that chance.
         """
         runs = len(self._logs)
-        against = self._logs.transpose(1, 0, 2)[~np.eye(runs, dtype=bool)].reshape(runs, -1)
-        return _log_mean_exp(against, 1) >= -math.log(ALPHA) if runs > 1 else np.zeros(runs, bool)
+        return (_log_sum_exp(self._logs.reshape(runs, -1)) - math.log(max(runs - 1, 2) * len(_BETS))) / _ENOUGH
+
+    def rivals(self, run: int) -> list[int]:
+        """Return the other runs, those with the most evidence of being better first."""
+        return np.argsort(-np.logaddexp.reduce(self._logs[run], 1), kind="stable")[:-1].tolist()
 
 
-def anytime_interval(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
-    """Return an interval for the mean of values from `low` to `high`, valid wherever they were cut short.
+class AnytimeSample:
+    """Cases' values in a run that stopped on seeing them. Those that are NaN are left out.
 
-    For differences from -1 to 1, it leaves out 0 exactly when `Race.p_value` is at most `ALPHA`.
+    Args:
+        clusters: For each value, a number that its cluster shares. None if each is alone.
+        largest: The size of the largest cluster among all the cases, seen or not.
     """
-    distinct, counts = np.unique(values, return_counts=True)
-    mean = float(values.mean())
 
-    def is_ruled_out(guess: float) -> bool:
-        gaps = (distinct - guess)[:, None] * _BETS
-        bets = np.hstack([gaps / max(guess - low, 1e-12), -gaps / max(high - guess, 1e-12)])
-        return bool(_log_mean_exp(counts @ np.log1p(bets), 0) >= -math.log(ALPHA))
+    def __init__(self, values: np.ndarray, clusters: np.ndarray | None, largest: int) -> None:
+        known = ~np.isnan(values)
+        sums, sizes = values[known], np.ones(known.sum())
+        self._mean = float(sums.mean()) if len(sums) else math.nan
+        if clusters is not None:
+            sums, sizes = np.bincount(clusters[known], sums), np.bincount(clusters[known])
+        distinct, self._counts = np.unique(sums + 1j * sizes, return_counts=True)
+        distinct = distinct / max(largest, sizes.max(initial=1))
+        self._sums, self._sizes = distinct.real, distinct.imag
 
-    def edge(outside: float) -> float:
-        inside = mean
-        for _ in range(_BISECTIONS):
-            middle = (inside + outside) / 2
-            inside, outside = (inside, middle) if is_ruled_out(middle) else (middle, outside)
-        return outside
+    def _log_wealth(self, guesses: np.ndarray, low: float, high: float) -> np.ndarray:
+        """Return the evidence against each of some guesses at the mean."""
+        guesses = guesses[..., None]
+        gaps = self._sums - guesses * self._sizes
+        returns = np.stack([gaps / np.maximum(guesses - low, 1e-12), -gaps / np.maximum(high - guesses, 1e-12)], -2)
+        logs = np.log1p(returns[..., None, :] * _BETS[:, None]) @ self._counts
+        return _log_sum_exp(logs.reshape(*logs.shape[:-2], -1)) - math.log(2 * len(_BETS))
 
-    return edge(low), edge(high)
+    def p_value(self, width: float) -> float:
+        """Return, for differences of up to `width` either way, the p-value of their mean being 0."""
+        return math.exp(-max(0.0, self._log_wealth(np.zeros(1), -width, width)[0]))
+
+    def interval(self, low: float, high: float) -> tuple[float, float]:
+        """Return an interval for the mean of values from `low` to `high`.
+
+        That of differences leaves out 0 when `p_value` is below `ALPHA`.
+        """
+        bits = 6 if len(self._counts) <= _FEW_VALUES else 1
+        shares, both = np.linspace(0, 1, 2**bits + 1), np.arange(2)
+        inside, outside = np.full(2, self._mean), np.array([low, high], float)
+        for _ in range(_PRECISION_BITS // bits):
+            guesses = inside[:, None] + (outside - inside)[:, None] * shares
+            kept = (self._log_wealth(guesses[:, 1:-1], low, high) < _ENOUGH).sum(1)
+            inside, outside = guesses[both, kept], guesses[both, kept + 1]
+        return float(outside[0]), float(outside[1])
+
+
+def anytime_estimates(
+    values: np.ndarray,
+    clusters: np.ndarray | None,
+    largest: int,
+    bounds: tuple[float, float],
+    group: np.ndarray | None = None,
+    groups: int = 1,
+) -> Estimates:
+    """Return each group's mean with an `AnytimeSample`'s interval. By default there is one group."""
+    group = np.zeros(len(values), np.int64) if group is None else group
+    mean, cases = group_means(group, values, groups)
+    members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group, None, groups))[:-1])
+    low, high = np.full((2, groups), np.nan)
+    for at in np.flatnonzero(cases).tolist():
+        rows = members[at]
+        sample = AnytimeSample(values[rows], None if clusters is None else clusters[rows], largest)
+        low[at], high[at] = sample.interval(*bounds)
+    return Estimates(mean, low, high, cases)

@@ -85,11 +85,11 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(corrected, 1.0)
 
 
-def verdict_of(p_value: float, low: float, high: float, sign: int = 1) -> str:
+def verdict_of(p_value: float, low: float, high: float, sign: int = 1, alpha: float = ALPHA) -> str:
     """Return `better`, `worse` or `inconclusive`. `sign` is -1 where lower is better.
 
     A verdict needs a small p and an interval clear of 0.
     """
-    if p_value >= ALPHA or not (low > 0 or high < 0):
+    if p_value >= alpha or not (low > 0 or high < 0):
         return "inconclusive"
     return "better" if low * sign > 0 else "worse"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from .._util.values import shorten
 from ..tables.tables import Tables
 from .intervals import Sample
+from .measure import passing
 from .significance import ALPHA, excess_p
 
 if TYPE_CHECKING:
@@ -85,10 +87,17 @@ def slices_frame(tables: Tables) -> pd.DataFrame:
     """Return `find_slices` as a frame."""
     import pandas as pd
 
+    if tables.stopped:
+        said = (
+            "The run stopped early, so slices() searched only %d of its %d cases, and may miss a weak group."
+        )
+        logging.getLogger("agenteval_nb").warning(
+            said, np.count_nonzero(tables.case_trials), len(tables.cases)
+        )
     rows = []
     for found in find_slices(tables):
         clusters = None if tables.clusters is None else tables.clusters[found.rows]
-        _, low, high, _ = Sample(tables.case_passed[found.rows], clusters).rates()
+        _, low, high, _ = passing(tables).estimates(tables.case_passed[found.rows], clusters)
         rows.append(
             (
                 found.name,

@@ -93,6 +93,8 @@ def _outcome(tables: Tables) -> dict[str, Any]:
     return {
         "pass_rate": rate and rate.mean,
         "interval": rate and [rate.low, rate.high],
+        "comparison": tables.experiment.outcome,
+        "saved": tables.saved and tables.saved._asdict(),
         "counts": tables.counts,
         "trials": len(tables.trials),
         "planned_trials": tables.experiment.planned_trials,

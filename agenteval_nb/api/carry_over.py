@@ -34,6 +34,7 @@ class Opening:
         forfeits: For each error that is to get a new answer, and lose its label, the dollars of its old one.
         from_redacted: Whether the trials that it keeps are redacted.
         notes: What to tell the user.
+        had_stopped: Whether it continues a run that stopped early.
     """
 
     experiment: Experiment
@@ -43,6 +44,7 @@ class Opening:
     forfeits: dict[int, float] = dataclasses.field(default_factory=dict)
     from_redacted: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
+    had_stopped: bool = False
 
     def standing(self, job: Job) -> list[Trial]:
         """Return the trials that the run starts from."""
@@ -82,11 +84,15 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
     job.finished, job.answered = plan.finished, [*plan.to_score, *plan.recorded.values()]
     job.pipeline.reuse(plan.good_scores)
     opening = plan.opening
+    opening.had_stopped = before.status == "stopped"
     lost = job.spent - outside - spend_of(opening.standing(job), run.live)
     opening.experiment = dataclasses.replace(
         run,
         **{field: getattr(before, field) for field in _CARRIED},
         resumed_at=now(),
+        stop_early=run.stop_early or before.stop_early,
+        baseline_id=run.baseline_id or before.baseline_id,
+        variant=before.variant if run.variant is None else run.variant,
         reruns=before.reruns + plan.outdated_errors,
         earlier_spend=lost if lost > 1e-9 else 0.0,
         fingerprints=_with_known_state(run, before, changes.graders),

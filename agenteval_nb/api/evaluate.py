@@ -73,9 +73,15 @@ def _plan(agent: Any, cases: Any, options: Options) -> Session:
     from .plans import plan_live
     from .session import Session
 
-    return Session(
-        plan_live("evaluate", agent, cases, _EVALUATE.read(options), own_timeout="timeout" in options)
-    )
+    settings = _EVALUATE.read(options)
+    if settings["baseline"] is None and settings["stop_early"]:
+        raise OptionError("stop_early=True needs baseline=, the results of the run to compare with.")
+    plan = plan_live("evaluate", agent, cases, settings, own_timeout="timeout" in options)
+    if settings["baseline"] is None:
+        return Session(plan)
+    from .baseline import BaselineSession
+
+    return BaselineSession(plan)
 
 
 @_EVALUATE
@@ -89,7 +95,7 @@ def evaluate(agent: Any, cases: Any, **options: Unpack[Options]) -> Results:
         agent: A function of the question, of `case` or of `messages`, sync or async; an object with
             `run(case, attempt, tracer)`; or a `PythonTarget` or `HTTPTarget`.
         cases: Anything that `load_cases` takes.
-        **options: Listed below. By default 3 attempts, 4 at a time, with 120 seconds for each.
+        **options: Listed below. By default 3 attempts, with 120 seconds for each.
 
     Example:
         >>> cases = [{"input": "hi", "expected": "HI"}, {"input": "yo", "expected": "?"}]

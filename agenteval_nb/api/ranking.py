@@ -29,7 +29,7 @@ def leaderboard(
             "leaderboard takes Results in a dict or a list, or a database with at least one run."
         )
     names = list(map(str, runs)) if isinstance(runs, Mapping) else _distinct_names(given)
-    return Leaderboard({name: run._tables for name, run in zip(names, given)}, metric)
+    return Leaderboard(dict(zip(names, given)), metric)
 
 
 def _distinct_names(runs: list[Results]) -> list[str]:

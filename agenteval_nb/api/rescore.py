@@ -28,7 +28,6 @@ _RESCORE = Accepts(RescoreOptions)
 _OWN = (
     "id",
     "created_at",
-    "status",
     "pass_on",
     "prices",
     "environment",
@@ -119,12 +118,20 @@ def _rescored(old: Experiment, job: Job, options: Options, new_answers: bool) ->
         fingerprints=_after_new_extract(old) if new_answers else dict(old.fingerprints),
         saved_to=None,
         interval=None,
+        outcome=None,
+        status="stopped" if old.status == "stopped" else fresh.status,
         extract=extract_name(options["extract"]) if new_answers else old.extract,
         redacted=old.redacted or fresh.redacted,
         rescored_from=old.id,
         resumed_at=None,
-        stop_reason=None if old.status == "completed" else old.stop_reason or "it had not finished",
+        stop_reason=_why_unfinished(old),
     )
+
+
+def _why_unfinished(old: Experiment) -> str | None:
+    if old.status == "stopped":  # for a verdict that the new scores need not give
+        return "its earlier scores were decisive"
+    return None if old.status == "completed" else old.stop_reason or "it had not finished"
 
 
 def _after_new_extract(old: Experiment) -> dict[str, Fingerprint]:

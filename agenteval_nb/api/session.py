@@ -16,14 +16,17 @@ from typing import TYPE_CHECKING, ClassVar
 from .._util.errors import OptionError, StoreError, error_line
 from .._util.fingerprint import RunFingerprints
 from .._util.values import digest
+from ..analysis.comparison import Paired
+from ..analysis.measure import passing
 from ..engine.admission import RunAdmission
 from ..engine.watchdog import start_here
-from ..model.experiment import AGENT, ENVIRONMENT, SIMULATOR, Experiment, RunRecord, describe_changes
+from ..model.experiment import AGENT, ENVIRONMENT, SIMULATOR, Experiment, Outcome, RunRecord, describe_changes
 from ..model.trial import STATUSES, Trial
 from ..options import RescoreOptions
 from ..results.results import Origin, Results
 from ..scorers.arguments import UserScorerLike
 from ..scorers.pass_rule import AwaitedNames
+from ..tables.tables import Tables
 from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
 from .plans import Plan
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
     from ..engine.cluster.serialise import SerialisedJob
 
 
+_Conclusions = tuple[list[float] | None, str | None, Outcome | None]
 _REPAINT_SECONDS = 0.25
 _POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
 _CANCEL_SECONDS = 0.7
@@ -64,16 +68,28 @@ class Session:
             False if self.nested and options["progress"] is None else options["progress"]
         )
         self._reported: list[Trial] = []
+        self._stopped_early = plan.experiment.status == "stopped"
+        self._decided_by: Paired | None = None
+        self._conclusions: _Conclusions | None = None
         self._results: Results | None = None
         self._paint_at = self._find_state_at = 0.0
         self._state_seconds = _FIND_STATE_SECONDS
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """Open the store, if there is one, and set the engine going."""
+        self.prepare()
+        self.open()
+        self.launch(loop)
+
+    def prepare(self) -> None:
+        """Do the last checks and take the fingerprints. Nothing is stored yet."""
         if self.job.agent is None and self.job.pipeline.quick:
             self.job.concurrency = 1  # nothing waits, so more threads would only take turns
-        on_cluster = self._serialised()
+        self._on_cluster = self._serialised()
         self._take_fingerprints()
+
+    def open(self) -> None:
+        """Store the run's beginning. It must then be launched, or abandoned."""
         self._open_store()
         self._began = time.perf_counter()
         self._seconds: float | None = None
@@ -87,24 +103,44 @@ class Session:
         self.admission = RunAdmission(self.job, self.state)
         if not self.nested and self.experiment.pairwise_of is None:
             Session.latest = self
-        try:
+        with self._abandoning():
             if saver is not None:
                 saver.follow(reported, self.state, self._opening, self.job, self._worth_keeping)
             if self._opening.waiting:
-                on_cluster = self._serialised()  # now with the scores that it keeps
+                self._on_cluster = self._serialised()  # now with the scores that it keeps
             for note in self._opening.notes:
                 self.state.note(note, note)
-            if on_cluster is None:
+
+    def launch(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        """Set the engine going."""
+        with self._abandoning():
+            if self._on_cluster is None:
                 start_here(self.job, self.state, self.admission, loop)
             else:
                 from ..engine.cluster.dispatch import start_on_cluster
 
-                start_on_cluster(self.job, self.state, on_cluster, self.admission)
+                start_on_cluster(self.job, self.state, self._on_cluster, self.admission)
+
+    @contextlib.contextmanager
+    def _abandoning(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException as error:
             self.cancel(f"it was stopped as it started, by {error_line(error)}")
             if not self.ended.done():  # no watchdog is there to end it
                 self.state.close()
             raise
+
+    def stop_early(self, reason: str, decided_by: Paired | None) -> None:
+        """End a run that has no trial in flight, because its outcome is sure."""
+        if self.state.stop_reason is None:
+            self._stopped_early, self._decided_by = True, decided_by
+            self.state.stop(reason)
+
+    @property
+    def new_trials_finished(self) -> int:
+        """How many of the trials for which the agent had to be called have finished."""
+        return max(0, len(self.state.done) - len(self.job.finished) - len(self.job.answered))
 
     def _serialised(self) -> SerialisedJob | None:
         if self.options["executor"] is None:
@@ -184,20 +220,37 @@ class Session:
         run.status = (
             "completed" if complete else "interrupted" if final or state.cancelled.is_set() else "running"
         )
+        if final and self._stopped_early and not complete and self._has_all_it_began():
+            run.status = "stopped"
         run.stop_reason = None if complete else state.stop_reason or run.stop_reason
         run.duration_ms = (run.duration_ms or 0.0) + (
             self._seconds or time.perf_counter() - self._began
         ) * 1000
         run = self._opening.after_replacing(run, self._opening.replaced(list(state.done)))
-        if final and (run.clustered_by or (self._saver is not None and self._saver.saved)):
-            run.interval = self._clustered_interval
+        if final:
+            self._conclusions = self._conclusions or self._conclude(run)
+            run.interval, run.baseline_id, run.outcome = self._conclusions
         return run if self._saver is None else self._saver.described(run)
 
-    @functools.cached_property
-    def _clustered_interval(self) -> list[float] | None:
-        trials = self._opening.merged(self.state.trials())
-        results = Results(RunRecord(self._opening.experiment, self.job.cases, trials), self._origin())
-        return None if results._tables.clusters is None else list(results.interval or ()) or None
+    def _has_all_it_began(self) -> bool:
+        """Whether a run that stopped early, or the rescoring of one, lacks no trial from before the stop."""
+        if self.job.agent is None and len(self.state.done) < self.job.planned:
+            return False
+        return not any(trial.status == "cancelled" for trial in self.state.done)
+
+    def _conclude(self, run: Experiment) -> _Conclusions:
+        """Work out what is stored for readers that lack the trials, or the baseline."""
+        saved = self._saver is not None and self._saver.saved
+        if not (saved or run.clustered_by or run.baseline_id or run.status == "stopped"):
+            return None, None, None
+        tables = Tables(RunRecord(run, self.job.cases, self._opening.merged(self.state.trials())))
+        rate = passing(tables).estimate if tables.clusters is not None or tables.stopped else None
+        paired = self._final_comparison(tables)
+        baseline_id = run.baseline_id if paired is None else paired.old.experiment.id
+        return rate and [rate.low, rate.high], baseline_id, paired and paired.outcome()
+
+    def _final_comparison(self, tables: Tables) -> Paired | None:
+        return self._decided_by if tables.stopped else None
 
     def results(self) -> Results:
         """Return the results, or a snapshot of them if the run has not ended."""
@@ -335,23 +388,24 @@ class Session:
         return results, advice
 
     def show_partial(self, error: BaseException) -> None:
-        """Show what an interrupted run has, since the interrupt keeps it from being returned.
-
-        One line of advice takes the place of the interrupt's traceback through this package.
-        """
+        """Show what an interrupted run has, since the interrupt keeps it from being returned."""
         if self.nested:
             return
         self.paint()
-        results, advice = self._interrupted()
-        if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
-            error.__traceback__ = None
-            vars(error)["_render_traceback_"] = functools.partial(list, [advice])  # IPython's hook
-        if in_notebook():
-            from IPython.display import display
+        show_interrupted(error, *self._interrupted())
 
-            display(results)
-        else:
-            print(f"{results!r}\n{advice}", file=sys.stderr)
+
+def show_interrupted(error: BaseException, results: object, advice: str) -> None:
+    """Show results, and put a line of advice in place of an interrupt's traceback through this package."""
+    if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
+        error.__traceback__ = None
+        vars(error)["_render_traceback_"] = functools.partial(list, [advice])  # IPython's hook
+    if in_notebook():
+        from IPython.display import display
+
+        display(results)
+    else:
+        print(f"{results!r}\n{advice}", file=sys.stderr)
 
 
 def rescore(

@@ -37,6 +37,7 @@ class RunGroup:
 
     def __init__(self) -> None:
         self.auto = AutoConcurrency(min(CEILING, _most_for_open_files()))
+        self.spent_earlier = 0.0  # by runs that belong with these, but have ended
         self._members: list[Member] = []
         self._lock = threading.Lock()
 
@@ -49,7 +50,7 @@ class RunGroup:
     @property
     def spent(self) -> float:
         """The dollars that all the runs have spent."""
-        return sum(member.meter.spent for member in self._members)
+        return self.spent_earlier + sum(member.meter.spent for member in self._members)
 
     def _live(self) -> list[Member]:
         return [member for member in self._members if not member.ended]

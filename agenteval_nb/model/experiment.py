@@ -46,15 +46,38 @@ def describe_changes(changed: dict[str, list[str]]) -> str:
     return ", ".join(f"{owner} ({listed(names)})" for owner, names in changed.items())
 
 
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a run's comparison with its baseline ended, for a report that does not have the baseline.
+
+    Attributes:
+        name: The baseline's name.
+        metric: What was compared, or None for passing.
+        before, after: Its mean in the baseline and in the run, over the `cases` compared.
+        low, high: The interval of the change, where it has ends.
+        warnings: What to know before trusting the verdict, or why there is none.
+    """
+
+    name: str
+    metric: str | None
+    verdict: str
+    cases: int
+    before: float
+    after: float
+    low: float | None
+    high: float | None
+    warnings: list[str]
+
+
 @dataclass(slots=True, kw_only=True)
 class Experiment:
-    """How a run was set up, and how it ended. Every field is plain JSON data.
+    """How a run was set up, and how it ended. Every field is stored as plain JSON data.
 
     Attributes:
         style: Whose rules scored it: those of `evaluate`, of `Eval` or of suites.
         live: Whether an agent was called, as opposed to its answers being on record.
-        status: `running`, `completed` or `interrupted`.
-        stop_reason: Why an interrupted run stopped.
+        status: `running`, `completed`, `interrupted`, or `stopped` if `stop_early` ended it.
+        stop_reason: Why a run that is not complete ended.
         dataset_version: A digest of the cases before any masking, once the run is saved.
         fingerprint: A digest, before any redaction, of all that a resume needs to be unchanged.
         agent: The agent's name.
@@ -82,7 +105,11 @@ class Experiment:
             started inside them.
         saved_to: The default database, if the run was saved there without being asked.
         pairwise_of: The ids of the new and the old run, if this one holds a judge's choices between them.
-        interval: The pass rate's interval, if cases form clusters, for listing runs without their trials.
+        interval: The pass rate's interval, if it is not Wilson's, for listing runs without their trials.
+        stop_early: Whether it could have stopped early, which uses half of a verdict's error rate.
+        baseline_id: The run given as `baseline=`, or in a sweep the one for which it was dropped.
+        outcome: How it compared with that run.
+        variant: In a sweep, the name of its value of each setting in the grid.
     """
 
     id: str = field(default_factory=lambda: os.urandom(6).hex())
@@ -126,6 +153,10 @@ class Experiment:
     saved_to: str | None = None
     pairwise_of: list[str] | None = None
     interval: list[float] | None = None
+    stop_early: bool = False
+    baseline_id: str | None = None
+    outcome: Outcome | None = None
+    variant: dict[str, str] | None = None
 
     def settings(self) -> dict[str, Any]:
         """Return what must be equal, beside the fingerprints, for two runs to be of the same version."""

@@ -49,7 +49,7 @@ class Comparison(Reportable):
         metric: What is compared, or None for the pass rate.
         delta: The new mean less the baseline's, in the metric's units. For a rate, 0.08 is eight points.
         interval: The change's 95% interval.
-        p_value: Of the exact sign-flip test on the cases' differences.
+        p_value: Of the exact sign-flip test on the cases' differences, or of a test that allows for stopping.
         cases: How many cases were compared.
         warnings: What to know before trusting the verdict, or why there is none.
         config_changes: Each setting that differs, with its value before and after.

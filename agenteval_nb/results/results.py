@@ -93,7 +93,7 @@ class Results(Reportable):
 
     @property
     def status(self) -> str:
-        """`completed`, `running` or `interrupted`."""
+        """`completed`, `running`, `interrupted`, or `stopped` if `stop_early` ended it."""
         return self.experiment.status
 
     @property
@@ -103,7 +103,7 @@ class Results(Reportable):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Wilson's 95% interval of the pass rate. Repeated and clustered cases count as one."""
+        """The pass rate's 95% interval: Wilson's, or a wider one that holds in a run that stopped early."""
         rate = passing(self._tables).estimate
         return None if rate is None else (rate.low, rate.high)
 

@@ -61,6 +61,11 @@ def subset(record: RunRecord, chosen: np.ndarray, words: dict[str, str]) -> RunR
     said = f"{earlier}{', '.join(words.values()) or 'all'} ({len(trials):,} of {len(chosen):,} trials)"
     kinds = sorted({*record.experiment.subset_by, *words})
     experiment = dataclasses.replace(
-        record.experiment, subset=said, subset_by=kinds, planned_trials=len(trials)
+        record.experiment,
+        subset=said,
+        subset_by=kinds,
+        planned_trials=len(trials),
+        outcome=None,
+        interval=None,
     )
     return RunRecord(experiment, record.cases, trials, record.labels)

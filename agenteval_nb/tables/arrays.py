@@ -38,6 +38,13 @@ class Tags(NamedTuple):
     tag: np.ndarray
 
 
+class Saved(NamedTuple):
+    """The calls of the agent that stopping early saved, and what they would have cost, if that is known."""
+
+    calls: int
+    dollars: float | None
+
+
 class Arrays:
     """Arrays with one value for each trial, or for each case. NaN means missing."""
 
@@ -146,6 +153,20 @@ class Arrays:
         """Whether every planned trial finished."""
         return self.experiment.status == "completed"
 
+    @property
+    def stopped(self) -> bool:
+        """Whether it stopped early: it has a random sample of its cases, cut short on what they showed."""
+        return self.experiment.status == "stopped"
+
+    @property
+    def saved(self) -> Saved | None:
+        """What stopping early saved, at the mean cost of its trials with their judges."""
+        if not self.stopped or self.experiment.subset or self.experiment.rescored_from or not self.trials:
+            return None
+        calls, usage = self.counts["not_run"], self.usage
+        cost = None if usage.total is None else usage.total + sum(filter(None, usage.side.values()))
+        return Saved(calls, None if cost is None else cost * calls / len(self.trials))
+
     def case_means(self, values: np.ndarray) -> np.ndarray:
         """Average the trials' values within each case. A case without any is NaN."""
         known = ~np.isnan(values)
@@ -187,6 +208,11 @@ class Arrays:
     def clusters(self) -> np.ndarray | None:
         """For each case, a number shared by the cases that are not independent of it. None if all are."""
         return clusters_of(self.cases, self.experiment.clustered_by, self.experiment.redacted)
+
+    @cached_property
+    def largest_cluster(self) -> int:
+        """The most cases that a cluster has, whether or not they were run."""
+        return 1 if self.clusters is None else int(np.bincount(self.clusters).max())
 
     @cached_property
     def tags(self) -> Tags:

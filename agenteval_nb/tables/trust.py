@@ -14,9 +14,10 @@ from .._util.errors import headline
 from ..model.trial import ENVIRONMENT_ERROR
 from .arrays import Arrays
 
-DoubtKind = Literal["partial", "ungraded", "unscored", "unobserved"]
+DoubtKind = Literal["partial", "stopped", "ungraded", "unscored", "unobserved"]
 _LABELS = {
     "partial": "partial run",
+    "stopped": "stopped early",
     "ungraded": "set-up failed",
     "unscored": "unscored cases",
     "unobserved": "tool use unseen",
@@ -50,8 +51,17 @@ def doubts_about(run: Arrays) -> list[Doubt]:
 
 def _partial(run: Arrays) -> Iterator[Doubt]:
     experiment = run.experiment
-    if not run.complete:
-        finished, planned = int(run.case_trials.sum()), experiment.planned_trials
+    finished, planned = int(run.case_trials.sum()), experiment.planned_trials
+    if run.stopped and not experiment.subset:
+        why = f", because {experiment.stop_reason}" * bool(experiment.stop_reason)
+        reason = (
+            f"stopped early after {np.count_nonzero(run.case_trials):,} of {len(run.cases):,} cases{why}: "
+            "compare() gives a verdict, but limits on the whole run need the rest, which resume= runs"
+        )
+        yield Doubt("stopped", "finished_trials", f"= {planned}", finished, reason)
+    elif run.stopped:
+        yield Doubt("partial", "finished_trials", "all", finished, "part of a run that stopped early")
+    elif not run.complete:
         done = "" if experiment.subset else f"{finished:,} of {planned:,} trials finished; "
         why = f"interrupted: {experiment.stop_reason or 'it did not finish'}"
         reason = f"partial run: {done}{'still running' if experiment.status == 'running' else why}"

@@ -12,6 +12,7 @@ from ..analysis.measure import measure
 from ..model.configs import ComparisonLimits
 from ..model.experiment import AGENT
 from ..model.trial import Trial
+from .document import TONES as TONES
 from .document import (
     Block,
     Document,
@@ -31,7 +32,6 @@ from .text import printable
 from .words import count, dollars, duration, excerpt, excerpts, told_apart
 
 MAX_GROUPS, MAX_METRICS, MAX_FLIPS, MAX_NAMED = 12, 12, 3, 20
-TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "inconclusive": "plain"}
 
 
 def p_words(p_value: float) -> str:
@@ -101,13 +101,15 @@ def comparison_report(paired: Paired) -> Document:
     ]
 
 
-def _drawn(delta: float, low: float, high: float, sign: int, reach: float = 0) -> Range:
+def drawn_change(delta: float, low: float, high: float, sign: int, reach: float = 0) -> Range:
+    """Return a table's cell that draws a change around zero, coloured if its interval leaves zero out."""
     tone: Tone = "plain" if not (low > 0 or high < 0) else "good" if delta * sign > 0 else "bad"
-    reach = reach or _reach([delta, low, high])
+    reach = reach or reach_of([delta, low, high])
     return Range(delta, -reach if low != low else low, reach if high != high else high, reach, tone)
 
 
-def _reach(values: Sequence[float]) -> float:
+def reach_of(values: Sequence[float]) -> float:
+    """Return how far from zero such cells must reach to fit some values."""
     return max((abs(value) for value in values if value == value), default=0) or 1.0
 
 
@@ -119,7 +121,7 @@ def _groups(paired: Paired) -> Document:
     worse = high < 0 if sign > 0 else low > 0
     order = np.lexsort((delta * sign, ~worse)).tolist()
     shown = order if len(order) <= MAX_GROUPS else order[: MAX_GROUPS - 4] + order[-4:]
-    reach = _reach([*delta[shown], *low[shown], *high[shown]])
+    reach = reach_of([*delta[shown], *low[shown], *high[shown]])
     rows: list[list[str | Range]] = [
         [
             excerpt(groups.labels[at], 60),
@@ -127,7 +129,7 @@ def _groups(paired: Paired) -> Document:
             words.value(before[at]),
             words.value(after[at]),
             words.change(delta[at]),
-            _drawn(delta[at], low[at], high[at], sign, reach),
+            drawn_change(delta[at], low[at], high[at], sign, reach),
             words.change_span(low[at], high[at]),
             "unclear" if verdict[at] == "inconclusive" else verdict[at],
         ]
@@ -173,7 +175,7 @@ def _metrics(paired: Paired) -> Block | None:
         return None
     wordings = {name: metric_wording(paired, name) for name, _ in changes}
     usual = {name for name, words in wordings.items() if words.scale.range == (0, 1)}
-    reach = _reach([value for name, change in changes if name in usual for value in change[2:5]])
+    reach = reach_of([value for name, change in changes if name in usual for value in change[2:5]])
     rows: list[list[str | Range]] = []
     for name, (before, after, delta, low, high, cases) in changes:
         words = wordings[name]
@@ -184,7 +186,7 @@ def _metrics(paired: Paired) -> Block | None:
                 words.value(before),
                 words.value(after),
                 words.amount(delta),
-                _drawn(
+                drawn_change(
                     delta, low, high, 1 if words.scale.better == "higher" else -1, reach * (name in usual)
                 ),
                 words.change_span(low, high),
@@ -266,6 +268,11 @@ def shortfall(paired: Paired, limits: ComparisonLimits, by: str | Sequence[str] 
         raise InputError(f"max_drop is a fall in {example}, but is {limits.max_drop!r}.")
     reasons = [f"the runs cannot be compared: {obstacle}" for obstacle in paired.obstacles]
     reasons += _falls(paired, limits.max_drop, by)
+    if paired.stopped and (by is not None or limits.max_broken is not None):
+        reasons.append(
+            f"{'by' if by is not None else 'max_broken'} needs every case, but a run stopped early: "
+            "finish it with resume="
+        )
     left_out = paired.unscored + paired.newly_crashed
     if limits.max_unscored is not None and left_out > limits.max_unscored:
         how = "with unscored trials" if paired.unscored else "that newly crashed"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Tone = Literal["good", "bad", "warn", "plain"]
+TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "inconclusive": "plain"}
 
 # Okabe and Ito's palette, which stays distinct with every common colour blindness, on light and dark.
 COLOURS = {

@@ -30,8 +30,9 @@ from .charts import (
     name_dots,
     points_with_intervals,
 )
-from .comparison import TONES, run_names, wording_of
-from .document import COLOURS
+from .comparison import drawn_change, run_names, wording_of
+from .document import COLOURS, TONES
+from .leaderboard import effect_name
 from .report import run_title
 from .scales import Wording
 from .words import count, decimal, dollars, duration, percent, percent_range, told_apart
@@ -200,12 +201,8 @@ def comparison_figure(paired: Paired) -> Figure:
     ]
     if len(groups.labels) > len(surest):
         about.append(f"the {len(shown)} clearest changes among {len(groups.labels):,} groups")
-    unit = "points" if paired.is_rate else words.scale.unit
-    what = words.name + f" in {unit}" * bool(unit) + f" ({words.about})" * bool(words.about)
-    axis: dict[str, Any] = {"title": f"Change in {literal(what, 120)}, with 95% interval"}
-    axis |= {"tickformat": "+", "labelalias": {"+0": "0"}} if paired.is_rate else {}
     title = f"{paired.verdict.title()}: {literal(words.amount(change.delta))}"
-    return dot_plot(title, " · ".join(about), dots, axis, 0)
+    return dot_plot(title, " · ".join(about), dots, _change_axis(words), 0)
 
 
 def leaderboard_figure(standings: Standings) -> Figure:
@@ -217,8 +214,11 @@ def leaderboard_figure(standings: Standings) -> Figure:
     costs, dots = np.array([row.cost_per_trial for _, row in rows]), []
     for (name, row), cost in zip(rows, costs.tolist()):
         said = "cost unknown" if cost != cost else f"{literal(dollars(cost))} a trial"
+        mark = row.problem or ("dropped" if row.dropped else "stopped early" * row.measure.tables.stopped)
         dots.append(
-            _dot(name, row.estimate, words, said + f" · {row.problem}" * bool(row.problem), bool(row.problem))
+            _dot(
+                name, row.estimate, words, said + f" · {mark}" * bool(mark), bool(row.problem or row.dropped)
+            )
         )
     quality = _axis(words, [row.estimate for _, row in rows])
     if np.isnan(costs).any() or standings.metric == "cost_usd":
@@ -250,6 +250,31 @@ def leaderboard_figure(standings: Standings) -> Figure:
     return made.add_trace(points_with_intervals(dots, costs.tolist(), across=False))
 
 
+def effects_figure(standings: Standings) -> Figure:
+    """Return what each setting's values are worth, with intervals."""
+    if not standings.effects:
+        return blank("Effects", "No two comparable runs differ in one setting alone.")
+    measured = standings.leader.measure
+    words, dots = Wording(measured, standings.is_rate), []
+    for effect in standings.effects[:MAX_ROWS]:
+        delta, low, high, cases = effect.change
+        said = f"{words.amount(delta)} ({words.change_span(low, high)}) · {count(cases, 'case')}"
+        times, tone = 100 if words.is_rate else 1, drawn_change(delta, low, high, measured.sign).tone
+        dots.append(
+            Dot(effect_name(effect), delta * times, low * times, high * times, literal(said, 80), tone)
+        )
+    about = "between runs that differ in that setting alone"
+    about += f" · the first {MAX_ROWS} of {len(standings.effects):,}" * (len(standings.effects) > MAX_ROWS)
+    return dot_plot("What each setting is worth", about, dots, _change_axis(words), 0)
+
+
+def _change_axis(words: Wording) -> dict[str, Any]:
+    unit = "points" if words.is_rate else words.scale.unit
+    what = words.name + f" in {unit}" * bool(unit) + f" ({words.about})" * bool(words.about)
+    signed = {"tickformat": "+", "labelalias": {"+0": "0"}} if words.is_rate else {}
+    return {"title": f"Change in {literal(what, 120)}, with 95% interval", **signed}
+
+
 def plot_history(history: pd.DataFrame) -> Figure:
     """Return the pass rate of each run over time, with 95% intervals and a line for each name.
 
@@ -267,7 +292,9 @@ def plot_history(history: pd.DataFrame) -> Figure:
     about = count(len(runs), "run") + f", of which the latest {MAX_RUNS} are drawn" * (len(runs) > MAX_RUNS)
     runs = runs.assign(created_at=pd.to_datetime(runs["created_at"], utc=True, format="ISO8601"))
     runs = runs.sort_values("created_at").tail(MAX_RUNS)
-    about += " · open marks are partial runs" * bool((runs["status"] != "completed").any())
+    about += " · open marks are runs that are partial or stopped early" * bool(
+        (runs["status"] != "completed").any()
+    )
     made = figure("Pass rate over time", about, 400, xaxis_title="Started (UTC)", yaxis=_RATE)
     colours = [COLOURS[key] for key in ("plain", "warn", "good", "error", "bad", "score_error")]
     symbols = ["circle", "square", "diamond", "triangle-up", "star"]

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from ..analysis.effects import Effect
 from ..analysis.leaderboard import NOT_COMPARABLE, Standings
+from .comparison import drawn_change, reach_of
 from .document import Document, Headline, Paragraph, Range, Table, Title
 from .scales import Wording
-from .words import count, dollars, duration, excerpt, told_apart
+from .stopping import savings
+from .words import count, dollars, duration, excerpt, percent, told_apart
 
-MAX_RUNS = 40
+MAX_RUNS, MAX_EFFECTS = 40, 20
 
 
-def leaderboard_report(standings: Standings) -> Document:
-    """Return runs best first, with the runs that each is shown to beat."""
+def leaderboard_report(standings: Standings, failed: Mapping[str, str]) -> Document:
+    """Return runs best first, with the runs that each is shown to beat. `failed` could not be built."""
     names, words = list(standings.rows), Wording(standings.leader.measure)
-    short = dict(zip(names, told_apart(names, 40)))
-    keys = [key for key in standings.settings if key != "agent_source"][:3]
+    runs = [row.measure.tables for row in standings.rows.values()]
+    in_grid = all(run.experiment.variant for run in runs)  # so their names have their settings
+    short = dict(zip(names, told_apart(names, 60 if in_grid else 40)))
+    keys = [key for key in standings.settings if key != "agent_source" and not in_grid][:3]
     settings = [
         told_apart([excerpt(value, 2000) for value in standings.settings[key][:MAX_RUNS]], 30) for key in keys
     ]
@@ -29,6 +36,8 @@ def leaderboard_report(standings: Standings) -> Document:
         crashed = len(row.measure.crashed)
         marks = [
             row.problem,
+            f"{'dropped' if row.dropped else 'stopped'} at {count(row.estimate.cases, 'case')}"
+            * row.measure.tables.stopped,
             "subset" * bool(row.measure.tables.experiment.subset),
             crashed and f"{crashed:,} crashed",
         ]
@@ -48,6 +57,10 @@ def leaderboard_report(standings: Standings) -> Document:
     figure = "passed" if words.is_passing else words.name
     headers = ["", "run", figure, "", "95% interval", "better than", "cost a trial", "median latency"]
     footer = "“Better than” is a paired test on shared cases, corrected for the number of pairs."
+    if any(row.dropped for row in standings.rows.values()):
+        footer += (
+            " A dropped run is worse than the one that beat it, and has too few cases for most other pairs."
+        )
     footer += f" The first {len(rows)} of {len(names):,} runs." * (len(names) > len(rows))
     table = Table(
         "", headers + [excerpt(key, 20) for key in keys], "llrlrlrr" + "l" * len(keys), rows, footer
@@ -60,25 +73,76 @@ def leaderboard_report(standings: Standings) -> Document:
             if standings.metric
             else "no run has a pass rate; name a metric with metric="
         )
-        return [title, Headline("No ranking:", why), table]
-    return [title, _leader(standings, short), *_notices(standings), table]
+        return [title, Headline("No ranking:", why), *_unbuilt(failed), table]
+    notices = [*_unbuilt(failed), *_notices(standings)]
+    return [title, _leader(standings, short), *savings(runs), *notices, table, *_effects(standings)]
+
+
+def _unbuilt(failed: Mapping[str, str]) -> Document:
+    said = [f"{excerpt(name, 80)} could not be built: {excerpt(why, 200)}" for name, why in failed.items()]
+    more = [f"Nor could {len(said) - 5:,} more: see .failed."] * (len(said) > 5)
+    return [Paragraph(text, notice=True) for text in said[:5] + more]
+
+
+def effect_name(effect: Effect) -> str:
+    """Return such words as `model: small → large`."""
+    return f"{excerpt(effect.setting, 30)}: {' → '.join(told_apart([effect.against, effect.value], 30))}"
+
+
+def _effects(standings: Standings) -> Document:
+    shown, measured = standings.effects[:MAX_EFFECTS], standings.leader.measure
+    words = Wording(measured, standings.is_rate)
+    reach = reach_of([value for effect in shown for value in effect.change[:3]])
+    rows: list[list[str | Range]] = [
+        [
+            effect_name(effect),
+            words.change(effect.change.mean),
+            drawn_change(*effect.change[:3], measured.sign, reach),
+            words.change_span(effect.change.low, effect.change.high),
+            f"{effect.change.cases:,}",
+            ("-" if effect.cost_change < 0 else "+" * (effect.cost_change > 0))
+            + dollars(abs(effect.cost_change)),
+        ]
+        for effect in shown
+    ]
+    headers = [
+        "setting",
+        "points" if words.is_rate else "change",
+        "",
+        "95% interval",
+        "cases",
+        "cost a trial",
+    ]
+    footer = "The mean change between runs that differ in that setting alone, on the cases that all have."
+    footer += " effects() has them all." * (len(standings.effects) > len(shown))
+    return [Table("What each setting is worth", headers, "lrlrrr", rows, footer)] * bool(rows)
 
 
 def _leader(standings: Standings, short: dict[str, str]) -> Headline:
     best, *others = standings.rows
-    verdicts = {other: standings.verdicts[best, other] for other in others}
+    verdicts = {
+        other: standings.verdicts[best, other] for other in others if not standings.rows[other].dropped
+    }
 
     def those(verdict: str) -> str:
-        names = [short[other] for other in others if verdicts[other] == verdict]
+        names = [short[other] for other in verdicts if verdicts[other] == verdict]
         return ", ".join(names[:3]) + " and others" * (len(names) > 3)
 
     said = "is better than every other run" if set(verdicts.values()) == {"better"} else "is first"
+    if len(verdicts) < len(others) and set(verdicts.values()) <= {"better"}:
+        said = "is the only contender left"
     if beaten_by := those("worse"):
         said += f", but is worse than {beaten_by} on the cases that they share"
     elif close := those("inconclusive"):
         said += f", but cannot be told apart from {close}"
     elif apart := those(NOT_COMPARABLE):
         said += f", but cannot be compared with {apart}"
+    cheapest, cost = standings.cheapest, standings.leader.cost_per_trial
+    if cheapest is not None and (least := standings.rows[cheapest].cost_per_trial) < cost:
+        said += (
+            f". The cheapest contender is {short[cheapest]}, at {dollars(least)} a trial against "
+            f"{dollars(cost)}: {percent(1 - least / cost)} less"
+        )
     return Headline(short[best], said)
 
 

@@ -35,6 +35,7 @@ from .document import (
 )
 from .findings import cause_lines, class_lines, class_table, reliability_lines
 from .scales import Wording
+from .stopping import outcome_blocks
 from .words import (
     STATUS_WORDS,
     count,
@@ -89,6 +90,7 @@ def _overview(lead: Measure) -> Document:
     return [
         Title(excerpt(run_title(run), 100), " · ".join(excerpt(part, 100) for part in detail if part)),
         _headline(lead),
+        *outcome_blocks(tables),
         *filter(None, [_basis(lead)]),
         *(Paragraph(excerpt(text, 500), notice=True) for text in notices(tables)),
         Counts(tables.counts),
@@ -100,7 +102,7 @@ def _headline(lead: Measure) -> Headline:
     if found is None:
         return Headline("No pass rate:", _why_no_rate(tables))
     what = "passed" if lead.name is None else f"mean {words.name}"
-    so_far = "" if tables.complete else " so far"
+    so_far = "" if tables.complete or tables.stopped else " so far"
     about = "; ".join(filter(None, [f"95% interval {words.span(found.low, found.high)}", words.about]))
     return Headline(words.value(found.mean), f"{what}{so_far} ({about}){_left_out(lead)}")
 
@@ -190,7 +192,12 @@ def one_line(tables: Tables) -> str:
             if lead.name
             else f"{result}, by {excerpt(', '.join(run.deciders), 80)}"
         )
-    return f"{excerpt(run.name, 60)}: {result}{_left_out(lead)}; {tally(tables.counts) or 'no trials'}"
+    against = (
+        "" if run.outcome is None else f"; {run.outcome.verdict} against {excerpt(run.outcome.name, 60)}"
+    )
+    return (
+        f"{excerpt(run.name, 60)}: {result}{_left_out(lead)}{against}; {tally(tables.counts) or 'no trials'}"
+    )
 
 
 def _scorers(tables: Tables) -> Block | None:

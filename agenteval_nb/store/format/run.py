@@ -58,6 +58,7 @@ _GENERATED = {
     "fingerprint",
     "agent_source",
     "rescored_from",
+    "baseline_id",
 }
 
 
@@ -166,11 +167,13 @@ def decode_experiment(plain: Any) -> Experiment:
     amounts = [run.earlier_spend, run.duration_ms or 0, run.reruns]
     rules = {
         "id must be up to 64 letters, digits, - and _": re.fullmatch(r"[\w-]{1,64}", run.id, re.ASCII),
-        "status must be running, completed or interrupted": run.status
-        in ("running", "completed", "interrupted"),
+        "status must be running, completed, interrupted or stopped": run.status
+        in ("running", "completed", "interrupted", "stopped"),
         "created_at must be an ISO 8601 time with its zone, as must resumed_at": times
         and all(t.tzinfo for t in times),
         f"attempts must be from 1 to {MAX_TRIALS:,}": 1 <= run.attempts <= MAX_TRIALS,
+        "outcome.verdict must be better, worse or inconclusive": run.outcome is None
+        or run.outcome.verdict in ("better", "worse", "inconclusive"),
         "planned_trials must be a count": 0 <= run.planned_trials < 2**53,
         "earlier_spend, duration_ms and reruns must be amounts": all(0 <= each < 2**53 for each in amounts),
     }

@@ -1,0 +1,116 @@
+"""The variants of a sweep: each combination of a grid's values, with a name that stays as the grid grows."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from .._util.async_calls import name_of
+from .._util.errors import OptionError, suggestion
+from .._util.secrets import mask_config
+from .._util.values import digest, jsonable, to_text
+
+Grid = Mapping[str, Iterable[Any] | Mapping[str, Any]]
+MAX_VARIANTS = 500
+_LONGEST_LABEL = 40
+
+
+class Variant(NamedTuple):
+    """One agent of a sweep.
+
+    Attributes:
+        settings: What `make_agent` is given.
+        labels: The name of each of those values.
+        build: Returns the agent.
+    """
+
+    name: str
+    settings: dict[str, Any]
+    labels: dict[str, str]
+    build: Callable[[], Any]
+
+
+def variants_of(agents: Callable[..., Any] | Mapping[str, Any], grid: Grid | None) -> list[Variant]:
+    """Return the variants that `sweep`'s arguments describe, without building any."""
+    if isinstance(agents, Mapping):
+        if grid is not None:
+            raise OptionError("grid= is for a function that makes an agent, not for a dict of agents.")
+        if not agents or not all(isinstance(name, str) and name for name in agents):
+            raise OptionError("A dict of agents needs at least one, each under a name that is text.")
+        _refuse_too_many(len(agents))
+        return [Variant(name, {}, {}, functools.partial(agents.__getitem__, name)) for name in agents]
+    if not callable(agents):
+        raise OptionError(
+            f"sweep takes a function that makes an agent, or a dict of names to agents, but got a "
+            f"{type(agents).__name__}."
+        )
+    if not isinstance(grid, Mapping) or not grid or not all(isinstance(key, str) for key in grid):
+        raise OptionError(f'grid must give each setting its values, as {{"model": ["a", "b"]}}, but is {grid!r}.')
+    _refuse_unknown_settings(agents, list(grid))
+    values = {key: _labelled(key, given) for key, given in grid.items()}
+    _refuse_too_many(math.prod(map(len, values.values())))
+    variants = []
+    for chosen in itertools.product(*values.values()):
+        labels = dict(zip(values, chosen))
+        settings = {key: values[key][label] for key, label in labels.items()}
+        name = ", ".join(f"{key}={label}" for key, label in labels.items())
+        variants.append(Variant(name, settings, labels, functools.partial(agents, **settings)))
+    return variants
+
+
+def _refuse_too_many(count: int) -> None:
+    if count > MAX_VARIANTS:
+        raise OptionError(f"A sweep can have {MAX_VARIANTS} variants, but this one has {count:,}.")
+
+
+def _refuse_unknown_settings(make_agent: Callable[..., Any], keys: list[str]) -> None:
+    try:
+        signature = inspect.signature(make_agent)
+    except (TypeError, ValueError):  # a built-in that does not tell
+        return
+    parameters = signature.parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    for key in keys:
+        if key not in parameters and not takes_any:
+            raise OptionError(
+                f"{name_of(make_agent)} does not take the setting {key!r}.{suggestion(key, parameters)} "
+                f"It takes: {', '.join(parameters) or 'none'}."
+            )
+    try:
+        signature.bind(**dict.fromkeys(keys))
+    except TypeError as error:
+        raise OptionError(f"{name_of(make_agent)} cannot be called with the grid's settings: {error}.") from None
+
+
+def _labelled(key: str, given: object) -> dict[str, Any]:
+    """Return a setting's values by name."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise OptionError(f"grid[{key!r}] must be a list of values, or a dict of names to values, but is {given!r}.")
+    if isinstance(given, Mapping):
+        named = [(str(label), value) for label, value in given.items()]
+    else:
+        named = [(_label(key, value), value) for value in given]
+        named.sort(key=lambda pair: pair[0] if isinstance(given, set | frozenset) else "")
+    if not named:
+        raise OptionError(f"grid[{key!r}] has no values.")
+    labels = [label for label, _ in named]
+    if repeated := next((label for label in labels if labels.count(label) > 1), None):
+        raise OptionError(
+            f"grid[{key!r}] has two values that would both be called {repeated!r}. Remove one, or name them "
+            'with a dict, such as {"first": ..., "second": ...}.'
+        )
+    return dict(named)
+
+
+def _label(key: str, value: object) -> str:
+    """Return a value as short text on one line. Text that had to be changed ends in a digest of it."""
+    plain = mask_config({key: jsonable(value)})[key]
+    text = name_of(value) if inspect.isroutine(value) or inspect.isclass(value) else "None" if value is None else to_text(plain)
+    line = " ".join(text.split())
+    if line == text and 0 < len(text) <= _LONGEST_LABEL:
+        return text
+    return f"{line[: _LONGEST_LABEL // 2].rstrip()}…{digest(text)[:4]}"
