@@ -103,7 +103,9 @@ class Entrant:
         self.is_going = not session.ended.done()
         if again or len(session.state.done) != self._finished:
             self._finished = len(session.state.done)
-            self.tables = self._tables(RunRecord(session.experiment, session.job.cases, session.state.trials()))
+            self.tables = self._tables(
+                RunRecord(session.experiment, session.job.cases, session.state.trials())
+            )
             waiting = self.tables.case_trials[self._rows] < session.job.attempts
             self.ready = int(waiting.argmax()) if waiting.any() else len(waiting)
 
@@ -124,12 +126,16 @@ class Entrant:
             return self.tables
         record, kept = self.tables.record, np.isin(self.tables.rows, self._rows[:cases])
         trials = [record.trials[at] for at in np.flatnonzero(kept).tolist()]
-        experiment = dataclasses.replace(record.experiment, status="stopped", unseen=sorted(self.session.state.unseen))
+        experiment = dataclasses.replace(
+            record.experiment, status="stopped", unseen=sorted(self.session.state.unseen)
+        )
         return self._tables(RunRecord(experiment, record.cases, trials))
 
     def values(self, metric: str | None) -> np.ndarray:
         """Return the ready cases' values in order, from 0 for the worst to 1 for the best, and then NaN."""
-        measured: Measure | None = passing(self.tables) if metric is None else find_measure(self.tables, metric)
+        measured: Measure | None = (
+            passing(self.tables) if metric is None else find_measure(self.tables, metric)
+        )
         values = np.full(len(self._rows), np.nan)
         if measured is not None and measured.width and measured.scale.worst is not None:
             means = np.append(measured.case_means, np.nan)[self._rows[: self.ready]]
@@ -197,7 +203,9 @@ class Coordinator:
             return
         busy = sum(max(0, s.admission.quota - s.new_trials_finished) for s in going.values())
         waiting = [s.admission for entrant, s in going.items() if s.admission.quota < entrant.quota]
-        for admission in sorted(waiting, key=operator.attrgetter("quota"))[: max(0, self._at_once - int(busy))]:
+        for admission in sorted(waiting, key=operator.attrgetter("quota"))[
+            : max(0, self._at_once - int(busy))
+        ]:
             admission.quota += 1
 
     def _advance(self) -> None:
@@ -240,7 +248,9 @@ class Coordinator:
     def _decide(self, going: list[Entrant]) -> None:
         """Stop the runs that are decided at this checkpoint, and let the others go further."""
         seen, entrants = self._seen, self._entrants
-        against = dict(zip(entrants, self._evidence.against().tolist() if self._stops else [0.0] * len(entrants)))
+        against = dict(
+            zip(entrants, self._evidence.against().tolist() if self._stops else [0.0] * len(entrants))
+        )
         if self._baseline is not None:
             against = dict.fromkeys(entrants, max(against.values()))
         for entrant in sorted(going, key=against.__getitem__, reverse=True):
@@ -254,10 +264,10 @@ class Coordinator:
         going = [entrant for entrant in going if entrant.is_going]
         closing = [e for e in going if against[e] >= 1 and e.not_before <= e.allowed > seen]
         furthest = max((entrant.allowed for entrant in closing), default=0)
-        leader, *others = sorted(left, key=against.__getitem__) or [None]
+        ranked = sorted(left, key=against.__getitem__)
         for entrant in going:
             if entrant not in closing:
-                nearness = against[others[0] if entrant is leader and others else entrant]
+                nearness = against[ranked[1] if ranked[1:] and entrant is ranked[0] else entrant]
                 ahead = 0 if nearness >= 1 and furthest else self._order.ahead_of(seen, nearness)
                 entrant.allowed = max(entrant.allowed, furthest, ahead)
 
@@ -284,7 +294,9 @@ class Coordinator:
     def _verdict(self, entrant: Entrant, rival: Entrant) -> Paired | None:
         try:
             paired = pair(
-                entrant.as_if_stopped(self._seen), rival.as_if_stopped(self._seen), self._compared or "pass_rate"
+                entrant.as_if_stopped(self._seen),
+                rival.as_if_stopped(self._seen),
+                self._compared or "pass_rate",
             )
         except InputError:
             return None

@@ -247,7 +247,7 @@ class Session:
         rate = passing(tables).estimate if tables.clusters is not None or tables.stopped else None
         paired = self._final_comparison(tables)
         baseline_id = run.baseline_id if paired is None else paired.old.experiment.id
-        return rate and [rate.low, rate.high], baseline_id, paired and paired.outcome()
+        return rate and [rate.low, rate.high], baseline_id, None if paired is None else paired.outcome()
 
     def _final_comparison(self, tables: Tables) -> Paired | None:
         return self._decided_by if tables.stopped else None
