@@ -53,7 +53,7 @@ def test_the_file_and_the_kernel_search_conversations_reasons_and_steps_alike(op
     rows = [{"input": "q", "expected": "yes", "messages": messages} for messages in talks]
     results = ae.evaluate_recorded(rows, extract="Answer: (.*)")
     page, explorer = opened(results), results.explore()
-    for case, text in enumerate(["My ID is", '"user": "mia', "extract found"], 1):
+    for case, text in enumerate(["My ID is", '"user": "mia', "no answer was found"], 1):
         page.get_by_label("Search").fill(text)
         explorer.search = text
         assert explorer.selection.case_id.tolist() == [case]
