@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Confusion:
         kinds = set(map(type, references))
         if any(issubclass(kind, dict | list | tuple | set) for kind in kinds):
             raise InputError("Classes need one label as each case's reference, but some are lists or dicts.")
-        texts: list[str] = references if kinds == {str} else list(map(_text_of, references))
+        texts = cast(list[str], references) if kinds == {str} else list(map(_text_of, references))
         used = dict.fromkeys(itertools.compress(texts, tables.case_trials.tolist()))
         written = [text for text in used if text.strip()]
         if not 0 < len(written) <= MAX_CLASSES:

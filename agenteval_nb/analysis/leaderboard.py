@@ -145,7 +145,8 @@ class Standings:
     @cached_property
     def contenders(self) -> list[str]:
         """The ranked runs that are not shown to be worse than another, best first."""
-        beaten = {name for (name, _), verdict in self.verdicts.items() if verdict == "worse"}
+        worse = (pair for pair, verdict in self.verdicts.items() if verdict == "worse")
+        beaten = {name for name, other in worse if not self.rows[other].problem}
         ranked = [name for name, row in self.rows.items() if row.estimate.cases]
         return [name for name in ranked if name not in beaten and not self.rows[name].dropped] or ranked[:1]
 
@@ -156,7 +157,9 @@ class Standings:
         costs = {
             name: self.rows[name].cost_per_trial
             for name in self.contenders
-            if self.verdicts.get((name, best)) != NOT_COMPARABLE and not np.isnan(self.rows[name].cost_usd)
+            if self.verdicts.get((name, best)) != NOT_COMPARABLE
+            and not np.isnan(self.rows[name].cost_usd)
+            and (name == best or not self.rows[name].problem)
         }
         return min(costs, key=costs.__getitem__, default=None)
 
@@ -215,6 +218,8 @@ def _standing(tables: Tables, metric: str | None, ids: set[str]) -> Standing:
     measured = passing(tables) if metric is None else find_measure(tables, metric) or absent
     allowed = {"unscored" * (metric is not None), "stopped" * bool(measured.width)}
     doubts, run = [doubt.label for doubt in tables.doubts if doubt.kind not in allowed], tables.experiment
+    if crashed := len(measured.crashed):  # the mean of those that survived flatters it
+        doubts.append(f"{crashed:,} crashed")
     dropped = tables.stopped and run.variant is not None and run.baseline_id in ids
     dropped = dropped and run.outcome is not None and run.outcome.metric == metric
     cost, latency = np.array(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import bisect
 import concurrent.futures
 import dataclasses
+import itertools
 import operator
 import time
 from collections.abc import Sequence
@@ -239,7 +240,7 @@ class Coordinator:
         self._values = values
         if changed:  # a trial was run again
             self._evidence, points = Evidence(len(runs)), self._order.checkpoints
-            for start, end in zip(points, points[1 : points.index(seen) + 1]):
+            for start, end in itertools.pairwise(points[: points.index(seen) + 1]):
                 self._add(start, end)
 
     def _add(self, start: int, end: int) -> None:

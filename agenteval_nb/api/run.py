@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Generator
-from typing import Any, ClassVar
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .._util.async_calls import in_thread
 from ..results.results import Results
 from ..views.document import Document, Paragraph
 from ..views.html import bundle
 from ..views.live import Execution, LiveView, live_report
-from ..views.progress import NotebookProgress, in_notebook
+from ..views.progress import MarimoProgress, NotebookProgress, in_marimo, in_notebook
 from ..views.report import run_report
 from .session import Session
+
+if TYPE_CHECKING:
+    from ..views.marimo_output import MarimoView
 
 _REPAINT_SECONDS = 0.4
 _REST_PER_PAINT = 20  # so that snapshots of a large run take a twentieth of the time at most
@@ -24,16 +27,16 @@ class Run:
     """What `start` returns. `await run` is `wait()` without blocking the event loop.
 
     In a notebook it displays live, with a Stop button, and ends as the run's report. If its cell is
-    run again while it lasts, it is shown there again.
+    run again while it lasts, it is shown there again. In marimo that cancels it, as does deleting the cell.
     """
 
     _going: ClassVar[list[Run]] = []  # those that a notebook has shown, or started
 
     def __init__(self, session: Session) -> None:
         self._session, self._lock = session, threading.Lock()
-        self._views: dict[LiveView, bool] = {}  # whether each shows the whole report, or only progress
+        self._views: dict[LiveView | MarimoView, bool] = {}  # whether each shows the whole report
         self._painted = False
-        shown_here = isinstance(session.display, NotebookProgress)
+        shown_here = isinstance(session.display, NotebookProgress | MarimoProgress)
         session.display = None if shown_here else session.display
         session.start()
         session.paint()
@@ -41,14 +44,21 @@ class Run:
             self._execution = Execution.current()
             self._show_cleared_runs()
             Run._going.append(self)
-        if shown_here:
+        self._abandoned: Callable[[], bool] = lambda: False
+        if in_marimo():
+            from ..views.marimo_output import watch_cell
+
+            self._abandoned = watch_cell()  # marimo drops a cell's variables, so nothing could stop the run
+            if shown_here:
+                self._marimo_view(whole=False).append_to_cell()
+        elif shown_here:
             self._show(whole=False)
         self._painter = in_thread(self._keep_painting)
 
     def _show_cleared_runs(self) -> None:
         """Show the runs that an earlier execution of this cell left going without a display."""
         for run in Run._going.copy():
-            shown_in = [view.execution for view in list(run._views)] or [run._execution]
+            shown_in = [v.execution for v in list(run._views) if isinstance(v, LiveView)] or [run._execution]
             if not run.done and all(map(self._execution.may_have_cleared, shown_in)):
                 run._show(whole=False, earlier=True)
 
@@ -60,18 +70,26 @@ class Run:
                 warning = "Started earlier, and still going when this cell ran:"
                 display(bundle([Paragraph(warning)]), raw=True)
             now = Execution.current()
-            brief = next(
-                (v for v, all_of_it in self._views.items() if v.execution == now and not all_of_it), None
-            )
+            here = (v for v in self._views if isinstance(v, LiveView) and v.execution == now)
+            brief = next((view for view in here if not self._views[view]), None)
             if self._painted:
                 display(bundle(self._document(whole)), raw=True)
             elif brief is not None:
                 self._views[brief] = whole
                 brief.show(self._document(whole))
             else:
-                self._views[LiveView(self._session.experiment.name, self._document(whole), self.cancel)] = (
+                self._views[LiveView(self._session.progress().name, self._document(whole), self.cancel)] = (
                     whole
                 )
+
+    def _marimo_view(self, whole: bool) -> MarimoView:
+        from ..views.marimo_output import MarimoView
+
+        with self._lock:
+            view = MarimoView(self._document(whole), None if self._painted else self.cancel)
+            if not self._painted:
+                self._views[view] = whole
+        return view
 
     def _document(self, whole: bool) -> Document:
         if not whole:
@@ -83,6 +101,8 @@ class Run:
     def _keep_painting(self) -> None:
         due = time.monotonic() + _REPAINT_SECONDS
         for _ in self._session.ticks():
+            if self._abandoned():
+                self._session.cancel("its cell was run again or deleted")
             self._session.paint()
             if (began := time.monotonic()) >= due:
                 with self._lock:
@@ -141,6 +161,10 @@ class Run:
             self._show(whole=True)
         else:
             print(repr(self))
+
+    def _display_(self) -> MarimoView:
+        """marimo's hook."""
+        return self._marimo_view(whole=True)
 
     def __repr__(self) -> str:
         return f"<Run {self._session.progress().text()}>"

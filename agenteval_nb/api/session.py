@@ -29,6 +29,7 @@ from ..scorers.pass_rule import AwaitedNames
 from ..tables.tables import Tables
 from ..tracing.scope import CURRENT
 from ..views.progress import Progress, in_notebook, progress_display
+from ..views.report import run_title
 from .plans import Plan
 from .rescore import Remembered, plan_rescore, subject_of
 from .saving import open_run
@@ -284,7 +285,7 @@ class Session:
         trials = list(self.state.done)
         counts = Counter([trial.status for trial in trials])
         return Progress(
-            self.experiment.name,
+            run_title(self.experiment),
             self.experiment.status if ended else "running",
             {
                 **{status: counts[status] for status in STATUSES},

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._util.errors import InputError, StoreError, error_line
-from .shared import db_option, emit, pairs, run_output, say, together, typed
+from .shared import db_option, emit, open_run, pairs, run_output, say, together, typed
 
 if TYPE_CHECKING:
     from ..results.results import Results
@@ -99,6 +99,8 @@ _default_db = together(db_option, click.option("--no-db", is_flag=True, help="Do
     callback=pairs,
     help="Which column holds a field, as in expected=Answer. Repeatable.",
 )
+@click.option("--baseline", metavar="RUN", help="Compare with this run: a file, or an id or name in --db.")
+@click.option("--stop-early", is_flag=True, help="Stop once it is surely better or worse than the baseline.")
 @together(_calling, _scoring, _default_db, _saving)
 def run(agent: str, cases: str, fmt: str, out: list[Path], **given: Any) -> None:
     """Run an agent on cases, saving each trial as it finishes.
@@ -113,8 +115,12 @@ def run(agent: str, cases: str, fmt: str, out: list[Path], **given: Any) -> None
     from ..api.evaluate import evaluate
     from ..engine.targets import import_object
 
+    baseline = given.pop("baseline")
     with _users_code(out):
-        results = evaluate(import_object(agent), cases, **_options(given))
+        options = _options(given)
+        if baseline is not None:
+            options["baseline"] = open_run(baseline, given["db"])
+        results = evaluate(import_object(agent), cases, **options)
     _finish(results, fmt, out)
 
 

@@ -33,13 +33,11 @@ def leaderboard_report(standings: Standings, failed: Mapping[str, str]) -> Docum
             for place, other in enumerate(names, 1)
             if standings.verdicts.get((name, other)) == "better"
         ]
-        crashed = len(row.measure.crashed)
         marks = [
             row.problem,
             f"{'dropped' if row.dropped else 'stopped'} at {count(row.estimate.cases, 'case')}"
             * row.measure.tables.stopped,
             "subset" * bool(row.measure.tables.experiment.subset),
-            crashed and f"{crashed:,} crashed",
         ]
         rows.append(
             [
@@ -156,5 +154,7 @@ def _notices(standings: Standings) -> Document:
             "another on those that they share is ranked above it."
         )
     if any(len(row.measure.crashed) for row in standings.rows.values()):
-        said.append("The means leave out the trials that crashed, since this scale has no worst value.")
+        said.append(
+            "This scale has no worst value, so means leave out crashes. Runs with any are ranked last."
+        )
     return [Paragraph(text, notice=True) for text in said]

@@ -6,8 +6,20 @@ import numpy as np
 
 from ..analysis.pairwise import Preferences, Shares, win_rate_of
 from ..scorers.judges.preference import PAIRWISE
-from .comparison import MAX_FLIPS, MAX_GROUPS, TONES, p_words, run_names
-from .document import Block, Document, Example, Examples, Facts, Headline, Paragraph, Range, Table, Title
+from .comparison import MAX_FLIPS, MAX_GROUPS, p_words, run_names
+from .document import (
+    TONES,
+    Block,
+    Document,
+    Example,
+    Examples,
+    Facts,
+    Headline,
+    Paragraph,
+    Range,
+    Table,
+    Title,
+)
 from .report import why_failed
 from .words import count, dollars, excerpt, percent, percent_range
 

@@ -1,5 +1,6 @@
 import concurrent.futures
 import itertools
+import json
 import threading
 import time
 from pathlib import Path
@@ -17,9 +18,11 @@ from benchmarks.early_stopping import (
     gsm8k,
     swe_bench,
 )
+from click.testing import CliRunner
 
 import agenteval_nb as ae
 from agenteval_nb.analysis.sequential import ALPHA, AnytimeSample, Evidence
+from agenteval_nb.cli.main import main
 
 CASES = cases_of(400)
 GOOD, POOR = drawn([0.8, 0.4], 400, 0)
@@ -372,6 +375,27 @@ def test_a_bounded_metric_ranks_and_drops():
         )
         assert board.contenders == ["level=1"] and len(board.runs["level=12"]) < 40
         assert board.effects().delta[0] == pytest.approx(-11) and board.cheapest() is None
+
+
+def test_a_run_is_not_ranked_by_its_survivors():
+    steps = ae.metric(lambda output: output, "steps", better="lower")
+    agents = {"crashy": lambda number: number if number < 20 else 1 / 0, "sound": lambda number: number}
+    board = ae.sweep(agents, [{"input": number} for number in range(60)], scorers=[steps], **ONCE)
+    assert board.best == "sound" and "crashy (40 crashed)" in board.report()
+
+
+def test_the_command_line_stops_early_and_checks(old):
+    old.save("old.json")
+    Path("cases.json").write_text(json.dumps(CASES))
+    Path("always.py").write_text("def right(question): return 'right'")
+    run = "run --agent always:right --cases cases.json --baseline old.json --stop-early --attempts 1"
+    for words, code, said in (
+        (run, 0, "Better than old"),
+        ("compare old.json", 0, "stopped early"),
+        ("gate --min-pass-rate 0.1", 1, "stopped early"),
+    ):
+        done = CliRunner().invoke(main, words.split())
+        assert done.exit_code == code and said in done.output, done.output
 
 
 def test_a_variant_that_cannot_be_built_is_named():
