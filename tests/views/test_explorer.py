@@ -10,6 +10,7 @@ from views import sample_runs
 from views.sample_runs import KEY
 
 import agenteval_nb as ae
+from agenteval_nb.model.span import Span
 from agenteval_nb.results.labels import RunLabels
 from agenteval_nb.views.explorer.comparison_source import ComparisonSource
 from agenteval_nb.views.explorer.run_source import RunSource
@@ -212,3 +213,13 @@ def test_a_column_of_many_numbers_has_the_same_true_ranges_in_runs_and_compariso
     run.where = {"n": 3}
     assert run.selection["n"].tolist() == [3]
     assert "up to 0.103" in new.compare(old).save(tmp_path / "comparison.html").read_text()
+
+
+def test_a_finished_step_of_unknown_length_is_a_mark_on_the_timeline():
+    results = sample_runs.no_failures()
+    results.trials[0].spans = (
+        Span("tool", "from the wire", start=0),
+        Span("tool", "hung", "running", start=0),
+        Span("llm", "model", start=50, end=100),
+    )
+    assert [step["bar"] for step in asker(results)("trial", id=1)["steps"]] == [[0, 0], [0, 1], [0.5, 0.5]]

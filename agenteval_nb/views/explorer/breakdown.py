@@ -13,7 +13,8 @@ from ...analysis.groups import Grouping
 from ...analysis.intervals import Estimate
 from ...analysis.measure import Measure, has_pass_rate, measure, passing, scorer_measures
 from ...tables.tables import Tables
-from ..comparison import TONES, metric_wording, wording_of
+from ..comparison import metric_wording, wording_of
+from ..document import TONES
 from ..scales import Wording
 from ..words import decimal, points
 from .replies import Breakdown, Cell, ChangeRow, Changes, Confusion, MetricCells

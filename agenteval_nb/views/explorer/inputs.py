@@ -37,7 +37,11 @@ def without_images(value: object, found: list[str], depth: int = 0) -> object:
     if isinstance(value, str):
         return _DATA.sub(lambda match: placeholder(match[0]), value) if "data:image/" in value else value
     if address := _address(value):
-        return {"type": "text", "text": placeholder(address)} if isinstance(value, Mapping) else placeholder(address)
+        return (
+            {"type": "text", "text": placeholder(address)}
+            if isinstance(value, Mapping)
+            else placeholder(address)
+        )
     if depth < _MAX_DEPTH and type(value) is dict:
         return {key: without_images(item, found, depth + 1) for key, item in value.items()}
     if depth < _MAX_DEPTH and type(value) is list:
@@ -46,7 +50,7 @@ def without_images(value: object, found: list[str], depth: int = 0) -> object:
 
 
 def _address(value: object) -> str | None:
-    """Return the address of an image: in a part of a message in any provider's form, as bytes, or Pillow's."""
+    """Return the address of an image: a message's part in any provider's form, bytes, or Pillow's."""
     if isinstance(value, bytes):
         kind = next((kind for start, kind in _SIGNATURES.items() if value.startswith(start)), None)
         return kind and f"data:image/{kind};base64,{base64.b64encode(value).decode()}"
@@ -103,7 +107,10 @@ class Previews:
         if value is None or len(text := _question(value)) <= _LONG_PREFIX + _CONTEXT:
             return line(None if value is None else text)
         at = bisect.bisect_left(self._sample, text)
-        near = [*self._sample[max(0, at - 1) : at + 2], *map(_question, self._inputs[max(0, row - 1) : row + 2])]
+        near = [
+            *self._sample[max(0, at - 1) : at + 2],
+            *map(_question, self._inputs[max(0, row - 1) : row + 2]),
+        ]
         shared = max((Prefix.similarity(text, other) for other in near if other != text), default=0)
         if shared <= _LONG_PREFIX:
             return line(text)

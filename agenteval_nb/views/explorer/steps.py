@@ -61,7 +61,8 @@ def timeline(trial: Trial, spans: Sequence[Span], cutter: Cutter) -> tuple[list[
         prompt = _prompt(span) if span.kind == "llm" else []
         step = _step(span, trial, cutter, prompts[span.role].new_in(prompt) if prompt else None)
         if span.start is not None and length:
-            end = first + length if span.end is None else span.end
+            unknown = first + length if span.status == "running" else span.start  # then only a mark
+            end = unknown if span.end is None else span.end
             step["bar"] = round((span.start - first) / length, 4), round((end - span.start) / length, 4)
         steps.append(step)
     return steps, duration(length / 1e6) if length else None

@@ -83,7 +83,9 @@ class Cutter:
         self.cut, head = True, limit * 2 // 3
         return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[head - limit :]}"
 
-    def marked(self, left: object, right: object, differ: bool = True) -> tuple[Segments | None, Segments | None]:
+    def marked(
+        self, left: object, right: object, differ: bool = True
+    ) -> tuple[Segments | None, Segments | None]:
         """Return two values as pieces of text, each with whether the other value lacks it."""
         if left is None or right is None or not differ:
             one, other = self.text(left), self.text(right)
