@@ -16,10 +16,11 @@ REDACTED = ("[EMAIL]", "[PHONE]", "[CARD]", "[IBAN]", "[IP]", "[SSN]")  # what `
 
 _START = r"(?:\b|\\[a-z]|\\(?:u00|x)[0-9a-f]{2})"  # in quoted text, a word also begins after an escape
 _KEY_NAMES = (
-    r"api[-_]?(?:key|token|secret)|(?:access|auth|refresh|session|bearer)[-_]?token|client[-_]?secret"
+    r"api[-_ ]?(?:key|token|secret)|(?:access|auth|refresh|session|bearer)[-_]?token|client[-_]?secret"
     r"|(?:secret|secret[-_]?access|subscription|private|account|shared[-_]?access)[-_]?key"
 )
 _PASSWORD_NAMES = r"password|passwd|passphrase|pwd"
+_WEAK_NAMES = r"(?i:token|secret)|_KEY"  # these name a credential only if the value is long and random
 _NAMES = rf"(?i:{_KEY_NAMES}|{_PASSWORD_NAMES})"
 _QUOTE = r"""\\*["']"""
 _IS = rf"(?:{_QUOTE})? ?[:=] ?\[?(?:b?{_QUOTE})?"
@@ -41,18 +42,22 @@ _CANDIDATES = (
     rf"(?P<random>{_TOKEN}{{16,}})",
     rf"(?i:authorization)(?:{_IS}|{_NEXT})(?i:bearer|basic|token) (?P<scheme>{_TOKEN}+)",
     rf"""(?:{_NAMES}(?:{_QUOTE})?\]? ?[:=] ?\[?|(?i:api-key|subscription-key|auth-token){_QUOTE}, ?)"""
-    rf"""b?{_QUOTE}(?P<quoted>[^"'\\\n]{{1,1000}})""",
+    rf"""b?{_QUOTE}(?P<quoted>(?:[^"'\\\n]|\b'\b|\\\\){{1,1000}})""",
+    rf"<(?:\w+:)?{_NAMES}>(?P<in_tag>[^<\n]{{1,1000}})</",
+    rf"(?:{_WEAK_NAMES}){_IS}(?P<weak>{_TOKEN}{{20,}})",
     rf"""{_NAMES}(?: ?[:=] ?| is )(?P<bare>[^\s"'\\;,&<>()\[\]{{}}`]{{1,1000}})""",
     rf"""(?i:cookie)(?:{_IS}|{_NEXT})(?P<cookie>[A-Za-z0-9_.-]{{1,100}}=[^"'\\\n]{{8,}})""",
+    r"""curl [^\n]{0,200}?(?:-u|--user) [\\"']*[\w.@-]*:(?P<in_command>[^\s"'\\]{1,200})""",
     r"""://[^\s/:@"\\]{0,100}:(?P<in_url>[^\s/"\\]{1,200})@""",
 )
 SECRET_PATTERN = "|".join(_CANDIDATES)
 # Found in every candidate, and in JSON with a secret's name as a key. With this, Arrow finds the rows that
 # may need masking in a whole column at once. Long counted repeats would make RE2 far slower.
 HINT_PATTERN = (
-    rf"PRIVATE KEY|\.eyJ|Bearer |{_SHORT_PREFIXES}"
+    rf"curl |PRIVATE KEY|\.eyJ|Bearer |{_SHORT_PREFIXES}"
     r"|xox[abeprs]-|gh[pousr]_|github_pat_|hf_|A[KS]IA|AIza|ya29\."
     rf"""|(?i:{_KEY_NAMES}|{_PASSWORD_NAMES}|authorization|cookie)(?:[\\"'\]]| ?[:=]| is )|(?i:secret)["\\]"""
+    rf"""|{_NAMES}>|(?:{_WEAK_NAMES})[\\"']* ?[:=] ?[\\"'\[b]*{_TOKEN}{{8}}"""
     r"""|[?&](?i:key|token|sig|signature)=|://[^\s/:@"\\]*:[^\s/"\\]+@"""
 )
 _SECRET = re.compile(SECRET_PATTERN, re.ASCII)
@@ -88,11 +93,31 @@ _HINTS = (
         "bearer",
         "authoriz",
     ),
-    *("key", "token", "sig=", "signature=", "secret", "cookie", "passw", "passp", "pwd", "://"),
+    *(
+        "key",
+        "token",
+        "sig=",
+        "signature=",
+        "secret",
+        "cookie",
+        "passw",
+        "passp",
+        "pwd",
+        "://",
+        "curl ",
+        "-----begin",
+    ),
 )
+_REST_OF_SETTING = re.compile(r"""[&',<>()\[\]{}][^\s"\\;=]{0,200}(?=;(?!\n)|;$)""")  # in a connection string
 _LONGEST_LEAD = 36  # characters of a candidate before its hint
-SECRET_NAME = re.compile(rf"(?i)[^\"]*(?:{_KEY_NAMES}|{_PASSWORD_NAMES}|authorization|secret)")
+SECRET_NAME = re.compile(
+    rf"(?i)[^\"]*(?:{_KEY_NAMES}|{_PASSWORD_NAMES}|authorization|secret|token|(?-i:_KEY))"
+)
 _NEEDS_PROOF = re.compile(r"(?i)(?:authorization|secret|pwd|(?:private|account)[-_]?key)$")
+_WEAK_NAME, _STRONG_NAME = re.compile(rf"(?:{_WEAK_NAMES})$"), re.compile(rf"{_NAMES}$")
+_NOT_A_CREDENTIAL = re.compile(
+    r"(?i)page|next|continuation|cursor|sync|idempotency|cache|partition|public|primary"
+)
 _ABOUT_A_SECRET = re.compile(
     r"(?i)(?<![a-z])(?:has|is|no|reset|forgot|change|requires?|needs?|uses?|show|missing|invalid|wrong)"
     r"[-_]?[a-z_]{3,14}$"
@@ -103,6 +128,7 @@ _STANDS_IN = re.compile(
     r"(?i)\W*|\$?[<{\[(].*[>}\])]|%(?:\(\w+\))?s|\$(?-i:[A-Z_]+)|(?:[a-z]+[-_])?[x*.•…]{3,}"
     r"|(?:your|insert|enter|replace)[-_ ].*"
     r"|str|string|text|none|null|true|false|yes|no|n/a|required|optional|redacted|hidden|empty|unknown|todo"
+    r"|missing|invalid|expired|unset|(?:must|should|cannot|is|too|not) .* .*"
     rf"|(?-i:[A-Z]+_)*(?:{_KEY_NAMES}|password|token)(?:[-_]here)?|.*\s.*password.*|.*password.*\s.*"
 )
 _UUID = re.compile(r"[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-")
@@ -136,7 +162,12 @@ def _is_bare_value(match: re.Match[str]) -> bool:
         before = text[max(0, start - 200) : start]
         if _SETTING_BEFORE.search(before) or re.match(r"; ?[\w ]+=", text[end : end + 40]):
             return True
-    if _CODE.fullmatch(value):
+    if _CODE.fullmatch(value) or (
+        text.endswith(" is ", 0, start)
+        and re.match(r" [a-z]", text[end : end + 2])
+        and not looks_random(value)
+        and "-" in value
+    ):
         return False
     is_variable = (
         value.isidentifier()
@@ -158,10 +189,12 @@ def _is_certain(match: re.Match[str]) -> bool:
         return looks_random(value)
     if kind == "scheme":
         return _is_value(value) and (looks_random(value) or not value.isalpha() or not value.islower())
+    if kind in ("in_tag", "in_command"):
+        return _is_value(value)
     if kind == "bare":
         return _is_bare_value(match)
-    if kind == "quoted":
-        name = re.findall(r"[\w-]+", match.string[max(0, match.start() - 20) : match.start("quoted") - 1])
+    if kind in ("quoted", "weak"):
+        name = re.findall(r"[\w-]+", match.string[max(0, match.start() - 20) : match.start(kind)])
         return _is_under(value, next(word for word in reversed(name) if word != "b"))
     if kind == "in_url":
         return _is_value(value) and not re.match(r"\d+[,;?#]", value)
@@ -170,6 +203,14 @@ def _is_certain(match: re.Match[str]) -> bool:
 
 def _is_under(text: str, key: str) -> bool:
     """Whether a text is a credential, given that its key is the name of one."""
+    if _WEAK_NAME.search(key) and not _STRONG_NAME.search(key):
+        is_long = re.fullmatch(rf"{_TOKEN}{{20,}}", text) and not _NOT_A_CREDENTIAL.search(key)
+        return (
+            bool(is_long)
+            and not (text.isalpha() and text.islower())
+            and looks_random(text)
+            and not _CODE.fullmatch(text)
+        )
     if _NEEDS_PROOF.search(key) or _ABOUT_A_SECRET.search(key):
         return " " not in text and looks_random(text) and not text.startswith(("/", "~", "."))
     return _is_value(text)
@@ -200,6 +241,8 @@ def mask(text: str) -> str:
             continue
         start, end = match.span(match.lastgroup or 0)
         if _is_certain(match):
+            if match.lastgroup == "bare" and (rest := _REST_OF_SETTING.match(text, end)):
+                end = rest.end()
             parts += (text[done:start], PLACEHOLDER)
             done = skip_to = end
         else:  # a value that is no credential may still hold one

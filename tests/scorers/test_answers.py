@@ -160,3 +160,18 @@ def test_a_metric_is_on_its_own_scale():
 def test_a_bad_scale_is_refused(settings):
     with pytest.raises(ae.InputError, match="The metric len needs"):
         ae.metric(len, **settings)
+
+
+@pytest.mark.parametrize(
+    "reply", ["The answer is B. If you meant France, the answer is A.", "The answer is not A. It is B."]
+)
+def test_a_denied_or_supposed_option_is_not_the_choice(reply):
+    assert chosen_letter(reply, ["Paris", "Lima", "Oslo"]) == "B"
+
+
+@pytest.mark.parametrize(
+    ("output", "right", "wrong"),
+    [("So x = 3, not 4.", 3, 4), (r"\boxed{5 \text{ million}}", 5_000_000, 5), (r"\boxed{1e-7}", 1e-7, 1e-8)],
+)
+def test_a_number_is_read_with_the_words_around_it(math_verify, output, right, wrong):
+    assert (ae.math_match(output, right), ae.math_match(output, wrong)) == (True, False)

@@ -73,6 +73,7 @@ def test_everything_else_is_kept():
         ("reach me on 415 555 1234", "reach me on [PHONE]"),
         ('SSN: 123456789, {"ssn": 123456789}', 'SSN: [SSN], {"ssn": [SSN]}'),
         ('{"ssn": 123456789}', '{"ssn": "[SSN]"}'),
+        (r'{"a": "{\"phone\": \"4155550132\"}"} ok', r'{"a": "{\"phone\": \"[PHONE]\"}"} ok'),
         ("my phone number is 4155550132", "my phone number is [PHONE]"),
         (f"{ANN},{BOB}", "[EMAIL],[EMAIL]"),
         ('{"card": 4111111111111111, "phone": 4155550132}', '{"card": "[CARD]", "phone": "[PHONE]"}'),

@@ -72,6 +72,16 @@ def test_whatever_a_secret_key_or_setting_holds(tmp_path):
 
 
 ORDINARY = [
+    *(
+        '{"password": "must be at least 8 characters"}',
+        '{"api_key": "missing"}',
+        "the password is SHA-256 hashed",
+    ),
+    *(
+        f'{{"next_page_token": "{SECRET}"}}',
+        '{"token": "internationalization"}',
+        "token = tokenizer_v2.next_token_id",
+    ),
     *("pk_customer_orders_2024", "Authorization: required", '["api_key", "organisation"]', "?key=name"),
     *('api_key = os.environ["K"]', "access_token = response.json()", "api_key=settings.OPENAI_API_KEY"),
     *("sk_customer_dimension_key", "sk-learn-compatible-estimators", '{"prior_authorization": "approved"}'),
@@ -162,7 +172,13 @@ def test_a_scorers_name_is_redacted_in_its_version_too(tmp_path):
             "/login?user=a&password={}",
             "password = '{}'",
         ),
-        *('{{"password": "{}"}}', "Driver=x;Uid=sa;Pwd={};", "mysql://root:{}@db", 'login(password="{}")'),
+        *(
+            '{{"password": "{}"}}',
+            "Driver=x;Uid=sa;Pwd={};",
+            "mysql://root:{}@db",
+            "curl -s -u admin:{} localhost",
+            'login(password="{}")',
+        ),
     ],
 )
 @pytest.mark.parametrize("password", ["hunter2", "swordfish", "Tr0ub4dor!3", "my_secret_password", "$ecrets"])
@@ -218,3 +234,24 @@ def test_columns_and_the_reports_count(tmp_path):
 )
 def test_long_repetitive_text_is_searched_to_its_end(unit):
     assert secrets.mask(f"{unit * 20_000} \n sk-{SECRET}").endswith("[SECRET]")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        *('{{"token": "{}"}}', '{{"github_token": "{}"}}', "SLACK_BOT_TOKEN={}", "AZURE_OPENAI_KEY={}"),
+        *("JWT_SECRET={}", "API key: {}", "<password>{}</password>", "{{'MISTRAL_KEY': '{}'}}"),
+    ],
+)
+def test_a_random_value_is_masked_under_a_weaker_name(frame):
+    text = frame.format(SECRET)
+    assert secrets.mask(text) == text_column([text])[0].as_py() == frame.format("[SECRET]")
+    assert secrets.mask_value({"token": SECRET, "sort_key": SECRET}) == {
+        "token": "[SECRET]",
+        "sort_key": SECRET,
+    }
+
+
+def test_a_password_is_masked_whole():
+    assert secrets.mask(json.dumps({"password": "o'Neil99"})) == '{"password": "[SECRET]"}'
+    assert secrets.mask("Server=db;Password=Ab1&Zz99qq;User=sa") == "Server=db;Password=[SECRET];User=sa"

@@ -91,7 +91,8 @@ def _stated(text: str, choices: Sequence[str]) -> tuple[bool, str | None]:
     statements = sorted([*_STATEMENT.finditer(text), *_CALLED_RIGHT.finditer(text)], key=lambda m: -m.start())
     for statement in statements[:50]:
         before = _SENTENCE_END.split(text[max(0, statement.start() - 200) : statement.start()])[-1]
-        is_afterthought = "would be" in statement[0] and statement is not statements[-1]
+        is_supposed = "would be" in statement[0] or re.search(r"(?i)\b(?:if you|otherwise)\b", before)
+        is_afterthought = is_supposed and statement is not statements[-1]
         if _SUPPOSED.search(before) or (is_afterthought and _CONDITION.search(before)):
             continue
         if statement.re is _CALLED_RIGHT:
@@ -110,7 +111,10 @@ def _stated(text: str, choices: Sequence[str]) -> tuple[bool, str | None]:
         if letter := next(filter(None, (_by_text(part, choices) for part in parts)), None):
             return True, letter
         if re.match(r"(?i)(?:not|none|neither|either)\b", line):
-            return True, None
+            following = _SENTENCE_END.split(re.sub(r"(?<=[A-Z])\. ", " . ", rest), maxsplit=1)[1:]
+            return True, _implied(
+                following[0], choices, LETTERS[: len(choices)] or LETTERS
+            ) if following else None
     return False, None
 
 

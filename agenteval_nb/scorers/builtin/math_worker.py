@@ -13,25 +13,38 @@ import os
 import re
 import signal
 import sys
+from decimal import Decimal
 from typing import cast
 
 _PROSE = re.compile(r"(?<![\\A-Za-z{])(?!sqrt|sin|cos|tan|log|exp|inf)[A-Za-z]{3,}")
 _DELIMITED = re.compile(r"\\boxed|\\fbox|\$[^$]+\$|\\\(|\\\[")
 _FINAL = re.compile(r"(?is).*(?:\banswer(?: is\b:?|:)|####)\s*([^\n]+?)\.?\s*\Z")
+_DENIED = re.compile(r"(?:,| and| but| \(|;) ?(?:not|rather than) \$?-?[\d.,/]*\d\$?\)?")
+_SCALES = ("", "thousand", "million", "billion", "trillion")
+_SCALE = "|".join(_SCALES[1:])
+_SCALED = re.compile(rf"(?<![\w.,])(\d+(?:\.\d+)?)(?:\\?[ ,])*(?:\\text\{{ ?({_SCALE}) ?\}}|({_SCALE})\b)")
 
 
 def _as_latex(text: str) -> str:
-    """Rewrite what a program or a price tag would have: `sqrt(3)`, `2**(1/4)`, `1e-7`, `$5`."""
+    """Rewrite what a program or a price tag would have: `sqrt(3)`, `2**(1/4)`, `$5`."""
     text = re.sub(r"(?<!\\)\$", "", text).replace("**", "^").replace("π", r"\pi ")
-    text = re.sub(r"(?<![\w.])(\d+(?:\.\d+)?)e([+-]?\d+)\b", r"\1\\times 10^{\2}", text)
     text = re.sub(r"(?:(?<!\\)sqrt|√)(?:\(([^()]*)\)|(\d+))", r"\\sqrt{\1\2}", text)
     text = re.sub(r"\^\(([^()]*)\)|\^(-?\d+)", r"^{\1\2}", text)
     return re.sub(r" *(?<!\\)%", r"\\%", text.replace("°", r"^\circ"))
 
 
+def _plain_numbers(text: str) -> str:
+    """Write out `5 million` and `1e-7`, which would be read as 5 and as a product with e."""
+    text = _SCALED.sub(
+        lambda found: f"{Decimal(found[1]) * 1000 ** _SCALES.index(found[2] or found[3]):f}", text
+    )
+    return re.sub(r"(?<![\w.])\d+(?:\.\d+)?e[+-]?\d{1,2}\b", lambda found: f"{Decimal(found[0]):f}", text)
+
+
 def _parse(text: str, is_reference: bool) -> list[object]:
     from math_verify import parse
 
+    text = _plain_numbers(text if is_reference else _DENIED.sub("", text))
     final = None if is_reference or r"\boxed" in text else _FINAL.match(text)
     for part in (final[1], text) if final else (text,):
         if not _DELIMITED.search(part) and (is_reference or not (_PROSE.search(part) or "\n" in part)):

@@ -59,7 +59,7 @@ _CONTACT_WORDS = re.compile(r"(?i)phone|mobile|\b(?:tel|cell|fax|call|text|reach
 _PHONE_WORDS = r"(?i:(?:tele)?phone|mobile|(?<![a-z])(?:tel|cell|fax|whatsapp|sms|call)(?![a-z]))"
 PHONE_KEY = re.compile(_PHONE_WORDS.replace("|call", ""))
 _NAMED_PHONE = re.compile(
-    rf"({_PHONE_WORDS}(?i:[ _]?(?:number|no|me|us|is|at|on)){{0,3}}[\"'.:=# ]{{1,5}})"
+    rf"({_PHONE_WORDS}(?i:[ _]?(?:number|no|me|us|is|at|on)){{0,3}}[\\\"'.:=# ]{{1,16}})"
     rf"(\(?\d(?:[() -]{{0,2}}\d){{6,14}}){_END_OF_NUMBER}"
 )
 
