@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import NamedTuple, cast
 
 from ..model.trial import Trial, spend_of
@@ -21,6 +21,7 @@ from .run_state import RunState
 UNTRACED_TRIALS = 10
 _LONG_PAUSE = 30
 _RECENT_SECONDS, _RECENT_TRIALS, _SHOWN_AS_LIMITED = 20, 500, 2.0
+_CPU_SECONDS, _CPU_BUSY = 0.5, 0.9  # with this share of one core in use, more trials only wait for the GIL
 _BROKEN = ("error", "timed_out", "score_error")
 
 
@@ -80,6 +81,7 @@ class RunAdmission(Admission):
         self._recent = deque([(perf_counter(), state.meter.spent, 0)], maxlen=_RECENT_SECONDS)
         self._held_at, self._wanted = -math.inf, job.concurrency
         self._is_capped = False
+        self._cpu, self._cpu_cap = (perf_counter(), process_time()), math.inf
         self._lock = threading.Lock()
         self._set_limit()
 
@@ -192,6 +194,7 @@ class RunAdmission(Admission):
             self._held_at = now
         if now - self._recent[-1][0] >= 1:
             self._recent.append((now, meter.spent, reading.finished))
+        self._check_cpu(now, reading)
         with self._lock:
             if self._job.auto_concurrency and self._is_capped:
                 self._group.auto.look_away()
@@ -199,6 +202,14 @@ class RunAdmission(Admission):
                 self.follows_trials = True
                 self._group.observe(now)
             self._set_limit()
+
+    def _check_cpu(self, now: float, reading: Reading) -> None:
+        """While this process is the slowest part, run fewer: trials would count their turns as latency."""
+        since, used = self._cpu
+        if now - since >= _CPU_SECONDS and self._job.auto_concurrency:
+            self._cpu = now, process_time()
+            is_busy = self._cpu[1] - used > _CPU_BUSY * (now - since) and reading.calls > START
+            self._cpu_cap = max(START, int(0.9 * self.limit)) if is_busy else 1.25 * self._cpu_cap + 1
 
     def worker_added(self) -> None:
         """Note that `running` has just risen."""
@@ -221,7 +232,7 @@ class RunAdmission(Admission):
     def _set_limit(self) -> None:
         job, group = self._job, self._group
         wanted = group.share(self._member, group.auto.limit if job.auto_concurrency else job.concurrency)
-        cap = min(self.cap, self._overload.cap)
+        cap = min(self.cap, self._overload.cap, self._cpu_cap)
         if job.max_cost is not None:
             cap = min(cap, group.affordable(self._member, job.max_cost, max(1, self._finished)))
         self._is_capped, wanted = cap < wanted, max(1, int(min(wanted, cap)))

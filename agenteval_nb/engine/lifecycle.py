@@ -252,7 +252,6 @@ class Lifecycle:
 
     def _score(self, call: AgentCall) -> None:
         trial = call.trial
-        call.begin_scoring()
         if trial.failure_type is not None:
             outcome.clear_stop_cause(trial)
         output = trial.output
@@ -267,7 +266,8 @@ class Lifecycle:
                 scores = scorer.score(trial, call)
             except BaseException as error:
                 scores = scorer.on_error(trial, error)
-            trial.scores += scores
+            if scores:
+                trial.scores += scores
         self._decide(trial)
         if trial.spans and trial.passed is False:
             outcome.record_stop_cause(trial)
@@ -275,6 +275,7 @@ class Lifecycle:
     def _score_within_deadline(self, call: AgentCall, scorer: Scorer) -> Scores:
         """Run a scorer that may be slow. The run's `retry=` repeats one that fails after calling a model."""
         trial, policy, calls = call.trial, self.job.retry, 0
+        call.begin_scoring()
         seconds = scorer.longest or self.job.pipeline.scoring.timeout or math.inf
         while True:
             deadline, steps, retry_at = self.watch(call, seconds), len(call.spans), None

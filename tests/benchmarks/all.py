@@ -9,7 +9,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in ("peers", "scale", "display", "features", "store", "tracing", "remote", "sharing", "interrupts"):
+for name in (
+    "peers",
+    "scale",
+    "display",
+    "features",
+    "store",
+    "tracing",
+    "long_traces",
+    "remote",
+    "sharing",
+    "interrupts",
+):
     print(f"## {name}.py\n", flush=True)
     arguments = sys.argv[1:] if name == "peers" else []
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *arguments], check=True)
