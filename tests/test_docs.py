@@ -20,11 +20,23 @@ def examples(page):
     return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text())
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_a_page_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(examples(page)))
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+def printed_by(blocks, folder):
+    (folder / "page.py").write_text("\n".join(blocks))
+    done = subprocess.run([sys.executable, "page.py"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
+def test_a_page_runs(page, tmp_path):
+    printed_by(examples(page), tmp_path)
+
+
+def test_the_readme_runs_and_gives_the_figures_in_its_comments(tmp_path):
+    blocks = examples(PAGES[0])
+    printed = printed_by([*blocks, "print(old.report(), new.compare(old).report())"], tmp_path)
+    figures = re.findall(r"# (\d+% passed \(.*?\)|Better: .*)", blocks[0])
+    assert len(figures) == 2 and all(figure in printed for figure in figures), printed
 
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.name)

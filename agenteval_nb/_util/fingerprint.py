@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -56,6 +57,11 @@ def changed_parts(old: Fingerprint, new: Fingerprint) -> list[str]:
     names = [name for name in new | old if old.get(name) != new.get(name)]
     names = [name for name in names if name not in state and not name.startswith(inside)]
     return sorted(names, key=lambda name: name not in old or name not in new)
+
+
+def public_names(names: list[str]) -> list[str]:
+    """Return parts' names without libraries' inner paths: `self._prompts[#0].text` reads `self.prompts`."""
+    return list(dict.fromkeys(re.sub(r"(?<=\w)\._([A-Za-z]\w*).*", r".\1", name) for name in names))
 
 
 def is_code(name: str) -> bool:

@@ -14,6 +14,7 @@ from rapidfuzz import fuzz, process
 from .._util.errors import headline
 from .._util.secrets import mask
 from .._util.values import encodable, shorten
+from ..model.score import BUILTIN_EVALUATOR
 from ..model.trial import Trial
 from ..scorers.builtin.matching import as_text
 from ..tables.tables import Tables
@@ -60,6 +61,8 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
         return "error", f"the scorer {score.name} raised an error", headline(score.error)
     if not score.explanation or score.explanation.startswith("expected ") and ", got " in score.explanation:  # noqa: RUF021
         return "output", score.metric, as_text(trial.answer)
+    if score.metric == "contains" and score.evaluator == BUILTIN_EVALUATOR:
+        return "check", score.metric, "the output lacks an expected phrase"
     name = (
         score.name
         if score.metric in ("required_tool", "forbidden_tool", "tool_args", "tool_arg_values")

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from .._util.errors import InputError
-from .._util.fingerprint import changed_parts
+from .._util.fingerprint import changed_parts, public_names
 from .._util.secrets import mask_value
 from .._util.values import digest, jsonable, quote
 from ..engine.job import Job
@@ -23,7 +23,7 @@ from .carry_over import is_broken
 
 _OPAQUE = {"dataset_version": "the cases differ", "agent_source": "the agent's source differs"}
 _NAMES = {
-    "deciders": "what decides",
+    "deciders": "what a pass depends on",
     "agent_version": "version",
     "redacted": "redact",
     "style": "the entry point",
@@ -56,7 +56,7 @@ def _different_agent(old: Experiment, new: Experiment) -> dict[str, list[str]]:
         return {}
     both = [owner for owner in AGENT_SIDE if owner in old.fingerprints and owner in new.fingerprints]
     changed = {owner: changed_parts(old.fingerprints[owner], new.fingerprints[owner]) for owner in both}
-    return new.changes_since(old).agent | {owner: names for owner, names in changed.items() if names}
+    return new.changes_since(old).agent | {o: public_names(names) for o, names in changed.items() if names}
 
 
 def _different_options(old: Experiment, new: Experiment) -> list[str]:

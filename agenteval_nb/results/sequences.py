@@ -86,7 +86,7 @@ class CaseResult(Case):
 
     @property
     def passed(self) -> bool | None:
-        """Whether every attempt passed. None if nothing decides it, or none has finished."""
+        """Whether every attempt passed. None if it is unscored, or none has finished."""
         verdicts = [trial.passed for trial in self.trials if trial.passed is not None]
         return all(verdicts) if verdicts else None
 

@@ -126,6 +126,12 @@ def test_promptfoo_runs_with_other_prompts_are_compared_test_by_test(opened):
     assert len(new.compare(old).broken) == 1 and new.trials[0].tool_calls[0].name == "wipe"
 
 
+def test_an_agent_run_on_promptfoo_cases_is_not_given_the_reference(opened):
+    log = opened(promptfoo_log(promptfoo_result(vars={"city": "Lima", "expected": "Peru"}, testCase={})))
+    [trial] = ae.evaluate(lambda given: given, log.cases, attempts=1).trials
+    assert (trial.output, trial.expected) == ({"city": "Lima"}, "Peru")
+
+
 @each("wrap", [dict, lambda trace: {"data": [trace]}, lambda trace: [trace]])
 def test_a_langfuse_trace_has_its_steps_and_scores(write, wrap):
     results = ae.load_traces(write("t.json", json.dumps(wrap(langfuse_trace()))))

@@ -33,6 +33,7 @@ EDITS = [
     ("def make(prompt): return lambda q: pay(q, prompt)\nagent = make(VALUE)", "prompt"),
     (CLASS + "agent = Agent(model=VALUE)", "self.model"),
     (CLASS + "agent = Agent(model=VALUE).answer", "self.model"),
+    (CLASS + "agent = Agent('m')\nagent._steps = [Agent(VALUE)]", "(self.steps)"),
     (CLASS + "inner = Agent(VALUE)\ndef agent(q): return inner(q)", "inner.model"),
     ("class A:\n  MODEL = VALUE\n  def __call__(self, q): return pay(q)\nagent = A()", "A.MODEL"),
     ("def f(q, config): return pay(q, config)\nagent = partial(f, config={'model': VALUE})", "config"),

@@ -201,7 +201,7 @@ def test_the_budget_covers_all_parts(db):
         ({"model": "n"}, "model was 'm' and is now 'n'"),
         ({"config": {"t": 1}}, "config['t'] was 0 and is now 1"),
         ({"attempts": 2}, "attempts was 1 and is now 2"),
-        ({"scorers": [ae.contains], "pass_on": "contains"}, "what decides was"),
+        ({"scorers": [ae.contains], "pass_on": "contains"}, "what a pass depends on was"),
         ({"extract": "(.)"}, "extract was"),
         ({"redact": True}, "redact was false and is now true"),
         ({"cases": CASES[::-1]}, "the cases differ"),

@@ -1,14 +1,14 @@
-"""Running the example notebooks. `python tests/views/example_notebooks.py` stores fresh outputs in them."""
+"""The example notebooks. `python tests/views/example_notebooks.py [NAME ...]` remakes their outputs."""
 
+import base64
 import sys
-import tempfile
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
-NAMES = ["quick_start", "why_it_fails", "compare_versions", "check_a_judge"]
+NAMES = ["quick_start", "why_it_fails", "compare_versions", "check_a_judge", "tool_agent"]
 WIDGET = "application/vnd.jupyter.widget-view+json"
 PLOTLY = "application/vnd.plotly.v1+json"
 STATE = "application/vnd.jupyter.widget-state+json"
@@ -36,47 +36,54 @@ def bytes_added(setup, shown, folder):
     return sizes
 
 
-def static(notebook):
-    """Drop the widgets, which need a kernel, the outputs that were emptied, and repeats of a report."""
-    seen = set()
-    notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs = [
-                output
-                for output in cell.outputs
-                if WIDGET not in output.get("data", {}) and output.get("data") != {"text/plain": ""}
-            ]
-            for output in cell.outputs:
-                html = output.get("data", {}).get("text/html", "")
-                if any(earlier in html for earlier in seen):
-                    output.data = {"text/plain": "Run this cell to explore."}
-                elif html:
-                    seen.add(html)
-    return notebook
+def picture_of(explorer):
+    """Return a screenshot of an explorer as an output, since a widget needs a kernel."""
+    explorer.page.wait_for_timeout(2000)
+    explorer.page.mouse.move(0, 0)
+    data = {"image/png": base64.b64encode(explorer.screenshot()).decode(), "text/plain": "<Explorer>"}
+    return nbformat.v4.new_output("display_data", data)
 
 
-def figures_as_pictures(notebook, page):
-    """Store each figure as a PNG, which shows on GitHub and in an untrusted notebook."""
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        if figure := output.get("data", {}).get(PLOTLY):
-            options = {"format": "png", "width": 700, "height": figure["layout"]["height"]}
-            url = page.evaluate("([figure, options]) => Plotly.toImage(figure, options)", [figure, options])
-            output.data = {"image/png": url.partition(",")[2], "text/plain": "<Figure>"}
-    return notebook
+def add_picture(output, page):
+    """Put a PNG beside a figure's JSON, for GitHub and for an untrusted notebook."""
+    figure = output.data[PLOTLY]
+    opaque = {**figure, "layout": {**figure["layout"], "paper_bgcolor": "white"}}
+    options = {"format": "png", "width": 760, "height": figure["layout"]["height"]}
+    url = page.evaluate("([figure, options]) => Plotly.toImage(figure, options)", [opaque, options])
+    output.data = {PLOTLY: figure, "image/png": url.partition(",")[2], "text/plain": "<Figure>"}
+
+
+def remake(name, lab, page):
+    """Run a notebook in JupyterLab, and store outputs that need no kernel."""
+    path = FOLDER / f"{name}.ipynb"
+    notebook = nbformat.read(path, 4)
+    cells, pictures = [cell for cell in notebook.cells if cell.cell_type == "code"], {}
+    lab.open(path.name)
+    for number, cell in enumerate(cells):
+        shown = lab.run(cell.source)
+        if ".explore(" in cell.source:
+            pictures[number] = [picture_of(shown.locator(".ae"))]
+    lab.close()
+    ran = nbformat.read(lab.folder / path.name, 4).cells[-len(cells) :]
+    for number, (cell, fresh) in enumerate(zip(cells, ran)):
+        cell.execution_count, cell.outputs = number + 1, []
+        for output in pictures.get(number, fresh.outputs):
+            data = output.get("data", {})
+            if PLOTLY in data:
+                add_picture(output, page)
+            if WIDGET not in data and data != {"text/plain": ""}:
+                cell.outputs.append(output)
+    nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from browser.conftest import launched
+    from browser.conftest import launched, started_lab
     from plotly.offline import get_plotlyjs
 
-    notebooks = {}
-    for path in (FOLDER / f"{name}.ipynb" for name in NAMES):
-        with tempfile.TemporaryDirectory() as scratch:
-            notebooks[path] = static(executed(path, scratch))
-    with launched() as chromium:
+    with launched() as chromium, started_lab(chromium) as lab:
+        lab.page.set_viewport_size({"width": 1200, "height": 1300})
         page = chromium.new_page()
         page.add_script_tag(content=get_plotlyjs())
-        for path, notebook in notebooks.items():
-            nbformat.write(figures_as_pictures(notebook, page), path)
+        for name in sys.argv[1:] or NAMES:
+            remake(name, lab, page)

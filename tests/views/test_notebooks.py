@@ -1,5 +1,7 @@
 """The example notebooks, the notebook that `save` writes, and the live view, in a real kernel."""
 
+import re
+
 import nbformat
 import pytest
 from views import sample_runs
@@ -11,13 +13,21 @@ def outputs(notebook):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_an_example_is_stored_small_and_static_and_runs_without_warnings(name, tmp_path):
-    path = FOLDER / f"{name}.ipynb"
-    stored = path.read_text(encoding="utf-8")
-    assert (
-        len(stored) < 200_000 and WIDGET not in stored and PLOTLY not in stored and "95% interval" in stored
-    )
-    fresh = outputs(executed(path, tmp_path))
+def test_an_example_reads_well_without_a_kernel(name):
+    stored = (FOLDER / f"{name}.ipynb").read_text(encoding="utf-8")
+    assert len(stored) < 500_000 and WIDGET not in stored and "95% interval" in stored
+    assert not re.search(r"running ·|· running|/(home|root|tmp|work|Users)/", stored)
+    for cell in nbformat.reads(stored, 4).cells:
+        shown = [output.get("data", {}) for output in cell.get("outputs", [])]
+        assert all("image/png" in data for data in shown if PLOTLY in data)
+        if cell.cell_type == "code" and ".explore(" in cell.source:
+            assert [sorted(data) for data in shown] == [["image/png", "text/plain"]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_example_runs_without_warnings(name, tmp_path, monkeypatch):
+    monkeypatch.delenv("AGENT_MODEL", raising=False)
+    fresh = outputs(executed(FOLDER / f"{name}.ipynb", tmp_path))
     assert [output.text for output in fresh if output.get("name") == "stderr"] == []
     assert any(WIDGET in output.get("data", {}) for output in fresh)
 

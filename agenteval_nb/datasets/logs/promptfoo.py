@@ -138,9 +138,11 @@ def _attempt(result: _Result) -> Attempt:
         result.provider.label or result.provider.id,
         result.prompt.label or to_text(result.prompt.raw),
     )
+    # An agent that is run on these cases must not be given the reference.
+    variables = {name: value for name, value in result.vars.items() if name != "expected"}
     case = Case(
         name=test.description,
-        input=result.vars or test.description or result.prompt.raw or "",
+        input=variables or test.description or result.prompt.raw or "",
         expected_output=_reference(result),
         metadata={**test.metadata, "model": model, "prompt": prompt},
     )

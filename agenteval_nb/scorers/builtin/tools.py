@@ -170,7 +170,7 @@ TOOL_CHECKS: dict[str, Callable[[Trial, list[Span]], Verdict]] = {
 
 
 class ToolChecks(Scorer):
-    """Runs `TOOL_CHECKS`. They decide nothing unless `pass_on` names them."""
+    """Runs `TOOL_CHECKS`. They affect passing only if `pass_on` names them."""
 
     name = "tool_checks"
 
