@@ -61,7 +61,7 @@ class Workload:
         return self.agent(question)
 
     def run(self, **options):
-        return ae.evaluate(self.agent, self.cases, attempts=1, progress=False, **options)
+        return ae.evaluate(self.agent, self.cases, attempts=1, progress=False, **{"db": None, **options})
 
     @functools.cached_property
     def finished(self):
@@ -127,6 +127,11 @@ def command(*arguments):
     return functools.partial(subprocess.run, line, check=True, capture_output=True)
 
 
+def edit(cases, path):
+    edited = cases.update(1, expected="other")
+    return edited.diff(cases), edited.save(path)
+
+
 def features():
     """Yield each feature's name, whether it suits a million trials, and a set-up that returns the call."""
     partial = functools.partial
@@ -157,9 +162,36 @@ def features():
         "text.starts_with": ae.scorers.text.starts_with,
         "trajectory.no_redundant_tool_calls": ae.scorers.trajectory.no_redundant_tool_calls,
         "rubric judge, instant model": judge,
+        "metric": ae.metric(lambda output: len(output), range=(0, None)),
+        "choice_match": lambda output: ae.choice_match(output, "B"),
     }
     for name, scorer in scorers.items():
         yield f"evaluate, scorer {name}", False, lambda w, s=scorer: partial(w.run, scorers=[s])
+    yield "evaluate, environment", False, lambda w: partial(w.run, environment=lambda case: [])
+    yield "evaluate, clustered_by", False, lambda w: lambda: w.run(clustered_by="level").report()
+    yield (
+        "evaluate, baseline, stop_early",
+        False,
+        lambda w: partial(w.run, baseline=w.fresh(), stop_early=True),
+    )
+    yield (
+        "sweep of 3",
+        False,
+        lambda w: partial(ae.sweep, dict.fromkeys("abc", w.agent), w.cases, attempts=1, db=None),
+    )
+    first = {"choose": lambda input, first, second: "first", "db": None}
+    yield "pairwise", False, lambda w: partial(ae.pairwise, w.fresh(), w.fresh(), **first)
+    ranked = {"relevant_docs": [[3, 40]], "retrieved_docs": [list(range(10))]}
+    yield (
+        "retrieval",
+        False,
+        lambda w: partial(
+            ae.evaluate_recorded,
+            w.recorded.assign(**{k: v * w.size for k, v in ranked.items()}),
+            scorers=[ae.retrieval()],
+        ),
+    )
+    yield "cases: update, diff, save", False, lambda w: partial(edit, ae.load_cases(w.cases), w.path("jsonl"))
     yield "load from a database", True, lambda w: partial(ae.load, w.finished._origin.db, w.finished.id)
     yield "load .json", False, lambda w: partial(ae.load, w.finished.save(w.path("json")))
     yield "history", True, lambda w: partial(ae.history, w.finished._origin.db)
