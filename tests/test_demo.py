@@ -4,6 +4,7 @@ import os
 
 import openai
 import pytest
+from pydantic_ai import Agent
 
 import agenteval_nb as ae
 from agenteval_nb import demo
@@ -31,3 +32,17 @@ def test_it_never_passes_for_a_real_model(model, question, reason):
         results = ae.evaluate(ae.complete_with(client, model), [{"input": question, "expected": 1}], db=None)
     assert results.pass_rate is None
     assert reason in results.experiment.stop_reason and "For a real model" in results.experiment.stop_reason
+
+
+def test_unnamed_runs_of_a_framework_agent_are_described_in_plain_words():
+    def evaluated(instructions):
+        agent = Agent("openai-chat:demo-large", instructions=instructions)
+        cases = [{**case, "expected_contains": ["sorry"]} for case in demo.COMPLAINTS]
+        return ae.evaluate(agent, cases, sample=3, attempts=1, db=None)
+
+    with demo.start_provider():
+        old, new = evaluated("Be brief."), evaluated("Apologise.")
+    assert old.report().startswith("Agent · a sample of 3 cases\n")
+    assert old.failure_groups()["description"].tolist() == ["contains: the output lacks an expected phrase"]
+    compared = new.compare(old).report()
+    assert compared.startswith("Agent against its baseline") and "changed: self.instructions\n" in compared

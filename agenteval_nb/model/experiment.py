@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .._util.dependencies import STATE, Fingerprint
-from .._util.fingerprint import changed_parts, is_code
+from .._util.fingerprint import changed_parts, is_code, public_names
 from .._util.values import digest
 from .caseset import CaseSet
 from .trial import Trial
@@ -174,7 +174,7 @@ class Experiment:
         for owner in both:
             names = changed_parts(old.fingerprints[owner], self.fingerprints[owner])
             if names := [name for name in names if same_python or not is_code(name)]:
-                (changes.agent if owner in AGENT_SIDE else changes.graders)[owner] = names
+                (changes.agent if owner in AGENT_SIDE else changes.graders)[owner] = public_names(names)
         if self.extract != old.extract and "extract" not in both:
             how = "added" if old.extract is None else "removed" if self.extract is None else "replaced"
             changes.graders["extract"] = [how]

@@ -26,7 +26,7 @@ from .document import (
     Title,
     Tone,
 )
-from .report import why_failed
+from .report import run_title, why_failed
 from .scales import Wording
 from .text import printable
 from .words import count, dollars, duration, excerpt, excerpts, told_apart
@@ -46,7 +46,7 @@ def run_names(paired: Paired) -> tuple[str, str]:
         if getattr(ours, field) and getattr(theirs, field) and getattr(ours, field) != getattr(theirs, field):
             new, old = told_apart([getattr(ours, field), getattr(theirs, field)], 60)
             return new, old
-    return excerpt(ours.name, 60), "its baseline"
+    return excerpt(run_title(ours), 60), "its baseline"
 
 
 def wording_of(paired: Paired) -> Wording:

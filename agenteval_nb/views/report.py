@@ -86,7 +86,9 @@ def run_title(run: Experiment) -> str:
 def _overview(lead: Measure) -> Document:
     tables, run = lead.tables, lead.tables.experiment
     size = count(len(tables.case_rows), "case") + (f" × {run.attempts} attempts" if run.attempts > 1 else "")
-    detail = [run.model, None if run.dataset_name in ("inline", run.name) else run.dataset_name, size]
+    source, is_sample, _ = run.dataset_name.partition("#sample=")
+    size = f"a sample of {size}" if is_sample else size
+    detail = [run.model, None if source in ("inline", run.name) else source, size]
     return [
         Title(excerpt(run_title(run), 100), " · ".join(excerpt(part, 100) for part in detail if part)),
         _headline(lead),
