@@ -16,14 +16,14 @@ from ..model.experiment import Experiment, Outcome
 from ..tables.clusters import joined
 from ..tables.columns import runs_from
 from ..tables.tables import Tables
-from . import sequential
 from .breakdown import Breakdown
 from .comparability import Side, caveats, obstacles
 from .groups import Grouping, grouping
-from .intervals import Estimates, Sample, Z, known
+from .intervals import Sample, Z, known
 from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, passing
+from .paired_test import PairedTest
 from .pairing import pair_cases, why_none_shared
-from .significance import ALPHA, holm, sign_flip_p, verdict_of
+from .significance import ALPHA, holm, verdict_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,8 +55,7 @@ class Paired:
         new_rows, old_rows: For each pair, its case's row in each run.
         new_means, old_means: For each pair, the mean over its attempts in each run.
         clusters: For each pair, its cluster by both runs' clusters. None if every pair is alone.
-        stopped: Whether either run stopped early, so that tests and intervals must be valid at any moment.
-        alpha: The p-value below which there is a verdict. A chance to stop early uses half of it.
+        stopped, alpha: Those of `PairedTest`.
         obstacles: Why the runs cannot be compared, which makes any verdict `inconclusive`.
         unscored: In a comparison of pass rates, how many shared cases have an unscored trial.
 
@@ -67,10 +66,8 @@ class Paired:
     def __init__(self, new: Tables, old: Tables, metric: str | None = None) -> None:
         self.new, self.old, self._named = new, old, metric is not None
         self.pairs = pairs = pair_cases(new, old)
-        self.stopped = new.stopped or old.stopped
-        self._largest_cluster = max((run.largest_cluster for run in (new, old) if run.stopped), default=1)
-        watched = self.stopped or _could_stop(new.experiment, old.experiment)
-        self.alpha = sequential.ALPHA if watched or _could_stop(old.experiment, new.experiment) else ALPHA
+        self._test = test = PairedTest([new, old])
+        self.stopped, self.alpha = test.stopped, test.alpha
         metric = _default_metric(new, old) if metric is None else metric
         self.measure, self.old_measure = (
             passing(r) if metric is None else measure(r, metric) for r in (new, old)
@@ -89,7 +86,7 @@ class Paired:
         if change is None:
             raise InputError(self._why_no_pairs())
         self.change, self.differences = change, _differences(self.new_means, self.old_means)
-        self.p_value = self._p_value(self.differences, self.clusters)
+        self.p_value = self._test.p_value(self.measure, self.differences, self.clusters)
         self._sides = (
             Side("this run", self.measure, self.new_rows),
             Side("the baseline", self.old_measure, self.old_rows),
@@ -115,29 +112,6 @@ class Paired:
             if self.obstacles
             else verdict_of(p_value, low, high, self.measure.sign, self.alpha)
         )
-
-    def _p_value(self, differences: np.ndarray, clusters: np.ndarray | None) -> float:
-        if self.stopped and self.measure.width:
-            return sequential.AnytimeSample(differences, clusters, self._largest_cluster).p_value(
-                self.measure.width
-            )
-        return sign_flip_p(np.nan_to_num(differences), clusters)
-
-    def _changes(
-        self,
-        measured: Measure,
-        is_rate: bool,
-        differences: np.ndarray,
-        clusters: np.ndarray | None,
-        group: np.ndarray | None = None,
-        groups: int = 1,
-    ) -> Estimates:
-        if self.stopped and (width := measured.width):
-            largest = self._largest_cluster
-            return sequential.anytime_estimates(
-                differences, clusters, largest, (-width, width), group, groups
-            )
-        return measured.changes(Sample(differences, clusters, group, groups), is_rate)
 
     def outcome(self) -> Outcome:
         """Return what a run stores of its comparison with its baseline."""
@@ -168,8 +142,10 @@ class Paired:
             values[trials(measured.tables)] = value
             means.append(measured.tables.case_means(values)[rows])
         differences = _differences(*means)
-        _, low, high, _ = self._changes(self.measure, self.is_rate, differences, self._all_clusters)
-        other = self.verdict_at(self._p_value(differences, self._all_clusters), low[0], high[0])
+        _, low, high, _ = self._test.changes(self.measure, self.is_rate, differences, self._all_clusters)
+        other = self.verdict_at(
+            self._test.p_value(self.measure, differences, self._all_clusters), low[0], high[0]
+        )
         return other != self.verdict_at(self.p_value, self.change.low, self.change.high)
 
     def _why_no_pairs(self) -> str:
@@ -266,7 +242,7 @@ class Paired:
         new, old = ours.case_means[self.pairs.new], theirs.case_means[self.pairs.old]
         both = ~np.isnan(new + old)
         is_rate = ours.is_rate and theirs.is_rate
-        found = self._changes(ours, is_rate, _differences(new, old), self._all_clusters).at(0)
+        found = self._test.changes(ours, is_rate, _differences(new, old), self._all_clusters).at(0)
         return found and Change(float(old[both].mean()), float(new[both].mean()), *found)
 
     def _changes_in(self, names: Sequence[str]) -> dict[str, Change]:
@@ -334,7 +310,7 @@ class Paired:
         paired = place[groups.case] >= 0
         pair, group, size = place[groups.case[paired]], groups.group[paired], len(groups.labels)
         clusters = None if self.clusters is None else self.clusters[pair]
-        found = self._changes(self.measure, self.is_rate, self.differences[pair], clusters, group, size)
+        found = self._test.changes(self.measure, self.is_rate, self.differences[pair], clusters, group, size)
         shown = np.flatnonzero(found.cases)
         parts = np.split(pair[np.argsort(group, kind="stable")], np.cumsum(found.cases)[:-1])
         p_values = holm(np.array([self._p_value_of(parts[at]) for at in shown.tolist()]))
@@ -348,8 +324,8 @@ class Paired:
         return Breakdown(groups.names, labels, {**columns, "p_value": p_values, "verdict": verdicts})
 
     def _p_value_of(self, places: np.ndarray) -> float:
-        return self._p_value(
-            self.differences[places], None if self.clusters is None else self.clusters[places]
+        return self._test.p_value(
+            self.measure, self.differences[places], None if self.clusters is None else self.clusters[places]
         )
 
     def cases_needed(self, delta: float) -> int:
@@ -369,12 +345,6 @@ class Paired:
         squares = max(noise + size**2, size / max(attempts, 1))
         normal = (Z * math.sqrt(squares) + _Z_POWER * math.sqrt(max(squares - size**2, 0))) ** 2 / size**2
         return max(least, math.ceil(normal + 1 / size / attempts))
-
-
-def _could_stop(run: Experiment, other: Experiment) -> bool:
-    """Whether a run had the chance to stop on being compared with another."""
-    in_sweep = run.variant is not None and other.variant is not None
-    return run.stop_early and (in_sweep or run.baseline_id in (other.id, other.rescored_from or other.id))
 
 
 def _default_metric(new: Tables, old: Tables) -> str | None:

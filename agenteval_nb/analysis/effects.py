@@ -11,10 +11,10 @@ import numpy as np
 
 from .._util.values import to_text
 from ..tables.clusters import joined
-from .intervals import Estimate, Sample
+from .intervals import Estimate
 from .measure import Measure
+from .paired_test import PairedTest
 from .pairing import pair_cases
-from .sequential import anytime_estimates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,10 +83,8 @@ def _change(pairs: list[tuple[Measure, Measure]]) -> Estimate | None:
             clusters[same.new] = measured.tables.clusters[same.old]
             clusterings.append(clusters)
     differences, together = (values[::2] - values[1::2]).mean(0), functools.reduce(joined, clusterings, None)
-    stopped = [measured.tables.largest_cluster for measured in runs if measured.tables.stopped]
-    if stopped and first.width:
-        return anytime_estimates(differences, together, max(stopped), (-first.width, first.width)).at(0)
-    return first.changes(Sample(differences, together), all(measured.is_rate for measured in runs)).at(0)
+    test, is_rate = PairedTest([each.tables for each in runs]), all(each.is_rate for each in runs)
+    return test.changes(first, is_rate, differences, together).at(0)
 
 
 def effects_frame(effects: Sequence[Effect]) -> pd.DataFrame:

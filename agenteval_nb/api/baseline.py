@@ -37,6 +37,7 @@ class BaselineSession(Session):
         super().__init__(plan)
         self._baseline = baseline._tables
         self._measure = measure(self._baseline)
+        self._shown: Entrant | None = None
         run.baseline_id, run.stop_early = baseline.id, plan.options["stop_early"]
         run.clustered_by = run.clustered_by or baseline.experiment.clustered_by
         self._order = Order(plan.job.cases, run.clustered_by)
@@ -87,7 +88,7 @@ class BaselineSession(Session):
     def progress(self) -> Progress:
         """Add the comparison on the cases that have finished without a gap."""
         progress, paired = super().progress(), None
-        if progress.status == "running" and hasattr(self, "_shown"):
+        if progress.status == "running" and self._shown is not None:
             self._shown.read()
             so_far = self._shown.as_if_stopped(self._order.round_down(self._shown.ready))
             paired = self._compared(so_far, self._measure.name or "pass_rate") if so_far.trials else None

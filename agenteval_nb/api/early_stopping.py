@@ -90,8 +90,7 @@ class Entrant:
         if isinstance(run, Session):
             place = np.argsort(order.rows)
             self._starts = place[(run.job.ids_to_run() - 1) // run.job.attempts]
-            begun = [trial.row for trial in (*run.job.finished, *run.job.answered)]
-            self.allowed = order.round_up(int(place[begun].max(initial=-1)) + 1)
+            self.allowed = order.round_up(int(place[run.rows_begun].max(initial=-1)) + 1)
             self.read()
         else:
             self.tables, self.allowed = run, self.ready
@@ -174,6 +173,7 @@ class Coordinator:
         self._order, self._entrants, self._metric, self._baseline = order, entrants, metric, baseline
         self._stops, self._at_once = stop_early and len(entrants) > 1, at_once
         self._sessions = {each: each.session for each in entrants if each.session is not None}
+        self._compared = metric
         self._evidence, self._seen = Evidence(len(entrants)), 0
         self._values = np.full((len(order.rows), len(entrants)), np.nan)
         for entrant, session in self._sessions.items():

@@ -7,7 +7,6 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -28,7 +27,8 @@ from ..scorers.arguments import UserScorerLike
 from ..scorers.pass_rule import AwaitedNames
 from ..tables.tables import Tables
 from ..tracing.scope import CURRENT
-from ..views.progress import Progress, in_notebook, progress_display
+from ..views.interrupts import show_interrupted
+from ..views.progress import Progress, progress_display
 from ..views.report import run_title
 from .plans import Plan
 from .rescore import Remembered, plan_rescore, subject_of
@@ -137,6 +137,11 @@ class Session:
         if self.state.stop_reason is None:
             self._stopped_early, self._decided_by = True, decided_by
             self.state.stop(reason)
+
+    @property
+    def rows_begun(self) -> list[int]:
+        """The rows of the cases that had a trial before this part of the run."""
+        return [trial.row for trial in (*self._opening.standing(self.job), *self.job.answered)]
 
     @property
     def new_trials_finished(self) -> int:
@@ -394,19 +399,6 @@ class Session:
             return
         self.paint()
         show_interrupted(error, *self._interrupted())
-
-
-def show_interrupted(error: BaseException, results: object, advice: str) -> None:
-    """Show results, and put a line of advice in place of an interrupt's traceback through this package."""
-    if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
-        error.__traceback__ = None
-        vars(error)["_render_traceback_"] = functools.partial(list, [advice])  # IPython's hook
-    if in_notebook():
-        from IPython.display import display
-
-        display(results)
-    else:
-        print(f"{results!r}\n{advice}", file=sys.stderr)
 
 
 def rescore(

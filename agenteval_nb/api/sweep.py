@@ -25,6 +25,7 @@ from ..store.sqlite.database import DEFAULT_DATABASE, Database
 from ..store.sqlite.rows import stored_experiment
 from ..tracing.pricing import is_priced, prices_of
 from ..tracing.scope import CURRENT
+from ..views.interrupts import show_interrupted
 from ..views.progress import progress_display
 from ..views.sweep_progress import SweepProgress
 from .carry_over import is_broken
@@ -33,7 +34,7 @@ from .loading import results_of
 from .plans import plan_live
 from .resuming import differences, differences_from, fingerprint
 from .saving import AUTO
-from .session import Session, show_interrupted
+from .session import Session
 from .variants import Grid, Variant, variants_of
 
 _SWEEP = Accepts(SweepOptions, concurrency="auto")

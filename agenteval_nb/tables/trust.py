@@ -55,8 +55,8 @@ def _partial(run: Arrays) -> Iterator[Doubt]:
     if run.stopped and not experiment.subset:
         why = f", because {experiment.stop_reason}" * bool(experiment.stop_reason)
         reason = (
-            f"stopped early after {np.count_nonzero(run.case_trials):,} of {len(run.cases):,} cases{why}: "
-            "compare() gives a verdict, but limits on the whole run need the rest, which resume= runs"
+            f"stopped early after {np.count_nonzero(run.case_trials):,} of {len(run.cases):,} cases{why}. "
+            "Limits on the whole run need every case: check the comparison instead, or finish with resume="
         )
         yield Doubt("stopped", "finished_trials", f"= {planned}", finished, reason)
     elif run.stopped:

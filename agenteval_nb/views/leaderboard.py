@@ -13,6 +13,7 @@ from .stopping import savings
 from .words import count, dollars, duration, excerpt, percent, told_apart
 
 MAX_RUNS, MAX_EFFECTS = 40, 20
+_LONGEST_LIST = 45
 
 
 def leaderboard_report(standings: Standings, failed: Mapping[str, str]) -> Document:
@@ -123,7 +124,10 @@ def _leader(standings: Standings, short: dict[str, str]) -> Headline:
     }
 
     def those(verdict: str) -> str:
-        names = [short[other] for other in verdicts if verdicts[other] == verdict]
+        places = {other: at for at, other in enumerate(others, 2) if verdicts.get(other) == verdict}
+        names = [short[other] for other in places]
+        if sum(map(len, names[:3])) > _LONGEST_LIST:
+            names = [f"#{at}" for at in places.values()]
         return ", ".join(names[:3]) + " and others" * (len(names) > 3)
 
     said = "is better than every other run" if set(verdicts.values()) == {"better"} else "is first"

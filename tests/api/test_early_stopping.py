@@ -5,7 +5,9 @@ import threading
 import time
 from pathlib import Path
 
+import httpx
 import numpy as np
+import openai
 import pytest
 from benchmarks.early_stopping import (
     ONCE,
@@ -185,6 +187,26 @@ def test_a_run_that_cannot_be_trusted_does_not_stop(old):
 
     run = ae.evaluate(Replay(GOOD), CASES, baseline=old, stop_early=True, environment=environment, **ONCE)
     assert run.status == "completed" and run.summary.comparison.verdict == "inconclusive"
+
+
+def test_failures_that_a_provider_caused_drop_nobody(old):
+    def limited(question):
+        if int(question) % 4:
+            response = httpx.Response(429, request=httpx.Request("POST", "http://127.0.0.1/"))
+            raise openai.RateLimitError("Slow down.", response=response, body=None)
+        return "right"
+
+    board = ae.sweep({"limited": limited, "good": Replay(GOOD)}, CASES, stop_early=True, patience=0, **ONCE)
+    assert board.runs["limited"].summary.provider_limited == 300
+    assert {run.status for run in board.runs.values()} == {"completed"} and len(board.contenders) == 2
+
+
+def test_an_interrupted_run_goes_on_to_the_same_stop(old, stopped):
+    agent, options = paid(GOOD), {"baseline": old, "stop_early": True, "price": (1, 1), **ONCE}
+    first = ae.evaluate(agent, CASES, max_cost=0.1, **options)
+    assert first.status == "interrupted" and first.summary.comparison.verdict == "inconclusive"
+    run = ae.evaluate(agent, CASES, resume=first, **options)
+    assert (run.status, run.interval, len(agent.asked)) == ("stopped", stopped.interval, len(stopped))
 
 
 def test_a_sample_or_other_cases_are_paired_with_the_baseline(old):
