@@ -8,10 +8,10 @@ import contextlib
 import datetime
 import enum
 import functools
-import hashlib
 import inspect
 import itertools
 import numbers
+import operator
 import os
 import pathlib
 import re
@@ -20,6 +20,7 @@ import types
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from .data_files import NamedFiles, sampled
 from .introspect import as_literal, attributes_of, facts_of, is_users_file, is_users_module, users_module_file
 from .secrets import mask_value
 from .values import digest
@@ -30,13 +31,14 @@ STATE = ""  # in place of the digest of something that the run itself updates
 MAX_PARTS = 1000
 MAX_ITEMS = 5000  # of one setting; a larger collection is known by its length and an even sample
 _MAX_ITEMS_IN_ALL = 100_000
-_MAX_BYTES = 2**20
 _MAX_DEPTH = 12
 _MAX_NAMED_ITEMS = 50  # the objects in a longer list get no names of their own
-_PROMPT_FILES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".yaml", ".yml", ".toml")
 _SEQUENCES = (list, tuple, collections.deque)
 _ALL_SETTINGS = (types.SimpleNamespace, argparse.Namespace, collections.ChainMap, collections.UserDict)
 _KNOWN_BY_TEXT = (numbers.Number, datetime.timedelta, range)
+_BUILT_IN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
+_GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|[?#].*")
 _NOT_SETTINGS = frozenset({"timeout", "timeout_seconds", "retry"})  # of our own objects
 # A library's object also holds ids, connections and counters, so only these attributes are read.
 _LIBRARY_SETTING = re.compile(
@@ -49,6 +51,7 @@ _LIBRARY_SETTING = re.compile(
         | description | role | goal | backstory | handoffs | signature | demos | predict | react | extract
         | tool_registry | registry | tool_spec | metadata | criteria | rubric | pattern | forward
         | content | system_prompt_content | desc | tool_name | invoke_tool_impl | tools_by_name
+        | (?:\w+_)?(?:client|provider|base_url|api_base|api_url|endpoint) | http_options
         | builder | branches | edges
         | nodes | bound | afunc | coroutine | first | middle | last | steps__
     )""",
@@ -86,10 +89,13 @@ class Dependencies:
         self._spelled: set[str] = set()
         self._code: collections.deque[Callable[[], None]] = collections.deque()
         self._settings: collections.deque[Callable[[], None]] = collections.deque()
+        self._files = NamedFiles()
         self._start(subject)
         while (self._code or self._settings) and len(self.parts) < MAX_PARTS:
             with contextlib.suppress(Exception):  # such as a collection that another thread is changing
                 (self._code or self._settings).popleft()()
+        for name, mark in itertools.islice(self._files.digests(), max(0, MAX_PARTS - len(self.parts))):
+            self.parts[self._free(f"the file {name}")] = mark
         if type(self._subject) is types.FunctionType and "code" in self.parts:
             self.parts.pop("self", None)  # its name does not matter
 
@@ -139,12 +145,14 @@ class Dependencies:
         kind = type(value)  # `isinstance` would ask a lazy proxy for its class
         if value is None or kind is bool or kind is float:
             return value
-        if (single := self._single(value, kind, key)) is not None:
+        if (single := self._single(value, kind, key, depth)) is not None:
             return single
         if self._left < 0 or depth > _MAX_DEPTH:
             return kind.__name__
         if issubclass(kind, (dict, types.MappingProxyType, *_SEQUENCES, set, frozenset)):
             return self._collection(value, path, depth + 1)
+        if issubclass(kind, _BUILT_IN_METHODS) and (bound := _bound(value)) is not None:
+            return [bound[0], self._plain(bound[1], path, key, depth)]
         if issubclass(kind, type | types.FunctionType | types.BuiltinFunctionType | types.ModuleType):
             return self._reference(value, path, in_collection=depth > 0)
         attributes = self._attributes(value)
@@ -155,7 +163,7 @@ class Dependencies:
             self._setting(f"{path}.{name}", item)
         return kind.__qualname__
 
-    def _single(self, value: Any, kind: type, key: str) -> object:
+    def _single(self, value: Any, kind: type, key: str, depth: int) -> object:
         """Return a text, a number or the like as JSON data, and None for anything else."""
         if kind is int:
             return hex(value)
@@ -163,16 +171,18 @@ class Dependencies:
             return [kind.__name__, value.name, as_literal(value.value)]
         if issubclass(kind, str):
             if len(value) > 500:
-                return [_sampled(value)]
-            self._file(value)
+                return [sampled(value)]
+            self._files.see(str.__str__(value), may_be_folder=not depth)
             return [mask_value(str.__str__(value), key)]  # so a new API key is no change
         if issubclass(kind, bytes | bytearray):
-            return _sampled(value)
+            return sampled(value)
         if kind is re.Pattern:
             return [repr(value.pattern), value.flags]
         if issubclass(kind, pathlib.PurePath):
-            self._file(str(value))
+            self._files.see(str(value))
             return value.name
+        if kind.__name__ in ("URL", "AnyUrl", "HttpUrl") and not is_users_module(kind.__module__):
+            return _URL_CREDENTIALS.sub("", str(value))
         return (
             str(value) if kind is datetime.date or issubclass(kind, _KNOWN_BY_TEXT) else _array(value, kind)
         )
@@ -209,6 +219,8 @@ class Dependencies:
             return {"method": value.__func__, "self": value.__self__}
         if issubclass(kind, functools.partial):
             return {"func": value.func, "args": value.args, **value.keywords}
+        if kind in _GETTERS:
+            return {"arguments": value.__reduce__()}
         own = [base for base in kind.__mro__ if is_users_module(base.__module__)]
         if own and self._once(kind):
             self._class(kind)
@@ -269,12 +281,12 @@ class Dependencies:
         for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
             self._setting(name, value)
         for text in sorted(facts.texts):
-            self._file(text)
+            self._files.see(text)
             if text in os.environ and not facts.names.isdisjoint(("environ", "getenv")):
                 self._variable(os.environ, f"os.environ[{text!r}]", os.environ[text], (), ())
         for module in facts.imports:
             if (path := users_module_file(module)) is not None:
-                self.parts[f"import {module}"] = _sampled(pathlib.Path(path).read_bytes())
+                self.parts[f"import {module}"] = sampled(pathlib.Path(path).read_bytes())
 
     def _variable(
         self, holder: object, name: str, value: object, updated: Collection[str], names: Iterable[str]
@@ -293,12 +305,11 @@ class Dependencies:
                 self.fixed.update([name] if type(value) is str and name.isidentifier() else [])
                 self._setting(name, value)
 
-    def _file(self, path: str) -> None:
-        """Add the content of a file that may hold a prompt."""
-        if path.endswith(_PROMPT_FILES) and (name := f"the file {os.path.basename(path)}") not in self.parts:
-            with contextlib.suppress(OSError, ValueError):
-                if os.path.isfile(path) and os.path.getsize(path) <= _MAX_BYTES:
-                    self.parts[name] = _sampled(pathlib.Path(path).read_bytes())
+
+def _bound(method: Any) -> tuple[str, object] | None:
+    """Return the name and the object of a built-in method, such as `TEMPLATE.format`. None for a function."""
+    owner = method.__self__
+    return None if owner is None or type(owner) is types.ModuleType else (method.__name__, owner)
 
 
 def _enclosed(function: types.FunctionType) -> dict[str, object]:
@@ -350,13 +361,6 @@ def _declared(kind: type) -> set[str]:
     fields = vars(kind).get("__pydantic_fields__") or vars(kind).get("__dataclass_fields__") or ()
     inherited = {name for base in kind.__bases__ for name in getattr(base, "__pydantic_fields__", ())}
     return (set(fields) - inherited).union(*(facts_of(method.__code__).names for method in methods))
-
-
-def _sampled(content: str | bytes | bytearray) -> str:
-    """Return a digest of a text's length and, if it is over a megabyte, of an even sample."""
-    sample = content[:: len(content) // _MAX_BYTES + 1]
-    encoded = sample.encode("utf-8", "backslashreplace") if isinstance(sample, str) else sample
-    return hashlib.sha256(str(len(content)).encode() + b" " + encoded).hexdigest()[:12]
 
 
 def _array(value: Any, kind: type) -> object:

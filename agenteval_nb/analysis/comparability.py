@@ -7,8 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.experiment import Experiment, describe_changes
+from .._util.values import to_text
+from .._util.version import __version__
+from ..model.experiment import Experiment, RunRecord, describe_changes
+from ..model.score import BUILTIN_EVALUATOR
+from ..model.trial import Trial
 from ..scorers.builtin.requirements import REQUIREMENT_METRICS
+from ..scorers.earlier_release import regraded, releases_of
 from ..tables.tables import Tables
 from .measure import Measure
 from .pairing import Pairs
@@ -27,6 +32,8 @@ class Side(NamedTuple):
 def obstacles(new: Side, old: Side, pairs: Pairs) -> list[str]:
     """Return each reason for which there can be no verdict, as a clause."""
     found = [*_untrusted(new), *_untrusted(old), *_graded_differently(new, old)]
+    if clause := _graded_by_other_release(new, old):
+        found.append(clause)
     if pairs.requirements_differ:
         found.append(_REQUIREMENTS)
     found += [*_stopped(new, old), *_stopped(old, new)]
@@ -98,6 +105,51 @@ def _changed_graders(ours: Experiment, measured: Measure, theirs: Experiment) ->
                 f"{what}{name} was changed between the runs{describe_changes({'': parts})}: "
                 "rescore() the baseline with the new one"
             )
+
+
+def _graded_by_other_release(new: Side, old: Side) -> str | None:
+    """Built-in checks change between releases. That matters only if one of the answers compared shows it."""
+    releases = [releases_of(side.measure.tables.scores.distinct) for side in (new, old)]
+    if len(releases[0] | releases[1]) < 2:
+        return None
+    for side, other, used in ((old, new, releases[1]), (new, old, releases[0])):
+        if earlier := ", ".join(sorted(used - {__version__})):
+            trial = _graded_otherwise_now(side) or _extracted_otherwise(side, other)
+            if trial is not None:
+                return (
+                    f"{side.name} was graded by release {earlier}, whose rules differ on answers such as "
+                    f"that to case {trial.case_id}: rescore() it, passing any scorers and extract again"
+                )
+    return None
+
+
+def _compared(side: Side) -> Iterator[Trial]:
+    rows = set(side.rows.tolist())
+    return (trial for trial in side.measure.tables.trials if trial.row in rows)
+
+
+def _graded_otherwise_now(side: Side) -> Trial | None:
+    """Return a trial on which this release's built-in checks would change what is compared."""
+    run, metric = side.measure.tables, side.measure.name
+    for trial, again in regraded(RunRecord(run.experiment, run.cases, []), _compared(side)):
+        for before, now in zip(trial.scores, again.scores):
+            if before.required if metric is None else metric in (before.metric, before.name):
+                gets_other_answer = before.evaluator != BUILTIN_EVALUATOR and trial.answer != again.answer
+                if gets_other_answer or (before.value, before.passed) != (now.value, now.passed):
+                    return trial
+    return None
+
+
+def _extracted_otherwise(side: Side, other: Side) -> Trial | None:
+    """Return a trial from whose output the other run, with the same `extract`, took another answer."""
+    extract = side.measure.tables.experiment.extract
+    if extract is None or extract != other.measure.tables.experiment.extract:
+        return None
+    if "extract" in side.measure.tables.experiment.fingerprints or not _rests_on(side.measure, "extract"):
+        return None
+    taken = {t.output: to_text(t.answer) for t in _compared(other) if type(t.output) is str}
+    texts = (t for t in _compared(side) if type(t.output) is str and t.output in taken)
+    return next((t for t in texts if to_text(t.answer) != taken[t.output]), None)
 
 
 def _rests_on(measured: Measure, grader: str) -> bool:

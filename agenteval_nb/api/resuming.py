@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,13 +16,20 @@ from .._util.secrets import mask_value
 from .._util.values import digest, jsonable, quote
 from ..engine.job import Job
 from ..model.experiment import AGENT, AGENT_SIDE, Experiment, RunRecord, describe_changes
-from ..model.trial import UNANSWERED
+from ..model.trial import UNANSWERED, Trial
 from ..store.format.trials import encode_trials
 from ..store.sqlite.database import Database
 from ..store.sqlite.rows import stored_experiment
 from .carry_over import is_broken
 
 _OPAQUE = {"dataset_version": "the cases differ", "agent_source": "the agent's source differs"}
+_ON_RECORD = operator.attrgetter(
+    *("row", "attempt", "input", "expected", "output", "latency_ms", "reported_cost"),
+    *("transcript", "trace", "own_metadata", "own_retrieved_docs"),
+)
+_STEP_ON_RECORD = operator.attrgetter(
+    "kind", "name", "status", "input", "output", "duration_ms", "input_tokens", "output_tokens", "cost_usd"
+)
 _NAMES = {
     "deciders": "what a pass depends on",
     "agent_version": "version",
@@ -95,9 +103,23 @@ def differences_from(record: RunRecord, new: Experiment, job: Job) -> list[str]:
     )
     if found or old.fingerprint is not None or new.live:
         return found
-    answers = {trial.id: trial.output for trial in job.answered}
-    same = (t.id in answers and as_stored(answers[t.id]) == as_stored(t.output) for t in record.trials)
-    return [] if all(same) else ["the recorded answers differ"]
+    given = {trial.id: trial for trial in job.answered}
+    same = (trial.id in given and _is_scored_form_of(trial, given[trial.id]) for trial in record.trials)
+    return [] if old.planned_trials == new.planned_trials and all(same) else ["the recorded answers differ"]
+
+
+def _is_scored_form_of(earlier: Trial, given: Trial) -> bool:
+    """Whether a trial of an earlier run has all that a recording says, its steps and own scores included."""
+    if earlier.status == "cancelled":  # it is taken from the recording again
+        return True
+    scores = {(score.name, score.value) for score in earlier.scores}
+    same_scores = all((score.name, score.value) in scores for score in given.scores)
+    return same_scores and as_stored(_recorded(earlier)) == as_stored(_recorded(given))
+
+
+def _recorded(trial: Trial) -> list[object]:
+    crash = (trial.status, trial.failure_type, trial.error) if trial.status in UNANSWERED else None
+    return [_ON_RECORD(trial), crash, [_STEP_ON_RECORD(span) for span in trial.spans]]
 
 
 def as_stored(value: object) -> object:

@@ -30,6 +30,7 @@ class Job:
         agent: Called `attempts` times on each case. None if all the answers are on record.
         answered: Trials that have their answer, and only need to be scored.
         finished: Trials that an earlier part of the run finished.
+        redone: The ids of the trials that broke in that part and are done again. No cache answers them.
         spent: Dollars that the earlier part spent.
         blank_fails: Whether an empty output is a failure.
         only: The ids of the trials to run, in order, if the job is a share of a larger one.
@@ -44,6 +45,7 @@ class Job:
     attempts: int = 1
     answered: Sequence[Trial] = ()
     finished: Sequence[Trial] = ()
+    redone: set[int] = field(default_factory=set)
     spent: float = 0.0
     concurrency: int = 1
     auto_concurrency: bool = False

@@ -23,6 +23,7 @@ class Agent:
     def __call__(self, q): self.calls += 1; return self.answer(q)
     def answer(self, q): return pay(q, self.model)
 """
+FOLDER = "D = Path('data')\nD.mkdir(exist_ok=True)\n(D / 'r.json').write_text(VALUE)\n"
 # Each is a cell with VALUE in it, and the name under which a change of that is reported.
 EDITS = [
     ("PROMPT = VALUE\ndef agent(q): return pay(q, PROMPT)", "PROMPT"),
@@ -48,9 +49,19 @@ EDITS = [
     ("os.environ['A_MODEL'] = VALUE\ndef agent(q): return pay(q, os.getenv('A_MODEL'))", "A_MODEL"),
     ("Path('p.txt').write_text(VALUE)\ndef agent(q): return pay(q, Path('p.txt').read_text())", "p.txt"),
     ("T = string.Template(VALUE)\ndef agent(q): return pay(q, T)", "T.template"),
+    ("fill = VALUE.format\ndef agent(q): return pay(fill(q))", "fill"),
+    ("found = re.compile(VALUE).search\ndef agent(q): return pay(q, found(q))", "found"),
+    ("look_up = {'a': VALUE}.get\ndef agent(q): return pay(q, look_up(q))", "look_up"),
+    ("same = VALUE.__eq__\ndef agent(q): return pay(q, same(q))", "same"),
+    ("pick = operator.itemgetter(VALUE)\ndef agent(q): return pay(q, pick)", "pick"),
+    ("Path('r.json').write_text(VALUE)\ndef agent(q): return pay(q, Path('r.json').read_text())", "r.json"),
+    ("Path('b.csv').write_text('x' * 2**21 + VALUE[:5])\ndef agent(q): return pay(q, 'b.csv')", "b.csv"),
+    (FOLDER + "def agent(q): return pay(q, (D / 'r.json').read_text())", "r.json"),
+    (FOLDER + "D = str(D)\ndef agent(q): return pay(q, f'{D}/r.json')", "r.json"),
+    (FOLDER + "Path('r.json').touch()\ndef agent(q): return pay(q, 'r.json', 'data/r.json')", "r.json"),
 ]
 IMPORTS = """
-import os, string, collections
+import operator, os, re, string, collections
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -182,6 +193,40 @@ def test_a_frameworks_agent_is_known_by_its_model_prompt_and_tools():
 
     assert chain() == chain(key="two")
     assert all(chain(**{name: "other"}) != chain() for name in ("model", "system", "described"))
+
+
+def test_a_client_is_known_by_its_address_but_not_its_credentials():
+    import agents
+    import openai
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    def fingerprints(url, key):
+        client = openai.AsyncOpenAI(base_url=url, api_key=key)
+        subjects = [
+            lambda question: client.responses.create(input=question),
+            client.chat.completions.create,
+            Agent(OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))),
+            agents.Agent("a", model=agents.OpenAIChatCompletionsModel("m", client)),
+        ]
+        return map(fingerprint_of, subjects)
+
+    first = list(fingerprints("http://me:one@127.0.0.1:8000/v1", "one"))
+    assert first == list(fingerprints("http://me:two@127.0.0.1:8000/v1", "two"))
+    assert all(map(changed_parts, first, fingerprints("http://me:one@127.0.0.1:8001/v1", "one")))
+
+
+def test_a_file_or_a_list_that_the_agent_writes_to_is_no_change(cell):
+    agent = cell("""
+        note = [].append
+        def agent(q):
+            with open("log.jsonl", "a") as log:
+                note(log.write(q))
+            return pay(q)
+    """)
+    runs = [ae.evaluate(agent, CASES, resume=True, max_cost=budget, **PAID) for budget in (2, 4, 6)]
+    assert len({run.id for run in runs}) == 1 and runs[-1].status == "completed"
 
 
 def test_a_stated_version_stands_for_the_agent(cell):
