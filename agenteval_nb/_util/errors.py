@@ -11,6 +11,7 @@ ToolArgumentError, UnknownToolError and AgentFailure are for tools and agents to
 
 from __future__ import annotations
 
+import collections
 import difflib
 import functools
 import importlib
@@ -22,11 +23,12 @@ from collections.abc import Callable, Iterable
 from types import FrameType, ModuleType
 from typing import Any, TypeVar, cast
 
-from .secrets import mask
+from .secrets import PLACEHOLDER, mask
 
 _TRACEBACK = "\n\nTraceback (most recent call last):\n"
 _MAX_MESSAGE = 10_000
 _MAX_FRAMES = 30
+_echoed: collections.deque[str] = collections.deque(maxlen=256)
 
 
 class AgentEvalError(Exception):
@@ -73,10 +75,22 @@ class AgentFailure(Exception):
             self.failure_type = failure_type
 
 
+def hide_in_errors(credentials: Iterable[str]) -> None:
+    """Have `mask_error` hide these texts, which are known to be credentials whatever they look like."""
+    _echoed.extend([credential for credential in credentials if credential not in _echoed])
+
+
+def mask_error(text: str) -> str:
+    """Mask an error's text, also of the credentials that a provider has quoted back."""
+    for credential in sorted(_echoed.copy(), key=len, reverse=True):
+        text = text.replace(credential, PLACEHOLDER)
+    return mask(text)
+
+
 def error_line(error: BaseException) -> str:
     """Return `Type: message`, with secrets masked."""
     try:
-        message = mask(str(error))[:_MAX_MESSAGE]
+        message = mask_error(str(error))[:_MAX_MESSAGE]
     except Exception:
         message = "(its message could not be read)"
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
@@ -101,7 +115,7 @@ def error_report(error: BaseException) -> str:
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if cause is not None:
         lines.append(f"Caused by {error_line(cause)}")
-    return error_line(error) + _TRACEBACK + mask("\n".join(lines))
+    return error_line(error) + _TRACEBACK + mask_error("\n".join(lines))
 
 
 def headline(report: str) -> str:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import datetime
 import enum
 import hashlib
+import itertools
 import json
 import math
 import operator
 import re
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +27,7 @@ MAX_NESTING = 100
 _LONGEST_INTEGER_BITS = 14_000  # Python refuses to write out more than 4,300 digits
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 _MAX_OBJECTS = 1000  # inside one plain object, which may lead to everything in the process
+_NEAR_ATTRIBUTES = 100
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 
@@ -142,31 +145,47 @@ def detach(value: Any) -> Any:
     if kind in _IMMUTABLE:
         return value
     try:
-        return copy.deepcopy(value)
-    except Exception:
-        pass
-    try:
-        return copy.deepcopy(value, _uncopyable_parts(value))
+        shared = {id(part): part for part in _whole_parts(value) if _owns_resource(part)}
+        with contextlib.suppress(Exception):
+            return copy.deepcopy(value, dict(shared))
+        shared |= {id(p): p for p in _whole_parts(value) if id(p) not in shared and not _can_copy(p)}
+        return copy.deepcopy(value, shared)
     except Exception:
         return copy.copy(value) if kind in (list, dict, set) else value
 
 
-def _uncopyable_parts(value: object) -> dict[int, Any]:
-    """Return, by id, the locks, clients and the like in containers and in the user's own objects."""
-    found, seen, waiting = {}, set(), [value]
+def _whole_parts(value: Any) -> Iterator[object]:
+    """Yield the libraries' objects, such as locks and clients, in containers and the user's own objects."""
+    seen, waiting = set(), [value]
     while waiting:
         part = waiting.pop()
-        if type(part) in _IMMUTABLE or id(part) in seen:
+        if (kind := type(part)) in _IMMUTABLE or id(part) in seen:
             continue
         seen.add(id(part))
-        if (inside := _parts_of(part)) is not None:
+        if kind is dict or kind is list:
+            waiting += [*part, *part.values()] if kind is dict else part
+        elif (inside := _parts_of(part)) is None:
+            yield part
+        else:
             waiting += inside
-            continue
-        try:
-            copy.deepcopy(part)
-        except Exception:
-            found[id(part)] = part
-    return found
+
+
+def _owns_resource(value: object) -> bool:
+    """Whether an object or a near attribute has a `__del__`, which a copy would run, even a half-made one."""
+    near = [value]
+    for part in itertools.islice(near, _NEAR_ATTRIBUTES):
+        if hasattr(type(part), "__del__"):
+            return True
+        near += [item for item in attributes_of(part).values() if type(item) not in _IMMUTABLE]
+    return False
+
+
+def _can_copy(value: object) -> bool:
+    try:
+        copy.deepcopy(value)
+    except Exception:
+        return False
+    return True
 
 
 def _parts_of(value: object) -> list[object] | None:

@@ -15,8 +15,10 @@ from typing import Any
 
 from .._util.async_calls import Raised, RunLoop, in_thread, submit, unwrap
 from ..model.case import Case
+from ..tracing.scope import Scope
 
 MakeEnvironment = Callable[[Case], Any]
+LEFT_BEHIND_SECONDS = 5.0  # for work that an agent did not wait for, which may be a worker that never ends
 
 
 class Environment:
@@ -24,7 +26,7 @@ class Environment:
 
     It is set up and torn down on one thread, and an async one also in one task, since connections and
     cancel scopes often demand that. The trial is its first user, and each running call of the user's
-    code is another.
+    code is another. Its teardown also waits for tools that are still running on other threads.
 
     Args:
         make: Returns a value or a context manager, or yields a value. It may be async.
@@ -43,6 +45,8 @@ class Environment:
         self._stack, self._lock = contextlib.ExitStack(), threading.Lock()
         self._users: set[object] = {self}
         self._unused, self._has_thread = threading.Event(), False
+        self._work: list[Scope] = []
+        self._work_ended = threading.Condition(self._lock)
 
     def set_up(self, case: Case, prefer_async: bool = False) -> None:
         """Set it up on this thread."""
@@ -90,18 +94,40 @@ class Environment:
         finally:
             self.release(user)
 
+    @contextlib.contextmanager
+    def used_by(self, scope: Scope) -> Iterator[None]:
+        """Put its teardown off for the length of a block, which is a call's work on another thread."""
+        with self._lock:
+            self._work.append(scope)
+        try:
+            yield
+        finally:
+            with self._work_ended:
+                self._work.remove(scope)
+                self._work_ended.notify_all()
+
+    def _has_abandoned_work(self) -> bool:
+        return any(scope.given_up for scope in self._work)
+
     def release(self, user: object) -> bool:
-        """Let go of it. Return whether that began its teardown, which is on this thread if it has none."""
+        """Let go of it. Return whether that began a teardown that can be waited for.
+
+        The teardown is on this thread if the environment has none.
+        """
         with self._lock:
             self._users.discard(user)
             if self._users or self._unused.is_set():
                 return False
             self._unused.set()
-        if not self._has_thread:
-            self._tear_down()
+            if self._has_thread:
+                return not self._has_abandoned_work()
+        self._tear_down()
         return True
 
     def _tear_down(self) -> None:
+        with self._work_ended:
+            self._work_ended.wait_for(lambda: not self._has_abandoned_work())
+            self._work_ended.wait_for(lambda: not self._work, LEFT_BEHIND_SECONDS)
         try:
             self._stack.close()
         except BaseException as error:

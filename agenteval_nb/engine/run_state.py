@@ -8,7 +8,8 @@ import threading
 from collections.abc import Callable, Collection, Iterable
 
 from ..model.span import Span
-from ..model.trial import Trial
+from ..model.trial import UNANSWERED, Trial
+from ..tracing.admission import Admission
 from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import CostMeter, price_call
 from ..tracing.processes import kinds_in_children
@@ -20,6 +21,7 @@ _UNATTRIBUTED = (
     "finished trial left behind, or from other code. To tie such work to its trial, submit it to a "
     "ThreadPoolExecutor and wait for it, or run it in contextvars.copy_context()."
 )
+_LIMITS = ("rate_limit", "quota", "overloaded")
 _log = logging.getLogger("agenteval_nb")
 
 
@@ -37,6 +39,8 @@ class RunState:
         done: The finished trials. Others may be adding to them, so take `list(done)` to go through them.
         lost: Dollars that went on running finished trials again, after their worker was lost.
         capture, cache: Whether the hooks record its trials' calls, and where replies are kept.
+        admission: What unattributed requests wait for.
+        running: Returns the trials that are being answered or scored now.
         checks_tools: Whether any of its trials' tool use is checked.
         outer: The trial in which this run was started, if it was.
         left_behind: Takes the steps that its trials' work makes after they have ended.
@@ -65,6 +69,9 @@ class RunState:
         self._unseen: frozenset[str] = frozenset()
         self.capture, self.checks_tools = True, False
         self.cache: ReplyCache | None = None
+        self.admission: Admission | None = None
+        self.running: Callable[[], list[Trial]] = list
+        self._near_limit: dict[int, bool] = {}  # by trial: whether the request was refused, or only held
         self.outer, self.left_behind = CURRENT.get(), Unattributed([self])
         if self.outer is not None and isinstance(self.outer.meter, CostMeter):
             meter.outer = self.outer.meter
@@ -74,6 +81,9 @@ class RunState:
 
     def report(self, trial: Trial) -> None:
         """Take a finished trial."""
+        if self._near_limit and trial.id in self._near_limit:
+            refused = self._near_limit.pop(trial.id)
+            trial.provider_limited |= trial.passed is False and (refused or _may_be_from_waiting(trial))
         if self._open:
             self._by_id[trial.id] = trial
             self._on_trial(trial)
@@ -122,7 +132,17 @@ class RunState:
         if span.kind == "llm" and not span.replayed:
             cost = price_call(span, self.meter.prices) if span.cost_usd is None else span.cost_usd
             self.meter.add_other("unattributed", cost or 0.0, cost or 0.0, cost is None)
+        if span.kind == "llm" and span.error_type in _LIMITS:
+            self.note_limit(refused=True)
         self.note("unattributed", _UNATTRIBUTED)
+
+    def note_limit(self, refused: bool) -> None:
+        """Learn that an unattributed request is held, or was refused. It may be any running trial's."""
+        for trial in self.running():
+            if refused:
+                self._near_limit[trial.id] = True
+            else:
+                self._near_limit.setdefault(trial.id, False)
 
     def trials(self) -> list[Trial]:
         """Return the trials so far, in the order of their ids."""
@@ -141,10 +161,17 @@ class RunState:
         self.meter.other_unknown |= any(
             span.kind == "llm" and span.status == "running" for span in self.left_behind.spans
         )
-        self.left_behind.runs = ()
+        self.left_behind.runs, self.running = (), list
+        self.left_behind.admission = self.admission = None
         self.done, self._by_id = list(self.done), {}
         try:
             self._on_end()
         finally:
             self._on_end = lambda: None  # it holds its session, and a cycle would keep every trial alive
             self.ended.set()
+
+
+def _may_be_from_waiting(trial: Trial) -> bool:
+    """Whether a wait could explain a failure: the agent gave no answer, or was too slow."""
+    too_slow = any(score.passed is False and score.metric == "latency_threshold" for score in trial.scores)
+    return too_slow or trial.status in UNANSWERED or trial.failure_type == "empty_output"

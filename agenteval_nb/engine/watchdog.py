@@ -14,7 +14,7 @@ from ..tracing import libraries
 from ..tracing.executors import has_abandoned_work
 from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import is_priced
-from ..tracing.unattributed import listening
+from ..tracing.unattributed import is_held_outside_trials, listening
 from .admission import RunAdmission
 from .agent_call import AGENT, SET_UP, AgentCall
 from .job import Job
@@ -43,7 +43,10 @@ def start_here(
         load_prices()
     state.capture, state.cache = job.capture, None if job.cache is None else ReplyCache(job.cache)
     state.checks_tools = job.pipeline.checks_tools
-    watchdog = _Watchdog(Lifecycle(job, state, admission, loop))
+    lifecycle, admission.redone = Lifecycle(job, state, admission, loop), job.redone
+    state.left_behind.admission = state.admission = admission
+    state.running = lambda: [call.trial for call, _, _ in lifecycle.deadlines.copy()]
+    watchdog = _Watchdog(lifecycle)
     threading.Thread(target=watchdog.run, name="agenteval-watchdog", daemon=True).start()
 
 
@@ -80,6 +83,7 @@ class _Watchdog:
         self._abandoned: list[Worker] = []
         self._blocker: AgentCall | None = None
         self._blocked = self._orphaned = 0.0
+        self._checked_at = perf_counter()
 
     def run(self) -> None:
         state, workers = self._state, self._workers
@@ -94,6 +98,7 @@ class _Watchdog:
                 if state.outer is not None and state.outer.given_up:
                     state.cancel("the trial that started it has ended")
                 self._check_loop()
+                self._check_unattributed()
                 self._keep_deadlines()
                 workers.fill()
         except BaseException as error:
@@ -108,6 +113,14 @@ class _Watchdog:
             strays.close()
             _remove_hooks(hooks, self._abandoned if job.capture else [])
             state.close()
+
+    def _check_unattributed(self) -> None:
+        """Stop every trial's clock while an unattributed request is held, since any may be waiting for it."""
+        since, self._checked_at = self._checked_at, perf_counter()
+        if is_held_outside_trials() or self._state.left_behind.is_held:
+            self._state.note_limit(refused=False)
+            for call, began, _ in self._deadlines.copy():
+                self._lifecycle.admission.excuse(call, max(0.0, self._checked_at - max(since, began)))
 
     def _keep_deadlines(self) -> None:
         now = perf_counter()

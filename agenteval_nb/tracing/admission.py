@@ -7,7 +7,7 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from time import perf_counter
 
 from ..model.configs import RetryPolicy, retry_after
@@ -36,6 +36,7 @@ class Admission:
         patience: The seconds to wait for a provider that refuses every request. 0 holds no refusal.
         held_for: What a request last waited for, in words.
         answered_roles: Those, of the agent, judges and simulated users, for whom a model call has worked.
+        redone: The ids of the trials that broke before a resume. A cache would only break them again.
         all_started: Whether the run is known to have started its last trial.
     """
 
@@ -49,6 +50,8 @@ class Admission:
         self.held_for: str | None = None
         self.answered_roles: set[str] = set()
         self.all_started = False
+        self.redone: Container[int] = ()
+        self._excused: weakref.WeakKeyDictionary[object, float] = weakref.WeakKeyDictionary()
 
     def pace_of(self, model: Model) -> Pace:
         """Return the queue that requests to a model join. Use it only while holding `PACE_LOCK`."""
@@ -80,9 +83,13 @@ class Admission:
         return False
 
     def waited(self, scope: object) -> float:
-        """Return the seconds for which a scope's requests have been held."""
-        holds = self.holds.get(scope)
-        return 0.0 if holds is None else holds.seconds(perf_counter())
+        """Return the seconds for which a scope's requests have been held, or may have been."""
+        holds, excused = self.holds.get(scope), 0.0 if scope is None else self._excused.get(scope, 0.0)
+        return excused if holds is None else excused + holds.seconds(perf_counter())
+
+    def excuse(self, scope: object, seconds: float) -> None:
+        """Add to a scope's timeout the time for which a request that may be its own was held."""
+        self._excused[scope] = self._excused.get(scope, 0.0) + seconds
 
     @contextlib.asynccontextmanager
     async def timeout(self, scope: object, seconds: float) -> AsyncIterator[asyncio.Timeout]:

@@ -54,10 +54,35 @@ def _carried(function: Function, to_thread: bool, hooks: Hooks) -> Function:
     if scope is None or not scope.captures:
         return function
     if to_thread:
-        return functools.partial(_run_with, [variable.get() for variable in _CARRIED], function)
+        return for_another_thread(function)
     if scope.admission is None or isinstance(function, RecordedFunction):  # a monitor only observes
         return function
     return RecordedFunction(function, scope, hooks)
+
+
+def hook_anyio(module: ModuleType, undo: contextlib.ExitStack) -> None:
+    """Do the same for AnyIO's threads, on which Pydantic AI runs sync tools. A cancelled one runs on."""
+    backend = getattr(module, "AsyncIOBackend", object)
+    original = vars(backend).get("run_sync_in_worker_thread")
+    if isinstance(original, classmethod):
+
+        def hooked(kind: type, func: Function, *args: Any, **kwargs: Any) -> object:
+            return original.__func__(kind, for_another_thread(func), *args, **kwargs)
+
+        replacement: Any = classmethod(hooked)
+        backend.run_sync_in_worker_thread = replacement  # type: ignore[union-attr]
+        undo.callback(setattr, backend, "run_sync_in_worker_thread", original)
+
+
+def for_another_thread(function: Function) -> Function:
+    """Return a function that is part of the running trial, and keeps its environment, wherever it runs."""
+    scope = CURRENT.get()
+    if scope is None:
+        return function
+    # What a set-up starts, such as a server, runs until the teardown ends it.
+    environment = None if scope.role == "environment" else scope.environment
+    in_use = contextlib.nullcontext if environment is None else functools.partial(environment.used_by, scope)
+    return functools.partial(_run_with, [variable.get() for variable in _CARRIED], in_use, function)
 
 
 def has_abandoned_work() -> bool:
@@ -65,11 +90,19 @@ def has_abandoned_work() -> bool:
     return any(scope is not None and scope.given_up for scope in _working.copy().values())
 
 
-def _run_with(values: list[object], function: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _run_with(
+    values: list[object],
+    in_use: Callable[[], contextlib.AbstractContextManager[None]],
+    function: Function,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
     tokens = [variable.set(value) for variable, value in zip(_CARRIED, values)]
     _working[id(tokens)] = CURRENT.get()
     try:
-        return function(*args, **kwargs)
+        with in_use():
+            return function(*args, **kwargs)
     finally:
         del _working[id(tokens)]
         for variable, token in zip(_CARRIED, tokens):

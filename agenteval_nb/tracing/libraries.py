@@ -7,7 +7,7 @@ from functools import partial
 from types import ModuleType
 
 from . import hooks
-from .executors import hook_executor, hook_multiprocessing
+from .executors import hook_anyio, hook_executor, hook_multiprocessing
 from .hooks import register
 from .http import httpx_hook
 from .scope import capturing
@@ -57,4 +57,5 @@ register("aiohttp", _hook_aiohttp)
 register("langchain_core.tracers.context", _hook_langchain)
 register("concurrent.futures.thread", partial(hook_executor, "ThreadPoolExecutor", installed))
 register("concurrent.futures.process", partial(hook_executor, "ProcessPoolExecutor", installed))
+register("anyio._backends._asyncio", hook_anyio)
 register("multiprocessing.pool", partial(hook_multiprocessing, installed))

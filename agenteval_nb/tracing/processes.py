@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..model.span import Span
+from .admission import Admission
 from .scope import CURRENT, OUTSIDE_TRIALS, CostCounter, Scope
 from .unattributed import NO_TRIAL, Unattributed, shows_tool_use
 
@@ -76,6 +77,7 @@ class _Signalling:
     """Stands for the run in a child that one of its trials has forked."""
 
     capture, model = True, None
+    admission: Admission | None = None
 
     def __init__(self, signals: mmap.mmap) -> None:
         self._signals = signals

@@ -15,6 +15,7 @@ from .._util.values import to_text
 from ..model.messages import Transcript
 from ..model.span import Span
 from .dedupe import INSIDE_BLOCK, end_block
+from .executors import for_another_thread
 from .scope import Scope, scope_for
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -114,7 +115,11 @@ def _arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
 async def tool(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` as the tool `name`, and record it. A sync function runs off the event loop."""
     function = _untraced(function)
-    return await _call_recorded(name, function, args, kwargs, functools.partial(call_async, function))
+
+    def call(*args: Any, **kwargs: Any) -> Awaitable[Any]:
+        return call_async(function if is_async(function) else for_another_thread(function), *args, **kwargs)
+
+    return await _call_recorded(name, function, args, kwargs, call)
 
 
 def _untraced(function: Any) -> Any:

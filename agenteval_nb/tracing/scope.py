@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -38,6 +38,13 @@ class CostCounter(Protocol):
 
     def charge(self, scope: Scope, span: Span) -> None:
         """Price a finished model call, and count it."""
+
+
+class Resource(Protocol):
+    """What a trial's tools use, and must not be torn down under them."""
+
+    def used_by(self, scope: Scope) -> AbstractContextManager[None]:
+        """Keep it for the length of a block, which is work of that scope on another thread."""
 
 
 class Scope:
@@ -88,6 +95,11 @@ class Scope:
     @property
     def cache(self) -> ReplyCache | None:
         """Where its model calls' replies are kept and replayed from."""
+        return None
+
+    @property
+    def environment(self) -> Resource | None:
+        """What `environment=` set up for its trial."""
         return None
 
     @property

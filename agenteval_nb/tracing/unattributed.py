@@ -1,7 +1,8 @@
 """Steps that are made while a run is going, but that no trial can claim.
 
 They come from a long-lived worker, from work that a finished trial left behind, or from code that has
-nothing to do with the run. Which it is cannot be told, so they are counted, and otherwise left alone.
+nothing to do with the run. Which it is cannot be told, so they are counted and kept to the provider's pace,
+but never cached, stopped or taken as a reason to stop a run.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import Protocol
 from ..model.caseset import CaseSet
 from ..model.span import Span
 from ..model.trial import Trial
+from .admission import Admission
 from .scope import OUTSIDE_TRIALS, Scope
 
 NO_TRIAL = Trial(CaseSet([None]), 0, 0, attempt=0)
@@ -31,6 +33,7 @@ class Run(Protocol):
     """A run that is going."""
 
     capture: bool
+    admission: Admission | None
 
     @property
     def model(self) -> str | None:
@@ -48,6 +51,12 @@ class Unattributed(Scope):
     def __init__(self, runs: Sequence[Run] = ()) -> None:
         super().__init__(NO_TRIAL, self)
         self.runs = runs
+
+    @property
+    def is_held(self) -> bool:
+        """Whether one of its requests is waiting for a provider."""
+        holds = None if self.admission is None else self.admission.holds.get(self)
+        return holds is not None and holds.waiting > 0
 
     @property
     def model(self) -> str | None:
@@ -96,6 +105,11 @@ _going: dict[Run, tuple[Hashable, asyncio.AbstractEventLoop | None]] = {}
 _lock = threading.Lock()
 
 
+def is_held_outside_trials() -> bool:
+    """Whether a request from a thread that belongs to no trial is waiting for a provider."""
+    return _outside.is_held
+
+
 @contextlib.contextmanager
 def listening(run: Run, whole: Hashable, loop: asyncio.AbstractEventLoop | None) -> Iterator[None]:
     """Tell a run of the steps that are made outside any trial during the block.
@@ -117,6 +131,8 @@ def listening(run: Run, whole: Hashable, loop: asyncio.AbstractEventLoop | None)
 
 def _update() -> None:
     _outside.runs = list({whole: run for run, (whole, _) in _going.items()}.values())
+    admissions = [run.admission for run in _going if run.admission is not None]
+    _outside.admission = max(admissions, key=lambda admission: admission.patience, default=None)
     OUTSIDE_TRIALS[:] = [_outside] if _going else []
     if not _going:
         _outside.spans = []

@@ -165,3 +165,9 @@ assert list(ThreadPoolExecutor(6).map(ae.complete_with(client, "m"), questions))
     questions = [f"{name} {n}" for name in "abc" for n in range(30)]
     assert list(map(ask, questions)) == questions
     assert len(provider.requests) == 90
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="files have no such mode")
+def test_only_its_owner_can_read_the_file(ask, cache):
+    ask("2 + 2?")
+    assert {path.stat().st_mode & 0o777 for path in cache.parent.iterdir()} == {0o600}

@@ -405,3 +405,13 @@ def test_a_monitor_records_with_no_set_up_and_keeps_every_argument(provider, tmp
     assert [span.name for span in trial.spans] == ["m", "add", "m"]
     assert trial.metadata["arguments"] == {"user_id": 7, "language": "de"}
     assert ae.evaluate(answer, samples.cases, attempts=1).trials[0].output == "4 7 de"
+
+
+@pytest.mark.parametrize(("status", "digit"), [(401, "0"), (400, "1"), (500, "2")])
+def test_a_key_that_the_provider_quotes_back_is_neither_shown_nor_stored(provider, tmp_path, status, digit):
+    key = f"3f9a1c7e5b2d4e8f9a0b1c2d3e4f5a6{digit}"
+    provider.default = lambda body: Say(f"We do not know {key}", status=status)
+    agent = ae.complete_with(provider.openai(api_key=key), "gpt-4o-mini")
+    results = ae.evaluate(agent, [{"input": "2 + 2?", "expected": "4"}], attempts=1)
+    kept = results.save(tmp_path / "run.json").read_text() + results.report()
+    assert "We do not know [SECRET]" in kept and key not in kept

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import asyncio
 import contextlib
+import functools
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -174,6 +175,7 @@ class Sender(abc.ABC, Generic[Response]):
             model=exchange.model,
             size=len(request.content),
             hosted_tools=exchange.provider.has_hosted_tools(exchange.body),
+            note_echoed=functools.partial(request.note_echoed, body=exchange.body),
         )
         try:
             return await send_paced(paced, self)

@@ -110,7 +110,8 @@ class Exchange:
             self._notes["provider"] = "ollama"
         if self._cache is not None and digest is not None:
             self._key = self._take_key(digest)
-            self.kept = self._cache.get(self._key)
+            is_redone = scope and scope.admission and scope.trial.id in scope.admission.redone
+            self.kept = None if is_redone else self._cache.get(self._key)
             self._span.replayed = self.kept is not None
 
     def _take_key(self, digest: str) -> Key:

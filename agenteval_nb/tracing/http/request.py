@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from ..._util.secrets import mask
+from ..._util.errors import hide_in_errors, mask_error
 from ..usage import Json
 
 _HEADERS_THAT_MATTER = ("anthropic-beta", "anthropic-version", "openai-beta")
@@ -65,9 +65,12 @@ class Request(NamedTuple):
 
     def without_credentials(self, text: str, body: Json) -> str:
         """Return an error's text without this request's credentials, or any URL's user info and query."""
-        for credential in sorted(self.credentials(body), key=len, reverse=True):
-            text = text.replace(credential, "[REDACTED]")
-        return mask(_QUERY.sub(r"\1", _USER_INFO.sub("", text)))
+        self.note_echoed(text, body)
+        return mask_error(_QUERY.sub(r"\1", _USER_INFO.sub("", text)))
+
+    def note_echoed(self, text: str, body: Json) -> None:
+        """Keep the credentials that an error quotes out of all errors: an SDK's exception repeats it."""
+        hide_in_errors(credential for credential in self.credentials(body) if credential in text)
 
 
 def _named(fields: Mapping[str, object]) -> Iterator[str]:

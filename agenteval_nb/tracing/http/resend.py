@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Generic, Protocol, TypeVar
@@ -55,6 +55,7 @@ class ModelRequest:
         endpoint: The URL's scheme, host, port and path, without user info or query.
         size: The body's length in bytes.
         hosted_tools: Whether the provider may run tools itself: its own, or an MCP server's.
+        note_echoed: Given the text of an error, which may quote the request's credentials.
         in_flight: Whether the provider has the request now. One that ends while it is held costs nothing.
     """
 
@@ -63,6 +64,7 @@ class ModelRequest:
     model: str | None
     size: int
     hosted_tools: bool = False
+    note_echoed: Callable[[str], None]
     in_flight: bool = False
 
 
@@ -76,7 +78,8 @@ async def send_paced(request: ModelRequest, transport: Transport[Response]) -> R
     if admission is None:
         request.in_flight = True
         return await transport.send()
-    return await _Paced(request, transport, admission).response()
+    paced = _Paced if request.scope.attributed else _PacedOutsideTrials
+    return await paced(request, transport, admission).response()
 
 
 class _Paced(Generic[Response]):
@@ -126,7 +129,7 @@ class _Paced(Generic[Response]):
 
     async def _wait_for_turn(self) -> None:
         admission, pace = self._admission, self._pace
-        while not (self._scope.given_up or admission.cancelled):
+        while self._may_wait():
             with PACE_LOCK:
                 now = perf_counter()
                 delay = pace.delay(self._ticket, now)
@@ -137,6 +140,12 @@ class _Paced(Generic[Response]):
             admission.held_for = "rate_limit=" if is_own_cap else _WAITING_FOR[pace.is_down]
             self._check_patience(now)
             await self._transport.sleep(min(delay, _LONGEST_SLEEP))
+        return await self._stop_waiting()
+
+    def _may_wait(self) -> bool:
+        return not (self._scope.given_up or self._admission.cancelled)
+
+    async def _stop_waiting(self) -> None:
         self._hold(perf_counter())
         for _ in range(100):  # until the watchdog takes the trial, so that this is not recorded as a crash
             if self._scope.given_up:
@@ -173,7 +182,7 @@ class _Paced(Generic[Response]):
             return False
         refusal = None
         if admission.patience and status in REFUSALS + MAY_STOP_A_RUN and size not in self._holds.given_back:
-            refusal = refusal_in(status, headers, await transport.error_body(response))
+            refusal = refusal_in(status, headers, await self._error_body(response))
         if refusal is not None and (why := self._why_hopeless(refusal)):
             self._halt(why, refusal)
             return True
@@ -189,6 +198,11 @@ class _Paced(Generic[Response]):
         self._holds.given_back.add(size)
         return False
 
+    async def _error_body(self, response: Response) -> bytes:
+        body = await self._transport.error_body(response)
+        self._request.note_echoed(body.decode(errors="replace"))
+        return body
+
     def _why_hopeless(self, refusal: Refusal) -> str | None:
         if refusal.cause == "quota":
             return "its quota or credit is spent"
@@ -197,3 +211,28 @@ class _Paced(Generic[Response]):
         if refusal.cause in ("rate_limit", "overloaded") and refusal.retry_after > self._admission.patience:
             return f"it asks for a wait of {refusal.retry_after:,.0f} s, which is longer than patience"
         return None
+
+
+class _PacedOutsideTrials(_Paced[Response]):
+    """A request that may be no part of the run. Where waiting cannot help, its caller gets what comes."""
+
+    def __init__(self, request: ModelRequest, transport: Transport[Response], admission: Admission) -> None:
+        super().__init__(request, transport, admission)
+        self._role, self._is_hopeless = "unattributed", False
+        self._holds.given_back.clear()  # they are of other callers' requests
+
+    def _may_wait(self) -> bool:
+        return not self._is_hopeless and self._scope.admission is not None and super()._may_wait()
+
+    async def _stop_waiting(self) -> None:
+        self._is_hopeless = True
+        self._release()
+
+    def _halt(self, why: str, refusal: Refusal) -> None:
+        self._is_hopeless = True
+
+    async def _is_to_be_held(self, response: Response) -> bool:
+        if self._is_hopeless and self._transport.status(response) < 400:
+            with PACE_LOCK:
+                self._pace.unanswered_since = None
+        return not self._is_hopeless and await super()._is_to_be_held(response) and not self._is_hopeless

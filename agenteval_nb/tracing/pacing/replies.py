@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from ..._util.secrets import mask
+from ..._util.errors import mask_error
 
 REFUSALS = (429, 502, 503, 529)
 MAY_STOP_A_RUN = (400, 401, 402, 403, 404)
@@ -128,7 +128,7 @@ def _message(text: str) -> str:
         data = json.loads(text)
         error = (data[0] if isinstance(data, list) else data)["error"]
         text = str(error["message"] if isinstance(error, dict) else error)
-    return " ".join(mask(text).split())[:_MAX_MESSAGE]
+    return " ".join(mask_error(text).split())[:_MAX_MESSAGE]
 
 
 def is_refusal(error: BaseException) -> bool:
