@@ -7,6 +7,7 @@ import itertools
 import json
 import random
 import re
+import signal
 import threading
 import time
 
@@ -313,6 +314,8 @@ def test_failed_judgements_can_be_repeated():
 
 
 def test_an_interrupt_shows_what_was_judged(capsys):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+
     def choose(input, first, second):
         if input == "question 3" and first == 2:
             _thread.interrupt_main()
