@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ipywidgets import Widget
 
 _ENDED_VIEWS_KEPT = 10
+_SECONDS_BETWEEN_STATIC_UPDATES = 2.0
 
 
 def live_report(progress: Progress, so_far: Tables) -> Document:
@@ -57,10 +59,11 @@ class Execution(NamedTuple):
 
 
 class LiveView:
-    """An output of the current cell, which any thread can repaint.
+    """Two outputs of the current cell, which any thread can repaint: static HTML, and a widget that hides it.
 
-    While the run lasts it is a widget, since a page that was reloaded still follows a widget but no
-    longer gets updates of an output. For the sake of such a page, the last few widgets outlive their runs.
+    The first is for a front end that cannot load widgets, and for the saved notebook. The second has the
+    button, and a page that was reloaded still follows a widget but no longer gets updates of an output.
+    For the sake of such a page, the last few widgets outlive their runs.
     """
 
     _ended: collections.deque[LiveView] = collections.deque()  # noqa: RUF012
@@ -82,23 +85,39 @@ class LiveView:
             layout={"width": "110px", "margin": "10px 0 4px 0"},
         )
         self._button.on_click(stop)
-        self._report = ipywidgets.HTML(render_html(document), layout={"margin": "0"})
+        self._name, self._class = excerpt(name, 100), f"agenteval-static-{os.urandom(6).hex()}"
+        self._report = ipywidgets.HTML(self._hiding_static(document), layout={"margin": "0"})
         self._box = ipywidgets.VBox([self._button, self._report])
-        # A saved notebook keeps this text, so it must stay true.
-        started = f"{excerpt(name, 100)} was running in the background at {time.strftime('%H:%M on %d %b')}."
-        shown = {**self._box._repr_mimebundle_(), **bundle([Paragraph(started)])}
-        self._output = display(shown, raw=True, display_id=True)
+        self._static_output = display(self._static(document), raw=True, display_id=True)
+        self._static_at = time.monotonic()
+        shown = {**self._box._repr_mimebundle_(), "text/plain": ""}
+        self._widget_output = display(shown, raw=True, display_id=True)
+
+    def _static(self, document: Document) -> dict[str, str]:
+        """A saved notebook keeps this output, so it says when it was true."""
+        when = f"{self._name} was running in the background at {time.strftime('%H:%M on %d %b')}."
+        shown = bundle([Paragraph(when), *(block for block in document if not isinstance(block, Title))])
+        return {**shown, "text/html": f'<div class="{self._class}">{shown["text/html"]}</div>'}
+
+    def _hiding_static(self, document: Document) -> str:
+        static = f".{self._class}, .jp-OutputArea-child:has(.{self._class}):not(:has(.widget-html))"
+        return f"<style>{static} {{ display: none !important; }}</style>{render_html(document)}"
 
     def show(self, document: Document) -> None:
         """Repaint the progress."""
-        self._report.value = render_html(document)
+        self._report.value = self._hiding_static(document)
+        if time.monotonic() - self._static_at >= _SECONDS_BETWEEN_STATIC_UPDATES:
+            self._static_at = time.monotonic()
+            self._static_output.update(self._static(document), raw=True)
 
     def end(self, report: Document) -> None:
         """Put a static report in place of the progress, and take the button away."""
         self._box.children = [self._report]
-        self.show(report)
-        self._output.update(bundle(report), raw=True)
+        self._report.value = self._hiding_static(report)
+        self._widget_output.update({"text/plain": ""}, raw=True)
+        self._static_output.update(bundle(report), raw=True)
         _close(self._button)
+        del self._button  # its callback holds the run
         with self._lock:
             self._ended.append(self)
             if len(self._ended) > _ENDED_VIEWS_KEPT:

@@ -42,7 +42,7 @@ FIREFOX_PREFERENCES = {
 }
 MARIMO_SETTINGS = """
 [runtime]
-auto_instantiate = false
+auto_instantiate = true
 [display]
 theme = "system"
 [save]
@@ -79,7 +79,7 @@ def notebook_7(lab, chromium, name, blocked=None):
 
 @contextlib.contextmanager
 def marimo_editor(folder, *cells):
-    """Yield the address of `marimo edit` on a notebook with these cells, none of which has run."""
+    """Yield the address of `marimo edit` on a notebook with these cells, which run once it is opened."""
     bodies = (textwrap.indent(textwrap.dedent(cell).strip(), "    ") for cell in cells)
     functions = "".join(f"\n\n@app.cell\ndef _():\n{body}\n    return\n" for body in bodies)
     (folder / "app.py").write_text(f'import marimo\n\napp = marimo.App(width="medium")\n{functions}')

@@ -232,7 +232,7 @@ def test_a_run_is_live_while_other_cells_run_and_stop_ends_it_as_the_report(lab)
         run
     """)
     expect(output).to_contain_text("2/20 trials")
-    expect(output.locator(".agenteval")).to_have_count(1)
+    expect(output.locator(".agenteval:visible")).to_have_count(1)
     lab.run("turns.release(3)")
     expect(output).to_contain_text("5/20 trials")
     expect(output).to_contain_text("First failures")

@@ -19,9 +19,10 @@ export function h(selector, ...rest) {
 
 /** Replace an element's children. If that removes the focus, the explorer keeps it, and so keeps the keys. */
 export function fill(element, ...children) {
-  const focused = element.contains(document.activeElement);
+  const root = element.getRootNode(); // in marimo a shadow root, whose focus the document does not show
+  const focused = element.contains(root.activeElement ?? null);
   element.replaceChildren(...present(children));
-  if (focused && !element.contains(document.activeElement)) keepFocus(element);
+  if (focused && !element.contains(root.activeElement)) keepFocus(element);
 }
 
 export function keepFocus(element) {

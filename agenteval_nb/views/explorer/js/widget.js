@@ -21,8 +21,8 @@ function render({ model, el }) {
   const transport = remembered(model.get("_replies"), overComm(model, removed.signal, lost));
   watchKernel(model, removed.signal, lost);
   const id = model.get("_report_id");
-  const alive = `:root:has(.${id}-explorer:not(.${DISCONNECTED}, .${DISCONNECTED} *))`;
-  // The rule holds only while the explorer works, so the static report is back if it is closed or loses its kernel.
+  const alive = `:root:has(.${id}-explorer:not(.${DISCONNECTED}, .${DISCONNECTED} *) .ae)`;
+  // The rule holds only while the explorer is drawn and works, so the static report shows if it fails, is closed or loses its kernel.
   el.append(h("style", `${alive} :is(.${id}, .jp-OutputArea-child:has(.${id}):not(:has(.ae))) { display: none !important; }`));
   el.append(h(".lost", "The explorer has lost its kernel. Run this cell again to explore."));
   el.classList.add(`${id}-explorer`);
