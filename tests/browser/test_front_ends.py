@@ -84,7 +84,7 @@ def test_progress_and_reports_show_where_widgets_cannot_load(installed, lab_serv
         expect(output.locator(".agenteval")).to_have_count(1)
 
         output = notebook.run("shop().explore()")
-        expect(output).to_contain_text("Failed to load" if scripts == "anywidget" else "to explore")
+        expect(output).to_contain_text("javascript error" if scripts == "anywidget" else "to explore")
         expect(output).to_contain_text("72% passed (95% interval", use_inner_text=True)
         expect(output.locator(".ae")).to_have_count(0)
 
@@ -133,7 +133,7 @@ def test_firefox(installed, unavailable, tmp_path):
 
     def find(selector, text=""):
         script = """const [selector, text] = arguments;
-            return [...document.querySelectorAll(selector)].find((e) => e.innerText.includes(text));"""
+            return [...document.querySelectorAll(selector)].find((e) => e.innerText?.includes(text));"""
         wait = WebDriverWait(browser, 60, poll_frequency=0.05)
         return wait.until(lambda _: browser.execute_script(script, selector, text), f"{selector}: {text}")
 
@@ -158,7 +158,9 @@ def test_firefox(installed, unavailable, tmp_path):
             results.push(server.url, TOKEN)
         browser.get(server.url)
         find("input[type=password]").send_keys(TOKEN, Keys.ENTER)
-        find("a", "vs previous").click()
+        find(f"[name=baseline][value='{old.id}']").click()
+        find(f"[name=run][value='{new.id}']").click()
+        find("button", "Compare").click()
         find(".ae-headline", "Better")
         browser.get(f"{server.url}/runs/{new.id}")
         find("[role=tab]", "Label").click()
