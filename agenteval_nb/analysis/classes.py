@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from .._util.errors import InputError
-from .._util.secrets import mask
+from .._util.secrets import PLACEHOLDER, REDACTED, mask
 from .._util.values import encodable, to_text
 from ..model.trial import UNANSWERED, Trial
 from ..scorers.builtin.choices import chosen_letter, reference_letters
@@ -69,6 +69,9 @@ class Confusion:
             raise InputError(
                 f"Classes need 1 to {MAX_CLASSES:,} distinct references, but there are {len(written):,}."
             )
+        marks = (PLACEHOLDER, *(REDACTED if tables.experiment.redacted else ()))
+        if hidden := next((mark for mark in marks for text in written if mark in text), None):
+            raise InputError(f"Classes cannot be told apart, since references were stored with {hidden}.")
         first = {label_of(text): text.strip() for text in reversed(written)}
         labels = dict(sorted(first.items(), key=lambda pair: (len(pair[0]) * pair[0].isdecimal(), pair[0])))
         place = {label: at for at, label in enumerate(labels)}

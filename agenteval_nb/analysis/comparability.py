@@ -10,8 +10,8 @@ import numpy as np
 from .._util.values import to_text
 from .._util.version import __version__
 from ..model.experiment import Experiment, RunRecord, describe_changes
-from ..model.score import BUILTIN_EVALUATOR
 from ..model.trial import Trial
+from ..scorers.builtin.reference import reply_of
 from ..scorers.builtin.requirements import REQUIREMENT_METRICS
 from ..scorers.earlier_release import regraded, releases_of
 from ..tables.tables import Tables
@@ -108,18 +108,16 @@ def _changed_graders(ours: Experiment, measured: Measure, theirs: Experiment) ->
 
 
 def _graded_by_other_release(new: Side, old: Side) -> str | None:
-    """Built-in checks change between releases. That matters only if one of the answers compared shows it."""
+    """The rules of grading change between releases. That matters only if an answer compared shows it."""
     releases = [releases_of(side.measure.tables.scores.distinct) for side in (new, old)]
-    if len(releases[0] | releases[1]) < 2:
-        return None
     for side, other, used in ((old, new, releases[1]), (new, old, releases[0])):
-        if earlier := ", ".join(sorted(used - {__version__})):
-            trial = _graded_otherwise_now(side) or _extracted_otherwise(side, other)
-            if trial is not None:
-                return (
-                    f"{side.name} was graded by release {earlier}, whose rules differ on answers such as "
-                    f"that to case {trial.case_id}: rescore() it, passing any scorers and extract again"
-                )
+        is_outdated = len(releases[0] | releases[1]) > 1 and used - {__version__}
+        trial = (_graded_otherwise_now(side) if is_outdated else None) or _read_otherwise_now(side, other)
+        if trial is not None:
+            return (
+                f"{side.name} was graded by another release, whose rules differ on answers such as "
+                f"that to case {trial.case_id}: rescore() it, passing any scorers and extract again"
+            )
     return None
 
 
@@ -133,19 +131,22 @@ def _graded_otherwise_now(side: Side) -> Trial | None:
     run, metric = side.measure.tables, side.measure.name
     for trial, again in regraded(RunRecord(run.experiment, run.cases, []), _compared(side)):
         for before, now in zip(trial.scores, again.scores):
-            if before.required if metric is None else metric in (before.metric, before.name):
-                gets_other_answer = before.evaluator != BUILTIN_EVALUATOR and trial.answer != again.answer
-                if gets_other_answer or (before.value, before.passed) != (now.value, now.passed):
-                    return trial
+            counts = before.required if metric is None else metric in (before.metric, before.name)
+            if counts and (before.value, before.passed) != (now.value, now.passed):
+                return trial
     return None
 
 
-def _extracted_otherwise(side: Side, other: Side) -> Trial | None:
-    """Return a trial from whose output the other run, with the same `extract`, took another answer."""
-    extract = side.measure.tables.experiment.extract
-    if extract is None or extract != other.measure.tables.experiment.extract:
+def _read_otherwise_now(side: Side, other: Side) -> Trial | None:
+    """Return a trial whose scorers or `extract` ran in format 1, and would now get other text."""
+    run, later = side.measure.tables.experiment, other.measure.tables.experiment
+    not_renewed = later.fingerprints.keys() - run.fingerprints.keys()
+    stale = [name for name in not_renewed if name in run.scorer_versions and _rests_on(side.measure, name)]
+    if run.style == "suite" or run.extract != later.extract:
         return None
-    if "extract" in side.measure.tables.experiment.fingerprints or not _rests_on(side.measure, "extract"):
+    if run.extract is None:
+        return next((t for t in _compared(side) if reply_of(t) is not t.output), None) if stale else None
+    if "extract" not in not_renewed or not _rests_on(side.measure, "extract"):
         return None
     taken = {t.output: to_text(t.answer) for t in _compared(other) if type(t.output) is str}
     texts = (t for t in _compared(side) if type(t.output) is str and t.output in taken)

@@ -23,6 +23,10 @@ _VALUES = operator.attrgetter(*_FIELDS)
 _CARRIED = ("id", "name", "created_at", "duration_ms", "notes", "unseen", "other_spend")
 
 
+class CannotScoreAgain(InputError):
+    """A run cannot be resumed, because its answers would need new scores and some of their text is gone."""
+
+
 @dataclasses.dataclass
 class Opening:
     """A run just before its first trial.
@@ -82,6 +86,7 @@ def carry_over(old: RunRecord, run: Experiment, job: Job, rerun_errors: bool, sp
     for trial in old.trials:
         plan.place(trial)
     job.finished, job.answered = plan.finished, [*plan.to_score, *plan.recorded.values()]
+    job.redone = plan.redone
     job.pipeline.reuse(plan.good_scores)
     opening = plan.opening
     opening.had_stopped = before.status == "stopped"
@@ -110,6 +115,7 @@ class _Sorter:
     Attributes:
         recorded: The answers on record, by id, that the earlier run did not reach.
         good_scores: For each trial that is scored again, the scores that need not be paid for again.
+        redone: The ids of the errors that are repeated.
         outdated_errors: How many errors are repeated without standing until then, since a scorer changed.
     """
 
@@ -120,6 +126,7 @@ class _Sorter:
         self.finished: list[Trial] = []
         self.to_score: list[Trial] = []
         self.good_scores: dict[int, Scores] = {}
+        self.redone: set[int] = set()
         self.outdated_errors = 0
 
     def place(self, trial: Trial) -> None:
@@ -139,6 +146,8 @@ class _Sorter:
                 return self._keep(trial)
         if answer is not None:
             self._score_again(trial, answer)
+        if rerun:
+            self.redone.add(trial.id)
         if rerun and not outdated:
             return self._leave_standing(trial, answer is None)
         self.outdated_errors += rerun
@@ -151,9 +160,9 @@ class _Sorter:
 
     def _refuse_if_deciding(self, trial: Trial) -> None:
         if self._is_outdated(trial, deciding_only=True):
-            raise InputError(
-                f"Run {self._old.experiment.id} cannot be resumed: {', '.join(self._changed)} has changed, "
-                "and answers that were stored with a placeholder cannot be scored again."
+            raise CannotScoreAgain(
+                f"{', '.join(self._changed)} has changed, and the answers of run {self._old.experiment.id} "
+                "that were stored with a placeholder cannot be scored again."
             )
 
     def _keep(self, trial: Trial) -> None:

@@ -18,6 +18,7 @@ from ..options import Accepts, Options, RescoreOptions, scorers_of, thresholds_o
 from ..results.results import Origin
 from ..scorers.arguments import NamedScorer, UserScorerLike, as_scorer
 from ..scorers.builtin.simple import exact_match
+from ..scorers.earlier_release import with_current_checks
 from ..scorers.evaluators import EvaluatorRegistry
 from ..scorers.pipeline import Pipeline, requirements_among
 from .carry_over import copy_of, has_placeholder
@@ -80,7 +81,7 @@ def plan_rescore(
     remembered: Remembered,
 ) -> Plan:
     """Plan a new run of an old one's answers. Its scores are kept, apart from those that are replaced."""
-    source, changed = origin.unredacted or record, None
+    source, changed = with_current_checks(origin.unredacted or record), None
     if cases is not None:
         source, changed = under_cases(dataclasses.replace(source, labels=record.labels), cases)
     old = dataclasses.replace(source.experiment, redacted=record.experiment.redacted)

@@ -24,7 +24,7 @@ from ..store.sqlite.database import DEFAULT_DATABASE, Database, create_default
 from ..store.sqlite.rows import stored_experiment
 from ..store.sqlite.schema import BUSY_SECONDS
 from ..store.sqlite.writer import RunBusy, RunWriter
-from .carry_over import Opening, carry_over
+from .carry_over import CannotScoreAgain, Opening, carry_over
 from .resuming import differences_from, fingerprint, refuse_different, unfinished
 
 AUTO = "auto"  # the default of `db`
@@ -278,14 +278,15 @@ def _resume_latest(run: Experiment, labels: Labels, job: Job, rerun_errors: bool
         )
         for old in candidates:
             found = [] if old.fingerprint or run.live else differences_from(database.load(old.id), run, job)
-            with contextlib.suppress(RunBusy):
-                if not found:
-                    return saver.resume(old.id, run, job, rerun_errors)
-            why = (
-                f"in run {old.id}, {found[0]}"
-                if found
-                else f"run {old.id} is still being written by a live process"
-            )
+            if found:
+                why = f"in run {old.id}, {found[0]}"
+                continue
+            try:
+                return saver.resume(old.id, run, job, rerun_errors)
+            except RunBusy:
+                why = f"run {old.id} is still being written by a live process"
+            except CannotScoreAgain as error:
+                why = str(error).removesuffix(".")
     except StoreError as error:
         if not saver.by_default:
             raise

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .._util.values import jsonable, to_text
 from ..model.caseset import CaseSet
 
 _PLAIN = {str, int, float, type(None)}
+_KEPT_APART = re.compile(r" #\d+$|\]#[a-p]{10}")
 _encode = json.JSONEncoder(sort_keys=True, default=jsonable).encode
 
 
@@ -21,8 +24,18 @@ def cluster_column(cases: CaseSet, name: str) -> list[object]:
     """Return each case's value of the column that `clustered_by` names, or None where it has none.
 
     Raises:
-        OptionError: If no case has a value in that column.
+        OptionError: If no case has a value in that column, or placeholders have made its values alike.
     """
+    values = _column(cases, name)
+    if any(_is_hidden(value, (PLACEHOLDER, *REDACTED)) for value in set(map(_key, values))):
+        raise OptionError(
+            f"clustered_by={name!r}, but that column holds placeholders such as [EMAIL], so its groups "
+            "cannot be told apart. Give clustered_by to the run that has the original cases."
+        )
+    return values
+
+
+def _column(cases: CaseSet, name: str) -> list[object]:
     metadata = [row or {} for row in cases.columns.get("metadata", ())]
     fields = {"category": cases.columns.get("category", []), "input": cases.inputs}
     for values in ([row.get(name) for row in metadata], fields.get(name, [])):
@@ -42,7 +55,7 @@ def clusters_of(cases: CaseSet, clustered_by: str | None, redacted: bool) -> np.
     if clustered_by is None:
         return clusters
     try:
-        values = cluster_column(cases, clustered_by)
+        values = _column(cases, clustered_by)
     except OptionError:  # the column was dropped from the cases that are left
         return clusters
     codes = _codes(values)
@@ -50,6 +63,33 @@ def clusters_of(cases: CaseSet, clustered_by: str | None, redacted: bool) -> np.
     missing = np.array(list(map(_is_missing, one_of_each)), bool)[codes]
     own = np.arange(len(cases)) if clusters is None else clusters
     return _numbered(np.where(missing, own + len(cases), codes))
+
+
+def number_hidden_groups(before: Mapping[str, Any], after: Mapping[str, Any], name: str) -> None:
+    """Number the values of the `clustered_by` column that masking or redaction changed, as in `[EMAIL] #3`.
+
+    Groups then stay apart. A digest would do that too, but a value could be guessed from it.
+
+    Args:
+        before, after: Cases as they are stored, by column. `after` is changed.
+    """
+    numbers: dict[Hashable, int] = {}
+
+    def numbered(old: object, new: object) -> object:
+        return new if old == new else f"{to_text(new)} #{numbers.setdefault(_key(old), len(numbers) + 1)}"
+
+    rows = [pair for pair in zip(before.get("metadata", ()), after.get("metadata", ())) if pair[0]]
+    named = [(old[name], new) for old, new in rows if not _is_missing(old.get(name)) and name in new]
+    for value, row in named:
+        row[name] = numbered(value, row[name])
+    # Inputs without ids are kept apart already.
+    if not named and name in before and (name == "category" or (name == "input" and before["has_ids"])):
+        after[name][:] = map(numbered, before[name], after[name])
+
+
+def _is_hidden(value: object, placeholders: Sequence[str]) -> bool:
+    text = "" if isinstance(value, int | float) else str(value)
+    return "[" in text and any(mark in text for mark in placeholders) and not _KEPT_APART.search(text)
 
 
 def joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:

@@ -193,3 +193,8 @@ def test_langfuses_recorded_figures(data, name, calls, counted, tools, scores):
     (trial,) = results.trials
     assert (len(trial.spans), tokens(results), len(trial.tool_calls)) == (calls + tools, counted, tools)
     assert [getattr(trial.score(each), "value", None) for each in ("hallucination", "toxicity")] == scores
+
+
+def test_opening_a_log_leaves_the_last_results_alone(opened):
+    own = ae.evaluate(str, [{"input": "a", "expected": "a"}])
+    assert opened(WHOLE).id != own.id == ae.last_results().id

@@ -24,7 +24,9 @@ TIMES = {"latency_ms", "stalled_ms", "start", "end", "duration_ms"}
 def client():
     import dask
 
-    with dask.config.set({"distributed.scheduler.allowed-failures": 1}):
+    # On a slow machine a worker may take longer to come back than the 15 s after which Dask drops it.
+    patient = {"distributed.deploy.lost-worker-timeout": "10m"}
+    with dask.config.set({"distributed.scheduler.allowed-failures": 1, **patient}):
         settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
         with (
             LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,

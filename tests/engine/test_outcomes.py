@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import json
 import sys
 import time
@@ -402,3 +403,21 @@ def test_the_arguments_that_a_monitor_kept_are_passed_again():
     assert [trial.output for trial in run(lambda question, **others: others, cases).trials] == kept
     with pytest.raises(ae.InputError, match="user"):
         run(answer, [*cases, {"input": "q"}])
+
+
+def test_an_output_is_copied_but_the_client_that_it_holds_is_shared():
+    import openai
+
+    class Reply:
+        def __init__(self, parts):
+            self.parts, self.client = parts, client
+
+    client, parts, unraisable = openai.OpenAI(api_key="k"), ["a"], []
+    hook, sys.unraisablehook = sys.unraisablehook, unraisable.append
+    try:
+        output = ae.evaluate(lambda question: Reply(parts), [{"input": "q"}], attempts=1).trials[0].output
+        gc.collect()
+    finally:
+        sys.unraisablehook = hook
+    parts.append("b")
+    assert (output.parts, output.client, unraisable) == (["a"], client, [])

@@ -367,3 +367,19 @@ def test_workers_hold_refusals_and_keep_to_one_rate_limit(provider, executor):
     assert (results.pass_rate, len(provider.asked)) == (1, 16)
     assert max(provider.times) - began >= 0.1 * (16 - 2)
     assert sum(trial.waited_ms or 0 for trial in results.trials) > 0
+
+
+@both_kinds
+def test_a_judges_own_timeout_leaves_out_held_time_and_the_report_shows_the_wait(provider, is_async):
+    ask = provider.agent(is_async)
+    run(ask, 1)
+    provider.rule = lambda n, _: refusal(retry_after=1.3) if n == 2 else None
+
+    async def complete_async(prompt):
+        return await ask("Verdict: A")
+
+    complete = complete_async if is_async else lambda prompt: ask("Verdict: A")
+    judge = ae.LLMRubricEvaluator("judge", ae.make_rubric("judge", "It is right."), complete, timeout=1)
+    results = run(str, 1, scorers=[judge], pass_on="judge")
+    assert (results.pass_rate, len(provider.asked)) == (1, 3)
+    assert "in all for providers' limits" in results.report()

@@ -203,3 +203,13 @@ def test_choices_reach_a_target():
     assert server.requests[0][2] == {"input": "fine", "case_id": 1, "choices": ["ok", "not ok"]}
     trial = ae.evaluate(ae.PythonTarget(lambda question: question), cases, attempts=1).trials[0]
     assert trial.output == "fine\n\nA. ok\nB. not ok"
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/messages", "/v1/responses"])
+def test_a_target_at_a_providers_path_is_no_model_call(path):
+    with serving() as server:
+        target = ae.HTTPTarget(server.url + path)
+        cases = [{"input": mode, "expected": "ok"} for mode in ("fine", "limited")]
+        fine, limited = ae.evaluate(target, cases, attempts=1).trials
+    assert (fine.passed, fine.cost_usd, [span.kind for span in fine.spans]) == (True, 0.25, ["tool"])
+    assert (limited.status, limited.spans, server.seen["limited"]) == ("error", (), 1)

@@ -171,3 +171,20 @@ assert list(ThreadPoolExecutor(6).map(ae.complete_with(client, "m"), questions))
 def test_only_its_owner_can_read_the_file(ask, cache):
     ask("2 + 2?")
     assert {path.stat().st_mode & 0o777 for path in cache.parent.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize("broken", ["agent", "judge"])
+def test_rerun_errors_asks_afresh_and_the_cache_keeps_the_new_reply(provider, cache, broken):
+    ask = ae.complete_with(provider.openai(), "gpt-4o-mini")
+    judge = ae.LLMRubricEvaluator("judge", ae.make_rubric("judge", "It is right."), ask)
+    options = {"scorers": [judge], "pass_on": "judge", "attempts": 1, "cache": cache}
+
+    def agent(question):
+        return int(ask(question))
+
+    provider.script = ["four", "4", "Verdict: A"] if broken == "agent" else ["4", "Hm.", "Verdict: A"]
+    first = ae.evaluate(agent, CASES, **options)
+    assert first.trials[0].status == ("error" if broken == "agent" else "score_error")
+    mended = ae.evaluate(agent, CASES, resume=True, rerun_errors=True, **options)
+    assert (mended.id, mended.pass_rate) == (first.id, 1)
+    assert (ae.evaluate(agent, CASES, **options).pass_rate, len(provider.requests)) == (1, 3)

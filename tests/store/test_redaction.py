@@ -207,3 +207,35 @@ def test_a_snapshot_is_redacted():
     assert run.results.cases[0].input == "[EMAIL]"
     go.set()
     assert run.wait().trials[0].input == "[EMAIL]"
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("user", "u{}@example.com"),
+        ("category", "u{}@example.com"),
+        ("api_key", "sk-proj-Zq8LmN3vB7xT1aK9cW4e{:02}"),
+    ],
+)
+def test_groups_stay_apart_when_their_names_are_hidden(tmp_path, column, value):
+    cases = [{"input": n, "expected": "y", column: value.format(n // 3)} for n in range(60)]
+    options = {"attempts": 1, "clustered_by": column}
+    plain = ae.evaluate(lambda n: "y", cases, **options)
+    good = ae.evaluate(lambda n: "y", cases, redact=True, db=tmp_path / "runs.db", **options)
+    bad = ae.evaluate(lambda n: "n", cases, redact=True, **options)
+    saved = good.save(tmp_path / "run.json")
+    assert value.format(7) not in saved.read_text()
+    for kept in (good, ae.load(saved), ae.load(tmp_path / "runs.db"), ae.load(saved).rescore(db=None)):
+        assert kept.interval == plain.interval
+        assert bad.compare(kept).verdict == "worse"
+
+
+def test_what_redaction_made_alike_gives_neither_groups_nor_classes():
+    cases = [{"input": n, "expected": f"{n % 2}@example.com", "user": f"u{n}@example.com"} for n in range(8)]
+    results = ae.evaluate(lambda n: "0@example.com", cases, attempts=1, redact=True)
+    with pytest.raises(AssertionError, match="macro_f1"):
+        results.check(min_scores={"macro_f1": 0.9}, min_pass_rate=0)
+    with pytest.raises(ae.InputError, match="Classes cannot be told apart"):
+        results.classification()
+    with pytest.raises(ae.InputError, match="groups cannot be told apart"):
+        ae.evaluate(str, [{"input": n, "user": "[EMAIL]"} for n in range(8)], clustered_by="user")

@@ -378,3 +378,83 @@ def test_a_scorer_added_on_resuming_is_pointed_out(db):
     ae.evaluate(Agent(), CASES, max_cost=2, db=db, **PAID)
     whole = ae.evaluate(Agent(), CASES, scorers=[ae.contains], db=db, resume=True, **PAID)
     assert "no score from contains" in whole.experiment.notes[0]
+
+
+def paid_judge(output):
+    spend()
+    return True
+
+
+def recording(**changes):
+    row = {"output": "a", "latency_ms": 5, "cost_usd": 0.5, "tool_calls": ["search"], "grade": 1}
+    return [{**case, **row, **changes} for case in CASES]
+
+
+@pytest.mark.parametrize(
+    "change", [{"output": "b"}, {"latency_ms": 6}, {"cost_usd": 1}, {"tool_calls": ["delete"]}, {"grade": 0}]
+)
+def test_recordings_that_differ_in_anything_are_not_merged(change):
+    options = {"scorers": [paid_judge], "score_columns": ["grade"], "model": "m", "price": (1, 0)}
+    part = ae.evaluate_recorded(recording(), max_cost=3, concurrency=1, **options)
+    assert part.status == "interrupted"
+    assert ae.evaluate_recorded(recording(**change), resume=True, **options).id != part.id
+    with pytest.raises(ae.InputError, match=r"the (recorded answers|cases) differ"):
+        ae.evaluate_recorded(recording(**change), resume=part, **options)
+    assert ae.evaluate_recorded(recording(), resume=True, **options).id == part.id
+
+
+def test_masked_answers_that_need_new_scores_mean_a_new_run():
+    def agent(question):
+        spend()
+        return "sk-proj-Zq8LmN3vB7xT1aK9cW4eR6yU2iO5pS0d"
+
+    part = ae.evaluate(agent, CASES, max_cost=2, extract="(.+)", scorers={"s": lambda output: True}, **PAID)
+    edited = {"extract": "(.+)", "scorers": {"s": lambda output: False}, **PAID}
+    assert ae.evaluate(agent, CASES, resume=True, **edited).id == part.id  # that scorer decides nothing
+    part = ae.evaluate(agent, CASES, max_cost=2, extract=lambda output: output, **PAID)
+    edited = {"extract": lambda output: output.strip(), **PAID}
+    with pytest.raises(ae.InputError, match="stored with a placeholder"):
+        ae.evaluate(agent, CASES, resume=part.id, **edited)
+    fresh = ae.evaluate(agent, CASES, resume=True, **edited)
+    assert fresh.id != part.id and "stored with a placeholder" in fresh.experiment.notes[0]
+
+
+def test_spend_outside_the_trials_survives_a_resume_and_is_itemised():
+    def agent(question):
+        thread = threading.Thread(target=spend)
+        thread.start()
+        thread.join()
+        ae.evaluate(lambda inner: [spend(), spend()], CASES[:1], **PAID)
+        return question
+
+    part = ae.evaluate(agent, CASES, max_cost=6, **PAID)
+    assert part.experiment.other_spend == {"unattributed": 2, "nested": 4}
+    assert len(ae.evaluate(agent, CASES, max_cost=9, resume=True, **PAID)) == 3
+    whole = ae.evaluate(agent, CASES, resume=True, **PAID)
+    for run in (whole, ae.load(id=part.id)):
+        assert (run.id, run.cost, run.experiment.other_spend) == (
+            part.id,
+            30,
+            {"unattributed": 10, "nested": 20},
+        )
+        assert "$10.00 in calls that belong to no trial" in run.report()
+        assert "$20.00 in nested runs" in run.report()
+
+
+def test_a_cost_that_is_partly_unknown_is_reported_as_a_lower_bound():
+    def agent(question):
+        spend()
+        if question == "0":
+            with ae.llm_call(model="unheard-of") as call:
+                call.tokens(1, 1)
+
+    results = ae.evaluate(agent, CASES, **PAID)
+    assert results.cost is None and "at least $10.00" in results.report()
+
+
+def test_history_has_the_interval_of_a_clustered_run(db):
+    cases = [{"input": n, "expected": n if n < 30 else -1, "user": n // 10} for n in range(60)]
+    alone, grouped = (ae.evaluate(int, cases, attempts=1, db=db, clustered_by=by) for by in (None, "user"))
+    listed = ae.history(db)[["ci_low", "ci_high"]].to_numpy().tolist()
+    assert listed == [pytest.approx(alone.interval), pytest.approx(grouped.interval)]
+    assert grouped.interval[0] < alone.interval[0] - 0.1

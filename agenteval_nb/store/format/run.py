@@ -25,6 +25,7 @@ from ...model.case import Case
 from ...model.caseset import CaseSet, refuse_repeated_ids
 from ...model.experiment import Experiment, Label, Labels, RunRecord, all_labels, put_label
 from ...model.fields import REQUIRED
+from ...tables.clusters import number_hidden_groups
 from ..redact.rewrite import Hide, hidden, hide_secret, kept_apart, marked, may_hold_secret
 from .columns import (
     ANY,
@@ -71,7 +72,7 @@ def encode_run(record: RunRecord) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "experiment": encode_experiment(experiment),
-        "cases": encode_cases(record.cases),
+        "cases": encode_cases(record.cases, experiment.clustered_by),
         "trials": encode_trials(record.trials),
         "labels": encode_labels(all_labels(record.labels)),
     }
@@ -183,7 +184,7 @@ def decode_experiment(plain: Any) -> Experiment:
     return run
 
 
-def encode_cases(cases: CaseSet) -> Columns:
+def encode_cases(cases: CaseSet, clustered_by: str | None = None) -> Columns:
     """Return cases as columns. Ids are left out if they are only positions."""
     ids = cases.ids
     columns = {"input": cases.inputs, "expected_output": cases.expected, **cases.columns}
@@ -194,11 +195,11 @@ def encode_cases(cases: CaseSet) -> Columns:
     if cases.has_ids or ids != list(range(1, len(ids) + 1)):
         plain["id"] = plain_column(ids)
     encoded = {"has_ids": cases.has_ids, **plain}
-    return hide_cases(encoded, hide_secret) if may_hold_secret(encoded) else encoded
+    return hide_cases(encoded, hide_secret, clustered_by) if may_hold_secret(encoded) else encoded
 
 
-def hide_cases(plain: Columns, hide: Hide) -> Columns:
-    """Apply `hide` to encoded cases, keeping apart whatever pairs them with another run's."""
+def hide_cases(plain: Columns, hide: Hide, clustered_by: str | None) -> Columns:
+    """Apply `hide` to encoded cases, keeping apart their groups and what pairs them with another run's."""
     changed = {field: hidden(values, hide) for field, values in plain.items()}
     if "id" in plain:
         changed["id"] = [
@@ -206,6 +207,8 @@ def hide_cases(plain: Columns, hide: Hide) -> Columns:
         ]
     if not plain["has_ids"]:
         changed["input"] = kept_apart(plain["input"], changed["input"])
+    if clustered_by is not None:
+        number_hidden_groups(plain, changed, clustered_by)
     return changed
 
 

@@ -70,9 +70,9 @@ def redact_experiment(plain: dict[str, Any]) -> dict[str, Any]:
     return {**hide_experiment(plain, hide_personal), "redacted": True}
 
 
-def redact_cases(plain: Columns) -> Columns:
+def redact_cases(plain: Columns, clustered_by: str | None) -> Columns:
     """Redact encoded cases."""
-    return hide_cases(plain, hide_personal)
+    return hide_cases(plain, hide_personal, clustered_by)
 
 
 def redact_trials(plain: Columns) -> Columns:
@@ -94,7 +94,7 @@ def redact_run(plain: dict[str, Any]) -> dict[str, Any]:
     return {
         **plain,
         "experiment": redact_experiment(plain["experiment"]),
-        "cases": redact_cases(plain["cases"]),
+        "cases": redact_cases(plain["cases"], plain["experiment"].get("clustered_by")),
         "trials": redact_trials(plain["trials"]),
         "labels": redact_labels(plain["labels"]),
     }

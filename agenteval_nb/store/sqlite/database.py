@@ -101,7 +101,8 @@ class Database:
             mark = digest([trial.id for trial in trials])[:6]
             run.id = f"{mark}-{run.id.removeprefix(f'{mark}-')}"[:64]
             totals.cases = len({trial.row for trial in trials})
-        cases, bodies = rows.case_bodies(record.cases, run.redacted), rows.trial_bodies(trials, run.redacted)
+        cases = rows.case_bodies(record.cases, run.redacted, run.clustered_by)
+        bodies = rows.trial_bodies(trials, run.redacted)
         spent = run.earlier_spend + sum(run.other_spend.values()) + spend_of(trials, run.live)
         with self._open(write=True, create=True) as db:
             old = next(iter(rows.read_rows(db, self.path, "id = ?", run.id)), None)

@@ -112,10 +112,10 @@ def json_text(plain: object) -> str:
     return to_json(plain).decode()
 
 
-def case_bodies(cases: CaseSet, redact: bool) -> list[str]:
+def case_bodies(cases: CaseSet, redact: bool, clustered_by: str | None = None) -> list[str]:
     """Return cases as the bodies of one or more batches."""
-    plain = codec.encode_cases(cases)
-    return _split_cases(redact_cases(plain) if redact else plain)
+    plain = codec.encode_cases(cases, clustered_by)
+    return _split_cases(redact_cases(plain, clustered_by) if redact else plain)
 
 
 def _split_cases(plain: Columns) -> list[str]:

@@ -82,7 +82,7 @@ class RunWriter:
     def begin(self, record: RunRecord, spent: float) -> None:
         """Store a run that the database lacks, with its cases, its labels and the dollars spent so far."""
         self._count(record)
-        cases = rows.case_bodies(record.cases, self._redact)
+        cases = rows.case_bodies(record.cases, self._redact, record.experiment.clustered_by)
         trials = rows.trial_bodies(record.trials, self._redact)
         with explained(self.path, "written"), transaction(self._db, write=True):
             totals, token = self._tally.totals, self._lock.token
