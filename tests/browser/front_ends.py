@@ -130,5 +130,6 @@ def firefox(dark=False):
     scheme = {"layout.css.prefers-color-scheme.content-override": 0 if dark else 1}
     for name, value in {**FIREFOX_PREFERENCES, **scheme}.items():
         options.set_preference(name, value)
+    # The second variable lets the driver switch off the fetching of remote settings.
     environment = {**os.environ, "MOZ_CRASHREPORTER_DISABLE": "1", "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
     return Firefox(options, FirefoxService(driver, env=environment))
