@@ -118,6 +118,7 @@ class Paired:
         before, after, _, low, high, cases = self.change
         warnings = [text for text in self.warnings if text not in self._stops]
         name = self.old.experiment.name
+        name = "the baseline" if name in (self.new.experiment.name, Experiment().name) else name
         return Outcome(
             name, self.metric, self.verdict, cases, before, after, known(low), known(high), warnings
         )

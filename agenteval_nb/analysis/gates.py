@@ -16,7 +16,7 @@ from .measure import find_measure
 from .summary import Summary
 
 _ROUNDING = 1e-9
-_NO_CLASSES = "the references are not class labels"
+_NO_CLASSES = "the references are not class labels, or were stored with placeholders"
 
 
 class Finding(NamedTuple):

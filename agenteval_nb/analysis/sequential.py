@@ -57,7 +57,9 @@ class Evidence:
         most `ALPHA`, however many there are. Two runs share that chance.
         """
         runs = len(self._logs)
-        return (_log_sum_exp(self._logs.reshape(runs, -1)) - math.log(max(runs - 1, 2) * len(_BETS))) / _ENOUGH
+        return (
+            _log_sum_exp(self._logs.reshape(runs, -1)) - math.log(max(runs - 1, 2) * len(_BETS))
+        ) / _ENOUGH
 
     def rivals(self, run: int) -> list[int]:
         """Return the other runs, those with the most evidence of being better first."""
@@ -86,7 +88,9 @@ class AnytimeSample:
         """Return the evidence against each of some guesses at the mean."""
         guesses = guesses[..., None]
         gaps = self._sums - guesses * self._sizes
-        returns = np.stack([gaps / np.maximum(guesses - low, 1e-12), -gaps / np.maximum(high - guesses, 1e-12)], -2)
+        returns = np.stack(
+            [gaps / np.maximum(guesses - low, 1e-12), -gaps / np.maximum(high - guesses, 1e-12)], -2
+        )
         logs = np.log1p(returns[..., None, :] * _BETS[:, None]) @ self._counts
         return _log_sum_exp(logs.reshape(*logs.shape[:-2], -1)) - math.log(2 * len(_BETS))
 

@@ -21,6 +21,7 @@ from ..options import Accepts, Options, SweepOptions, resumes
 from ..results.leaderboard import Leaderboard
 from ..results.results import Results
 from ..scorers.pass_rule import AwaitedNames
+from ..store.redact.run import hide_personal
 from ..store.sqlite.database import DEFAULT_DATABASE, Database
 from ..store.sqlite.rows import stored_experiment
 from ..tracing.pricing import is_priced, prices_of
@@ -68,7 +69,8 @@ def sweep(
         >>> sweep(lambda times: lambda text: text.upper() * times, cases, {"times": [2, 1]}).best
         'times=1'
     """
-    settings, variants = _SWEEP.read(options), variants_of(make_agent, grid)
+    settings = _SWEEP.read(options)
+    variants = variants_of(make_agent, grid, bool(settings["redact"]))
     if not isinstance(settings["resume"], bool | Leaderboard | None):
         raise OptionError(f"resume must be True or a sweep's Leaderboard, but is {settings['resume']!r}.")
     if not isinstance(metric, str | None):
@@ -106,6 +108,7 @@ class Sweep:
             raise first
         self._names, self._failed = list(self._sessions), {n: error_line(e) for n, e in errors.items()}
         for name, why in self._failed.items():
+            why = self._failed[name] = hide_personal(why, "") if options["redact"] else why
             _log.warning("The variant %s could not be built, and is left out: %s", name, why)
         first_session = next(iter(self._sessions.values()))
         self._order = Order(first_session.job.cases, options["clustered_by"])

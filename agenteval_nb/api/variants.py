@@ -13,6 +13,8 @@ from .._util.async_calls import name_of
 from .._util.errors import OptionError, suggestion
 from .._util.secrets import mask_config
 from .._util.values import digest, jsonable, to_text
+from ..store.redact.rewrite import marked
+from ..store.redact.run import hide_personal
 
 Grid = Mapping[str, Iterable[Any] | Mapping[str, Any]]
 MAX_VARIANTS = 500
@@ -34,7 +36,9 @@ class Variant(NamedTuple):
     build: Callable[[], Any]
 
 
-def variants_of(agents: Callable[..., Any] | Mapping[str, Any], grid: Grid | None) -> list[Variant]:
+def variants_of(
+    agents: Callable[..., Any] | Mapping[str, Any], grid: Grid | None, redact: bool
+) -> list[Variant]:
     """Return the variants that `sweep`'s arguments describe, without building any."""
     if isinstance(agents, Mapping):
         if grid is not None:
@@ -42,16 +46,21 @@ def variants_of(agents: Callable[..., Any] | Mapping[str, Any], grid: Grid | Non
         if not agents or not all(isinstance(name, str) and name for name in agents):
             raise OptionError("A dict of agents needs at least one, each under a name that is text.")
         _refuse_too_many(len(agents))
-        return [Variant(name, {}, {}, functools.partial(agents.__getitem__, name)) for name in agents]
+        return [
+            Variant(_shown("", name, redact), {}, {}, functools.partial(agents.__getitem__, name))
+            for name in agents
+        ]
     if not callable(agents):
         raise OptionError(
             f"sweep takes a function that makes an agent, or a dict of names to agents, but got a "
             f"{type(agents).__name__}."
         )
     if not isinstance(grid, Mapping) or not grid or not all(isinstance(key, str) for key in grid):
-        raise OptionError(f'grid must give each setting its values, as {{"model": ["a", "b"]}}, but is {grid!r}.')
+        raise OptionError(
+            f'grid must give each setting its values, as {{"model": ["a", "b"]}}, but is {grid!r}.'
+        )
     _refuse_unknown_settings(agents, list(grid))
-    values = {key: _labelled(key, given) for key, given in grid.items()}
+    values = {key: _labelled(key, given, redact) for key, given in grid.items()}
     _refuse_too_many(math.prod(map(len, values.values())))
     variants = []
     for chosen in itertools.product(*values.values()):
@@ -83,17 +92,21 @@ def _refuse_unknown_settings(make_agent: Callable[..., Any], keys: list[str]) ->
     try:
         signature.bind(**dict.fromkeys(keys))
     except TypeError as error:
-        raise OptionError(f"{name_of(make_agent)} cannot be called with the grid's settings: {error}.") from None
+        raise OptionError(
+            f"{name_of(make_agent)} cannot be called with the grid's settings: {error}."
+        ) from None
 
 
-def _labelled(key: str, given: object) -> dict[str, Any]:
+def _labelled(key: str, given: object, redact: bool) -> dict[str, Any]:
     """Return a setting's values by name."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        raise OptionError(f"grid[{key!r}] must be a list of values, or a dict of names to values, but is {given!r}.")
+        raise OptionError(
+            f"grid[{key!r}] must be a list of values, or a dict of names to values, but is {given!r}."
+        )
     if isinstance(given, Mapping):
-        named = [(str(label), value) for label, value in given.items()]
+        named = [(_shown(key, str(label), redact), value) for label, value in given.items()]
     else:
-        named = [(_label(key, value), value) for value in given]
+        named = [(_label(key, value, redact), value) for value in given]
         named.sort(key=lambda pair: pair[0] if isinstance(given, set | frozenset) else "")
     if not named:
         raise OptionError(f"grid[{key!r}] has no values.")
@@ -106,10 +119,17 @@ def _labelled(key: str, given: object) -> dict[str, Any]:
     return dict(named)
 
 
-def _label(key: str, value: object) -> str:
+def _shown(key: str, text: str, redact: bool) -> str:
+    """Return a name, without personal data if the runs are to have none."""
+    return marked(text, hide_personal(text, key)) if redact else text
+
+
+def _label(key: str, value: object, redact: bool) -> str:
     """Return a value as short text on one line. Text that had to be changed ends in a digest of it."""
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return name_of(value)
     plain = mask_config({key: jsonable(value)})[key]
-    text = name_of(value) if inspect.isroutine(value) or inspect.isclass(value) else "None" if value is None else to_text(plain)
+    text = _shown(key, "None" if plain is None else to_text(plain), redact)
     line = " ".join(text.split())
     if line == text and 0 < len(text) <= _LONGEST_LABEL:
         return text

@@ -12,8 +12,8 @@ from ..analysis.measure import measure
 from ..model.configs import ComparisonLimits
 from ..model.experiment import AGENT
 from ..model.trial import Trial
-from .document import TONES as TONES
 from .document import (
+    TONES,
     Block,
     Document,
     Example,

@@ -28,11 +28,11 @@ def outcome_blocks(tables: Tables) -> Document:
     measured = passing(tables) if outcome.metric is None else find_measure(tables, outcome.metric)
     words, name = Wording(measured or passing(tables)), excerpt(outcome.name, 60)
     low, high = (math.nan if end is None else end for end in (outcome.low, outcome.high))
-    rival = "the baseline" if name == tables.experiment.name or name == "python-run" else name
+    metric = f" in {words.name}" * bool(outcome.metric)
     said = (
-        f"{'against' if outcome.verdict == 'inconclusive' else 'than'} {rival}: "
+        f"{'against' if outcome.verdict == 'inconclusive' else 'than'} {name}: "
         f"{words.amount(outcome.after - outcome.before)} ({words.change_span(low, high)}), from "
-        f"{words.value(outcome.before)} to {words.value(outcome.after)}{f' in {words.name}' * bool(outcome.metric)} "
+        f"{words.value(outcome.before)} to {words.value(outcome.after)}{metric} "
         f"on {count(outcome.cases, 'case')}"
     )
     return [

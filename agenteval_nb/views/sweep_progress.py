@@ -36,14 +36,20 @@ class SweepProgress(Progress):
         status = next((status for status in ("running", "interrupted") if status in statuses), "completed")
         resumed, going = sum(one.resumed for one in each), statuses.count("running")
         remark = f"{going:,} of {count(len(each), 'variant')} going" * bool(going)
-        return cls(name, status, counts, 0, resumed, sum(spent) if spent else None, seconds, load, remark, variants)
+        return cls(
+            name, status, counts, 0, resumed, sum(spent) if spent else None, seconds, load, remark, variants
+        )
 
     def document(self) -> Document:
         """Add a row for each of the leading variants, while the sweep lasts."""
         if self.status != "running":
             return super().document()
-        rates = {name: one.counts["passed"] / one.decided for name, one in self.variants.items() if one.decided}
-        names = sorted(self.variants, key=lambda name: (self.variants[name].status == "stopped", -rates.get(name, 0)))
+        rates = {
+            name: one.counts["passed"] / one.decided for name, one in self.variants.items() if one.decided
+        }
+        names = sorted(
+            self.variants, key=lambda name: (self.variants[name].status == "stopped", -rates.get(name, 0))
+        )
         rows: list[list[str | Range]] = []
         for name, short in zip(names, told_apart(names[:MAX_VARIANTS], 60)):
             one = self.variants[name]

@@ -1,6 +1,7 @@
 import concurrent.futures
 import itertools
 import json
+import re
 import threading
 import time
 from pathlib import Path
@@ -434,6 +435,15 @@ def test_long_and_secret_values_get_short_safe_names():
     board = ae.sweep(lambda prompt, api_key, tool: tool, CASES[:3], grid, **ONCE)
     assert len(board.runs) == 2 and all(len(name) < 70 and "tool=loud" in name for name in board.runs)
     assert "a1B2c3D4" not in repr([board, *board.runs, board.effects()])
+
+
+def test_a_redacted_sweep_has_no_personal_data_in_its_names():
+    grid = {"to": ["ann@example.com", "bob@example.com", "Please write to eve@example.com\nat once"]}
+    board = ae.sweep(lambda to: str.upper, CASES[:3], grid, redact=True, **ONCE)
+    assert len(board.runs) == 3 and len(board.effects()) == 2
+    assert not re.search(
+        "ann|bob|eve@", repr([board, *board.runs, board.effects().to_dict()]).replace("cannot", "")
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from pathlib import Path
 for name in (
     "peers",
     "scale",
+    "early_stopping",
     "display",
     "features",
     "store",

@@ -3,7 +3,7 @@
     python tests/benchmarks/early_stopping.py [ROUNDS]
 
 Everything goes through `evaluate` and `sweep`, and calls are counted in the agent. ROUNDS is the number of
-simulated runs in each row, 400 by default.
+simulated runs in each row, 200 by default.
 """
 
 import asyncio
@@ -176,7 +176,7 @@ def simulated(rounds):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    rounds, began = int(sys.argv[1]) if sys.argv[1:] else 400, time.perf_counter()
+    rounds, began = int(sys.argv[1]) if sys.argv[1:] else 200, time.perf_counter()
     orders = [None, *range(max(1, rounds // 20) - 1)]
     print_table(
         ["Replayed", "Calls, mean", "Range", "Target", f"Right, of {len(orders)} orders"], replayed(orders)
