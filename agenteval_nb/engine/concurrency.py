@@ -16,7 +16,7 @@ CEILING = 400
 _SLOWED = 1.35  # how much longer than an unqueued step counts as slowing down
 _SPARE = 1.15
 _UNPROVEN = 32  # the most that run at once until whole trials have finished
-_CALLING, _HELD = 0.1, 0.12  # shares of the trials' time
+_CALLING, _MOSTLY_CALLING, _HELD = 0.1, 0.6, 0.12  # shares of the trials' time
 
 
 class Reading(NamedTuple):
@@ -82,7 +82,7 @@ class AutoConcurrency:
         self._capacity = 0.0
         self._tried_for: float | None = None
         self._factor, self._rest, self._rounds_to_rest = 4.0, 1, 0
-        self._settles_at = 0.0
+        self._settles_at, self._is_warm = 0.0, False
 
     def observe(self, now: float, reading: Reading) -> None:
         """Take a reading. They are to come many times a second."""
@@ -125,11 +125,17 @@ class AutoConcurrency:
 
     def _start(self, now: float, reading: Reading) -> None:
         first = self._whole
-        self._first_step = min(self._first_step, first.working / first.most_working)
-        if first.calls >= self.limit - 1:
-            first.calls += 0.3 * reading.running  # for the steps that are under way
-            self._step, self.throughput = first.step, first.throughput
-            self._try_more(now, reading, first)
+        if not self._is_warm:
+            self._first_step = min(self._first_step, first.working / first.most_working)
+        if first.calls < self.limit * (2 if self._is_warm else 1) - 1:
+            return
+        if not self._is_warm and first.calling + first.held < _MOSTLY_CALLING * (first.working + first.held):
+            # A framework imports and builds much in its first steps. Beside those, anything is a gain.
+            self._is_warm, self._whole = True, _Round()
+            return
+        first.calls += 0 if self._is_warm else 0.3 * reading.running  # for the steps that are under way
+        self._step, self.throughput = first.step, first.throughput
+        self._try_more(now, reading, first)
 
     def _try_more(self, now: float, reading: Reading, last: _Round) -> None:
         target = min(self.limit * self._factor, _UNPROVEN + 8 * reading.finished, self.ceiling)
