@@ -28,6 +28,8 @@ _SIMILAR = 78
 _COMPARED_CHARACTERS = 64
 _CANDIDATES = 600
 _VARYING = re.compile(r"(?P<id>\b(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Za-z])[\w-]{8,}\b)|\d+(?:[.,]\d+)*")
+# Requirements whose explanations differ only in what they quote.
+_ONE_CAUSE = {"contains": "the output lacks an expected phrase", "forbidden_tool": "the tool was called"}
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
@@ -61,13 +63,13 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
         return "error", f"the scorer {score.name} raised an error", headline(score.error)
     if not score.explanation or score.explanation.startswith("expected ") and ", got " in score.explanation:  # noqa: RUF021
         return "output", score.metric, as_text(trial.answer)
-    if score.metric == "contains" and score.evaluator == BUILTIN_EVALUATOR:
-        return "check", score.metric, "the output lacks an expected phrase"
     name = (
         score.name
         if score.metric in ("required_tool", "forbidden_tool", "tool_args", "tool_arg_values")
         else score.metric
     )
+    if score.metric in _ONE_CAUSE and score.evaluator == BUILTIN_EVALUATOR:
+        return "check", name, _ONE_CAUSE[score.metric]
     return "check", name, _QUOTED.sub("'…'", score.explanation[:400].partition("; calls:")[0])
 
 

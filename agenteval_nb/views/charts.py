@@ -146,7 +146,7 @@ def name_dots(
     heights = np.array([dots[at].value for at in order]) + line * np.arange(len(dots))
     lowest = up[0] + line * (len(dots) - 0.5)
     heights = np.maximum(np.minimum.accumulate(heights), lowest) - line * np.arange(len(dots))
-    labels = labels_of(dots, 28)
+    labels = labels_of(dots, 36)
     style = {"axref": "x", "ayref": "y", "xanchor": "left", "arrowwidth": 0.7, "standoff": 8}
     style["arrowcolor"] = "rgba(128,128,128,0.45)"
     made.update_layout(
@@ -154,7 +154,7 @@ def name_dots(
             {**style, "text": labels[at], "x": across[at], "y": dots[at].value, "ax": edge, "ay": height}
             for at, height in zip(order, heights.tolist())
         ],
-        margin_r=30 + 8 * min(30, max(map(len, labels))),
+        margin_r=30 + 8 * min(38, max(map(len, labels))),
     )
 
 

@@ -29,8 +29,8 @@ def main(lab):
     lab.page.mouse.move(0, 0)
     explorer.screenshot(path=IMAGES / "explorer.png")
     lab.page.set_viewport_size({"width": 870, "height": 2400})
-    top_of_report(lab, "old", "report.png", 732)
-    top_of_report(lab, "new.compare(old)", "comparison.png", 732)
+    top_of_report(lab, "old", "report.png", 670)
+    top_of_report(lab, "new.compare(old)", "comparison.png", 730)
 
 
 if __name__ == "__main__":
