@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import datetime
 import enum
+import functools
 import hashlib
 import itertools
 import json
@@ -190,19 +191,24 @@ def _can_copy(value: object) -> bool:
 
 def _parts_of(value: object) -> list[object] | None:
     """Return what a value holds, or None if it must be copied or shared whole."""
-    kind = type(value)
     if isinstance(value, dict):
         return [*value, *value.values(), *attributes_of(value).values()]
     if isinstance(value, list | tuple | set | frozenset | collections.deque):
         return [*value, *attributes_of(value).values()]
+    kind: type = type(value)
+    return list(attributes_of(value).values()) if _is_copied_by_attribute(kind) else None
+
+
+@functools.lru_cache(maxsize=256)
+def _is_copied_by_attribute(kind: type) -> bool:
     own = [vars(base) for base in kind.__mro__ if is_users_module(base.__module__)]
     copies_itself = ("__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__")
     if any(name in members for members in own for name in copies_itself):
-        return None
+        return False
     is_record = (
         kind is types.SimpleNamespace or dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields")
     )
-    return list(attributes_of(value).values()) if own or is_record else None
+    return bool(own) or is_record
 
 
 def decoded(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +32,7 @@ class Side(NamedTuple):
 def obstacles(new: Side, old: Side, pairs: Pairs) -> list[str]:
     """Return each reason for which there can be no verdict, as a clause."""
     found = [*_untrusted(new), *_untrusted(old), *_graded_differently(new, old)]
-    if clause := _graded_by_other_release(new, old):
-        found.append(clause)
+    found += _graded_by_other_releases(new, old)
     if pairs.requirements_differ:
         found.append(_REQUIREMENTS)
     found += [*_stopped(new, old), *_stopped(old, new)]
@@ -46,6 +45,7 @@ def obstacles_to_starting(planned: Tables, old: Measure, pairs: Pairs) -> list[s
     if not old.tables.complete:
         return [f"it is partial ({theirs.status}): finish it with resume="]
     found = [*_untrusted(side), *_changed_graders(ours, old, theirs)]
+    found += _outdated(side, ours, (), releases_differ=True)
     here, before = (
         [name for name in run.deciders if name not in REQUIREMENT_METRICS] for run in (ours, theirs)
     )
@@ -107,23 +107,27 @@ def _changed_graders(ours: Experiment, measured: Measure, theirs: Experiment) ->
             )
 
 
-def _graded_by_other_release(new: Side, old: Side) -> str | None:
+def _graded_by_other_releases(new: Side, old: Side) -> Iterator[str]:
     """The rules of grading change between releases. That matters only if an answer compared shows it."""
-    releases = [releases_of(side.measure.tables.scores.distinct) for side in (new, old)]
-    for side, other, used in ((old, new, releases[1]), (new, old, releases[0])):
-        is_outdated = len(releases[0] | releases[1]) > 1 and used - {__version__}
-        trial = (_graded_otherwise_now(side) if is_outdated else None) or _read_otherwise_now(side, other)
-        if trial is not None:
-            return (
-                f"{side.name} was graded by another release, whose rules differ on answers such as "
-                f"that to case {trial.case_id}: rescore() it, passing any scorers and extract again"
-            )
-    return None
+    releases = releases_of([*new.measure.tables.scores.distinct, *old.measure.tables.scores.distinct])
+    for side, other in ((old, new), (new, old)):
+        later = other.measure.tables.experiment
+        yield from _outdated(side, later, _compared(other), releases_differ=len(releases) > 1)
+
+
+def _outdated(side: Side, later: Experiment, theirs: Iterable[Trial], releases_differ: bool) -> Iterator[str]:
+    may_differ = releases_differ and releases_of(side.measure.tables.scores.distinct) - {__version__}
+    trial = (_graded_otherwise_now(side) if may_differ else None) or _read_otherwise_now(side, later, theirs)
+    if trial is not None:
+        yield (
+            f"{side.name} was graded by another release, whose rules differ on answers such as "
+            f"that to case {trial.case_id}: rescore() it, passing any scorers and extract again"
+        )
 
 
 def _compared(side: Side) -> Iterator[Trial]:
     rows = set(side.rows.tolist())
-    return (trial for trial in side.measure.tables.trials if trial.row in rows)
+    yield from (trial for trial in side.measure.tables.trials if trial.row in rows)
 
 
 def _graded_otherwise_now(side: Side) -> Trial | None:
@@ -137,9 +141,9 @@ def _graded_otherwise_now(side: Side) -> Trial | None:
     return None
 
 
-def _read_otherwise_now(side: Side, other: Side) -> Trial | None:
+def _read_otherwise_now(side: Side, later: Experiment, theirs: Iterable[Trial]) -> Trial | None:
     """Return a trial whose scorers or `extract` ran in format 1, and would now get other text."""
-    run, later = side.measure.tables.experiment, other.measure.tables.experiment
+    run = side.measure.tables.experiment
     not_renewed = later.fingerprints.keys() - run.fingerprints.keys()
     stale = [name for name in not_renewed if name in run.scorer_versions and _rests_on(side.measure, name)]
     if run.style == "suite" or run.extract != later.extract:
@@ -148,7 +152,7 @@ def _read_otherwise_now(side: Side, other: Side) -> Trial | None:
         return next((t for t in _compared(side) if reply_of(t) is not t.output), None) if stale else None
     if "extract" not in not_renewed or not _rests_on(side.measure, "extract"):
         return None
-    taken = {t.output: to_text(t.answer) for t in _compared(other) if type(t.output) is str}
+    taken = {t.output: to_text(t.answer) for t in theirs if type(t.output) is str}
     texts = (t for t in _compared(side) if type(t.output) is str and t.output in taken)
     return next((t for t in texts if to_text(t.answer) != taken[t.output]), None)
 

@@ -127,3 +127,20 @@ def test_work_that_only_the_teardown_ends_does_not_prevent_it(monkeypatch):
 
     results = ae.evaluate(agent, CASES[:1], attempts=1, timeout=10, environment=world)
     assert stop.is_set() and results.pass_rate == 1
+
+
+def test_a_refusal_in_a_worker_that_the_first_trial_started_is_held_too(provider):
+    ask, requests, workers = ae.complete_with(provider.openai(asynchronous=True), "m"), asyncio.Queue(), []
+
+    async def serve():
+        for _ in CASES:
+            question, reply = await requests.get()
+            reply.set_result((await asyncio.gather(ask(question), return_exceptions=True))[0])
+
+    async def agent(question):
+        workers[:] = workers or [asyncio.create_task(serve())]
+        requests.put_nowait((question, reply := asyncio.get_running_loop().create_future()))
+        return await reply
+
+    provider.script = ["4", "4", refusal(0.05), "4", refusal(0.05)]
+    assert ae.evaluate(agent, CASES, attempts=1, concurrency=1).pass_rate == 1

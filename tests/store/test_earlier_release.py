@@ -69,3 +69,11 @@ def test_the_outputs_need_not_be_equal_for_it_to_show(baseline):
 
 def test_a_baseline_that_both_releases_grade_alike_needs_no_rescoring(baseline):
     assert run("plain", "wrong").compare(baseline("plain")).verdict == "worse"
+
+
+def test_such_a_baseline_is_refused_before_any_call(baseline):
+    asked = []
+    with pytest.raises(ae.InputError, match="graded by another release"):
+        ae.evaluate(lambda question: asked.append(question), CASES, baseline=baseline("bold"))
+    assert asked == []
+    assert ae.evaluate(str.upper, CASES, baseline=baseline("bold").rescore()).pass_rate == 1
