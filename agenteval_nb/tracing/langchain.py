@@ -100,9 +100,7 @@ class AgentEvalCallback(BaseCallbackHandler):
             held.end(None if isinstance(error, GeneratorExit) else error)
 
     @_guarded
-    def on_tool_start(
-        self, serialized: Json | None, input_str: str, *, run_id: UUID, **details: Any
-    ) -> None:
+    def on_tool_start(self, serialized: Json | None, input_str: str, *, run_id: UUID, **details: Any) -> None:
         if span := _begin(run_id, "tool", (serialized or {}).get("name") or details.get("name") or "tool"):
             inputs = details.get("inputs")
             span.input = to_text(input_str if inputs is None else inputs)

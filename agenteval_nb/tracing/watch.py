@@ -25,7 +25,18 @@ class Observed(Scope):
         stream: The model call whose stream it returned, for its own caller to read.
     """
 
-    __slots__ = ("_captures", "arguments", "at", "began", "error", "function", "output", "question", "seconds", "stream")
+    __slots__ = (
+        "_captures",
+        "arguments",
+        "at",
+        "began",
+        "error",
+        "function",
+        "output",
+        "question",
+        "seconds",
+        "stream",
+    )
 
     def __init__(self, watch: Watch, question: object, arguments: dict[str, object] | None = None) -> None:
         super().__init__(NO_TRIAL, watch)

@@ -128,7 +128,9 @@ def generate_content(say, body, id):
     parts = [{"text": piece} for piece in pieces(say.text)]
     if say.tool:
         parts = [{"functionCall": {"name": say.tool[0], "args": say.tool[1]}}]
-    whole, last = ({**reply(given, finishReason="STOP"), "usageMetadata": usage} for given in (parts, parts[-1:]))
+    whole, last = (
+        {**reply(given, finishReason="STOP"), "usageMetadata": usage} for given in (parts, parts[-1:])
+    )
     return whole, [*(reply([part]) for part in parts[:-1]), last]
 
 
