@@ -31,7 +31,7 @@ class Trial:
         output: What the agent returned, whole. None if it failed.
         answer: What `extract=` took from the output, or else the output.
         status: One of `STATUSES`.
-        passed: None for a trial outside the pass rate: cancelled, or of a case that nothing decides.
+        passed: None for a trial outside the pass rate: cancelled, or of a case with no pass or fail check.
         failure_type: Why there is no usable answer, such as `timeout` or `no_answer`.
         error: `Type: message`, followed by the traceback.
         latency_ms: Wall time in the agent, without waits between retries. None if unknown.
