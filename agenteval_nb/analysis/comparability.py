@@ -50,7 +50,7 @@ def obstacles_to_starting(planned: Tables, old: Measure, pairs: Pairs) -> list[s
         [name for name in run.deciders if name not in REQUIREMENT_METRICS] for run in (ours, theirs)
     )
     if old.name is None and set(here) != set(before):
-        found.append(_other_deciders(ours.deciders, theirs.deciders))
+        found.append(_other_deciding_scorers(ours.deciders, theirs.deciders))
     if old.mean is None:
         found.append("it has neither a pass rate nor a score")
     if "status" in theirs.subset_by or (
@@ -87,13 +87,13 @@ def _untrusted(side: Side) -> Iterator[str]:
 def _graded_differently(new: Side, old: Side) -> Iterator[str]:
     ours, theirs, metric = new.measure.tables, old.measure.tables, new.measure.name
     if metric is None and set(here := _deciding(new)) != set(before := _deciding(old)):
-        yield _other_deciders(here, before)
+        yield _other_deciding_scorers(here, before)
     if not new.measure.has_scale_of(old.measure):
         yield f"the range, direction or unit of {metric} was changed between the runs"
     yield from _changed_graders(ours.experiment, new.measure, theirs.experiment)
 
 
-def _other_deciders(here: list[str], before: list[str]) -> str:
+def _other_deciding_scorers(here: list[str], before: list[str]) -> str:
     return f"the deciding scorers differ: {', '.join(here)} here, {', '.join(before)} in the baseline"
 
 

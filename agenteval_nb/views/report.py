@@ -114,8 +114,8 @@ def _why_no_rate(tables: Tables) -> str:
         return "no trial has finished"
     if tables.tools_unseen:
         return "tool use could not be seen"
-    if deciders := tables.experiment.deciders:
-        return f"no trial was passed or failed by {excerpt(', '.join(deciders), 100)}"
+    if deciding := tables.experiment.deciders:
+        return f"no trial was passed or failed by {excerpt(', '.join(deciding), 100)}"
     return "no case has a reference or a scorer in pass_on"
 
 
