@@ -18,6 +18,7 @@ from ..results.comparison import alike_in_redaction, pair
 from ..results.results import Results
 from ..tables.tables import Tables
 from ..views.progress import Progress
+from ..views.report import run_title
 from ..views.stopping import running_comparison
 from .early_stopping import Coordinator, Entrant, Order
 from .plans import Plan
@@ -51,13 +52,11 @@ class BaselineSession(Session):
             RunRecord(self.experiment, cases, [Trial(cases, row, row + 1) for row in range(len(cases))])
         )
         pairs = pair_cases(*alike_in_redaction([planned, old]))
-        found = obstacles_to_starting(planned, self._measure, pairs)
-        if found:
-            raise InputError(f"{old.experiment.name} cannot be the baseline, because {'; and '.join(found)}.")
+        refusal = f"{run_title(old.experiment)} cannot be the baseline"
+        if found := obstacles_to_starting(planned, self._measure, pairs):
+            raise InputError(f"{refusal}, because {'; and '.join(found)}.")
         if not len(pairs.new):
-            raise InputError(
-                f"{old.experiment.name} cannot be the baseline. {why_none_shared(planned, old, pairs)}"
-            )
+            raise InputError(f"{refusal}. {why_none_shared(planned, old, pairs)}")
         if self.options["stop_early"] and self._measure.width is None:
             raise OptionError(
                 f"stop_early=True needs a pass rate or a metric with both bounds, but the baseline has only "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Unpack
 
@@ -19,6 +20,8 @@ from ..scorers.judges.judge import Judge
 from ..scorers.judges.preference import Choose, FunctionPreference, ModelPreference
 from ..tables.clusters import cluster_column
 from ..tables.tables import Tables
+from ..views.progress import Progress
+from .carry_over import is_broken
 from .plans import Plan, plan_answered, scoring_of
 from .resuming import fingerprint
 from .session import Session
@@ -110,6 +113,14 @@ class _Judging(Session):
     def outcome(self) -> Pairwise:
         """Run to the end."""
         return self._read(self.run())
+
+    def progress(self) -> Progress:
+        """Count pairs as judged, or as the judge's errors. As trials they neither pass nor fail."""
+        progress = super().progress()
+        finished = progress.counts["unscored"]
+        errors = min(finished, sum(map(is_broken, list(self.state.done))))  # more may have finished since
+        counts = {"judged": finished - errors, **progress.counts, "unscored": 0, "score_error": errors}
+        return dataclasses.replace(progress, counts=counts)
 
     def _read(self, judging: Results) -> Pairwise:
         new, old, judged = alike_in_redaction([*self._runs, judging._tables])

@@ -32,7 +32,7 @@ from ..scorers.arguments import UserScorerLike
 from ..tables.tables import Tables
 from ..views import exports
 from ..views.document import Document
-from ..views.report import first_failures, notices, one_line, run_report
+from ..views.report import first_failures, notices, one_line, run_report, run_title
 from ..views.text import printable, render_text
 from .comparison import Comparison, pair
 from .diagnosis import Calibration
@@ -225,7 +225,7 @@ class Results(Reportable):
         reasons = self._gate(config).reasons
         if reasons:
             failures = first_failures(self._tables)
-            listed = printable("\n- ".join([f"{self.name} fell short:", *reasons]))
+            listed = printable("\n- ".join([f"{run_title(self.experiment)} fell short:", *reasons]))
             raise AssertionError(listed + (f"\n\n{render_text([failures])}" if failures else ""))
         return self
 

@@ -13,7 +13,7 @@ from ..model.score import Score
 from ..model.trial import UNANSWERED, Trial
 from ..tables.tables import Tables
 from ..views.html import render_html
-from ..views.report import trials_report
+from ..views.report import run_title, trials_report
 from ..views.text import render_text
 
 if TYPE_CHECKING:
@@ -179,4 +179,4 @@ class Cases(Sequence[CaseResult]):
         return case
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} cases of {self._tables.experiment.name}, with their outcomes>"
+        return f"<{len(self):,} cases of {run_title(self._tables.experiment)}, with their outcomes>"

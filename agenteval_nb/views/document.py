@@ -21,6 +21,7 @@ COLOURS = {
     "timed_out": "#e69f00",
     "score_error": "#56b4e9",
     "unscored": "#999999",
+    "judged": "#009e73",
     "cancelled": "#777777",
     "not_run": "#bbbbbb",
 }
@@ -31,6 +32,7 @@ MARKS = {
     "timed_out": "◷",
     "score_error": "?",
     "unscored": "–",
+    "judged": "✓",
     "cancelled": "⊘",
     "not_run": "○",
 }

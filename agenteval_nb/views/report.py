@@ -49,7 +49,7 @@ from .words import (
 )
 
 MAX_SCORERS, MAX_TAGS, MAX_FAILURES, MAX_TRIAL_ROWS = 16, 8, 5, 12
-_UNNAMED = "python-run"
+UNNAMED = Experiment().name
 _OTHER_SPEND = {"unattributed": "in calls that belong to no trial", "nested": "in nested runs"}
 
 
@@ -72,15 +72,10 @@ def run_report(tables: Tables) -> Document:
     ]
 
 
-def overview(tables: Tables) -> Document:
-    """Return the top of the report: the main figure, what it rests on, and every trial accounted for."""
-    return _overview(measure(tables))
-
-
 def run_title(run: Experiment) -> str:
     """Return a run's name, or its agent's if it was given none."""
     agent = (run.agent or "").rpartition("<locals>.")[2]
-    return agent if run.name == _UNNAMED and agent not in ("", "<lambda>") else run.name
+    return agent if run.name == UNNAMED and agent not in ("", "<lambda>") else run.name
 
 
 def _overview(lead: Measure) -> Document:
@@ -135,7 +130,7 @@ def _left_out(lead: Measure) -> str:
 def _basis(lead: Measure) -> Paragraph | None:
     """Say what decided the pass rate, and how many of the cases are independent."""
     tables, run = lead.tables, lead.tables.experiment
-    if lead.estimate is None:
+    if lead.estimate is None or run.pairwise_of:
         return None
     said = [f"Decided by {excerpt(', '.join(run.deciders), 300)}." if lead.name is None else "No pass rate."]
     graded = common_metric([tables])
@@ -174,6 +169,11 @@ def _storage(tables: Tables) -> Document:
 def notices(tables: Tables) -> list[str]:
     """Return what must be said wherever the run's figures are shown."""
     run, said = tables.experiment, [sentence(doubt.reason) for doubt in tables.doubts]
+    if run.pairwise_of:
+        said.append(
+            f"This is a judge's run, of choices between runs {' and '.join(run.pairwise_of)}. For the win "
+            "rate and the verdict, repeat the call of pairwise() with this run as resume=."
+        )
     if run.subset:
         said.append(f"Subset of the run: {run.subset}.")
     if run.reruns:
@@ -197,9 +197,8 @@ def one_line(tables: Tables) -> str:
     against = (
         "" if run.outcome is None else f"; {run.outcome.verdict} against {excerpt(run.outcome.name, 60)}"
     )
-    return (
-        f"{excerpt(run.name, 60)}: {result}{_left_out(lead)}{against}; {tally(tables.counts) or 'no trials'}"
-    )
+    statuses = tally(tables.counts) or "no trials"
+    return f"{excerpt(run_title(run), 60)}: {result}{_left_out(lead)}{against}; {statuses}"
 
 
 def _scorers(tables: Tables) -> Block | None:
@@ -359,7 +358,7 @@ def gate_report(findings: Sequence[Finding], run: Experiment) -> Document:
     verdict = Headline("Blocked:", f"{count(len(reasons), 'limit')} missed", "bad")
     table = Table("", ["limit", "bound", "observed", "outcome"], "lrrl", rows)
     return [
-        Title(excerpt(run.name, 120), f"run {run.id}"),
+        Title(excerpt(run_title(run), 120), f"run {run.id}"),
         verdict if reasons else Headline("Passed:", "every limit was met", "good"),
         *[Paragraph(f"Subset of the run: {excerpt(run.subset)}.", notice=True)] * bool(run.subset),
         table,

@@ -8,11 +8,10 @@ from typing import NamedTuple, TypedDict
 
 from ..model.experiment import Experiment
 from .html import template
-from .report import run_title
+from .report import UNNAMED, run_title
 from .words import dollars, duration, percent, percent_range
 
 PAGE_SIZE, MAX_TRENDS, MAX_POINTS, MAX_LINES = 50, 6, 40, 6
-_UNNAMED = Experiment().name
 _COLOURS = ("#3d8fd1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#8a8a8a")
 
 
@@ -82,7 +81,7 @@ def title_of(run: Run) -> str:
     title = run_title(
         Experiment(id=run["id"], created_at=run["created_at"], name=run["name"], agent=run["agent"])
     )
-    if title != _UNNAMED:
+    if title != UNNAMED:
         return title
     return run["model"] or (run["agent"] or "recorded answers").rpartition("<locals>.")[2]
 
@@ -101,7 +100,7 @@ def _agents(runs: Sequence[Run]) -> dict[str, str]:
     uses = Counter((_cases_of(run), run["agent"], run["name"]) for run in runs if not run["subset"])
 
     def agent(run: Run) -> str:
-        telling = run["name"] != _UNNAMED and (
+        telling = run["name"] != UNNAMED and (
             not run["agent"] or uses[_cases_of(run), run["agent"], run["name"]] > 1
         )
         parts = [run["name"] if telling else None, run["agent"], run["model"]]

@@ -16,6 +16,7 @@ STATUS_WORDS = {
     "timed_out": "timed out",
     "score_error": "scorer error",
     "unscored": "unscored",
+    "judged": "judged",  # no trial's status: it counts pairs of answers in the progress of `pairwise`
     "cancelled": "cancelled",
     "not_run": "not run",
 }

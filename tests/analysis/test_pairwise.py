@@ -353,6 +353,24 @@ def test_the_judges_run_is_not_taken_for_an_agents():
         ae.pairwise(stored, old, likes_good)
 
 
+def test_a_stored_judging_says_what_it_is_and_gives_its_verdict_back_for_free():
+    old, new, judge = run(["bad"] * 6, "old"), run(["good"] * 6, "new"), Counted(likes_good)
+    stored = ae.load(id=ae.pairwise(new, old, judge).experiment.id)
+    assert f"choices between runs {new.id} and {old.id}" in repr(stored)
+    assert "pass_on" not in stored.report()
+    again = ae.pairwise(new, old, judge, resume=stored)
+    assert (again.verdict, again.wins, len(judge.calls)) == ("better", 6, 12)
+
+
+def test_progress_counts_the_pairs_judged_and_the_judges_errors(capsys):
+    def choose(input, first, second):
+        return 1 / 0 if input == "question 0" else larger(input, first, second)
+
+    old, new = run([1] * 5), run([2] * 5)
+    ae.pairwise(new, old, choose=choose, progress=True)
+    assert capsys.readouterr().err.rstrip().endswith("(4 judged, 1 scorer error)")
+
+
 @pytest.mark.parametrize(("text", "redact"), [("sk-" + "a1B2" * 12, False), ("ann@example.com", True)])
 def test_a_placeholder_is_never_judged(text, redact, tmp_path):
     live, old = run([f"good {text}", "good"], redact=redact), run([f"bad {text}", "bad"])

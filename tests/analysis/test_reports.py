@@ -262,3 +262,15 @@ def test_names_of_close_runs_do_not_overprint():
     assert len({label.text for label in labels}) == 6
     assert np.diff(sorted(label.ay for label in labels)).min() > 0.05
     assert min(label.ay for label in labels) > -0.02
+
+
+def test_an_unnamed_run_is_shown_under_its_agents_name():
+    def support_bot(question):
+        return "no"
+
+    results = ae.evaluate(support_bot, [{"input": "a", "expected": "yes"}])
+    with pytest.raises(AssertionError) as shortfall:
+        results.check()
+    assert results.name == "python-run"
+    for shown in (repr(results), repr(results.cases), repr(ae.evaluate_gate(results)), str(shortfall.value)):
+        assert "support_bot" in shown and "python-run" not in shown

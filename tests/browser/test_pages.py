@@ -43,6 +43,21 @@ def test_the_file_filters_searches_and_sorts_as_the_kernel_does(opened):
         expect(listed(page)).to_have_text(rows[:50])
 
 
+def test_an_input_of_chat_messages_is_shown_as_a_chat(opened):
+    asked = [{"role": "system", "content": f"Use {KEY}."}, {"role": "user", "content": MARKUP, "name": "mia"}]
+    cases = [{"input": asked, "expected": "yes"}]
+    old, new = (ae.evaluate(agent, cases, attempts=1) for agent in (lambda _: "yes", lambda _: "no"))
+    for shown in (new, new.compare(old)):
+        page = opened(shown)
+        expect(page.locator(".ae-chat .ae-role")).to_have_text(["system", "user"])
+        expect(page.locator(".ae-chat .ae-user")).to_have_text(MARKUP)
+        whole = page.locator(".ae").get_by_text('"name": "mia"')
+        expect(whole).to_be_hidden()
+        page.get_by_text("Whole input, as given").click()
+        expect(whole).to_be_visible()
+        assert KEY not in page.content()
+
+
 def test_the_file_and_the_kernel_search_conversations_reasons_and_steps_alike(opened):
     call = {"id": "1", "function": {"name": "find", "arguments": '{"user":"mia"}'}}
     talks = [

@@ -19,6 +19,7 @@ from server.process import PROGRAM, TOKEN, Server
 import agenteval_nb as ae
 from agenteval_nb.cli.main import main
 from agenteval_nb.store.client import CHALLENGE
+from agenteval_nb.store.sqlite.database import Database
 
 TABLES = ("trials", "cases", "scores", "spans")
 LIMIT_MB = 12
@@ -337,6 +338,18 @@ def test_the_example_in_the_docs(server, monkeypatch):
     names = {}
     exec(re.search(r"(?s)```py\n(.*?)```", page)[1].replace("http://127.0.0.1:8765", server.url), names)
     assert_equal(names["same"], names["results"])
+
+
+def test_pushing_again_removes_no_label_and_brings_back_one_removed_on_the_server(server):
+    results = run()
+    results.label(1, True, by="ann")
+    results.label(2, True, by="ann")
+    id = results.push(server.url, TOKEN)
+    results.unlabel(1, by="ann")
+    Database(server.db).unlabel(id, 2, "ann")
+    assert ae.load(server.url, id, token=TOKEN).labels["trial_id"].tolist() == [1]
+    results.push(server.url, TOKEN)
+    assert ae.load(server.url, id, token=TOKEN).labels["trial_id"].tolist() == [1, 2]
 
 
 def test_a_label_goes_with_the_answer_that_it_was_given_to(server, tmp_path):

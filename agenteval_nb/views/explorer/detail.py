@@ -14,7 +14,7 @@ from ..scales import number
 from ..words import count, decimal, dollars, duration
 from .inputs import Previews, images_of, without_images
 from .replies import AlignedCalls, Outcome, Pair, ScoreRow, TrialDetail, TrialRow
-from .steps import conversation, timeline, token_words
+from .steps import conversation, messages_in, timeline, token_words
 from .texts import Cutter, line, name
 
 _MAX_TAGS = 12
@@ -48,6 +48,7 @@ def trial_detail(tables: Tables, position: int, full: bool = False, blind: bool 
     messages, message_count = conversation(trial, cutter)
     steps, traced_time = timeline(trial, spans, cutter)
     images: list[str] = []
+    asked = without_images(trial.input, images)
     return {
         **(Outcome() if blind else _outcome(trial, cutter)),
         "id": trial.id,
@@ -57,7 +58,8 @@ def trial_detail(tables: Tables, position: int, full: bool = False, blind: bool 
         "tags": tags[:_MAX_TAGS],
         "more_tags": len(tags[_MAX_TAGS:]),
         "facts": _facts(trial, tables, position),
-        "input": cutter.text(without_images(trial.input, images)),
+        "input": cutter.text(asked),
+        "input_messages": messages_in(asked, cutter),
         "images": images_of(images, cutter),
         "expected": expected,
         "actual": actual,

@@ -181,6 +181,7 @@ class TrialDetail(Outcome):
     more_tags: int
     facts: list[str]
     input: str | None
+    input_messages: list[Said]  # the input, if it is a list of chat messages
     images: list[Image]
     expected: Segments | None
     actual: Segments | None

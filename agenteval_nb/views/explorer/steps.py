@@ -11,6 +11,7 @@ from ..._util.secrets import mask_value
 from ..._util.values import decoded, jsonable, to_text
 from ...analysis.alignment import error_words
 from ...model.message_reader import find_messages
+from ...model.messages import is_chat
 from ...model.span import Span
 from ...model.trial import Trial
 from ..words import dollars, duration
@@ -49,6 +50,11 @@ def conversation(trial: Trial, cutter: Cutter) -> tuple[list[Said], int]:
         role, images = name(said.get("role")), images_of(found, cutter)
         messages.append(Said(role=role, text=cutter.text(text) or "", steps=steps, images=images))
     return messages, len(shown)
+
+
+def messages_in(value: object, cutter: Cutter) -> list[Said]:
+    """Return a list of chat messages as they are shown. Any other value has none."""
+    return _Prompts(cutter).new_in(mask_value(jsonable(value)))["messages"] if is_chat(value) else []
 
 
 def timeline(trial: Trial, spans: Sequence[Span], cutter: Cutter) -> tuple[list[Step], str | None]:

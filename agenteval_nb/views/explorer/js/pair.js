@@ -1,7 +1,7 @@
 // Two trials side by side, with their tool calls aligned.
 import { count, h } from "./dom.js";
-import { STATUSES, clipped, cutNotice, fold, mark, pictures, section, textBox } from "./parts.js";
-import { conversation, step, timeline } from "./steps.js";
+import { STATUSES, clipped, cutNotice, fold, mark, section, textBox } from "./parts.js";
+import { conversation, inputSection, step, timeline } from "./steps.js";
 import { scores } from "./trial.js";
 
 /** `pair` holds the differences between the two `trials`, and `names` says what each one is. */
@@ -9,7 +9,6 @@ export function pairDetail(heading, pair, trials, names, whole) {
   const both = (draw) => h(".two", trials.map((trial, side) => draw(trial, side) ?? h("")));
   const [left, right] = trials;
   const sameInput = JSON.stringify([left.input, left.images]) === JSON.stringify([right.input, right.images]);
-  const input = (trial) => section("Input", "", textBox(trial.input), pictures(trial.images));
   const chat = trials.some((trial) => trial.messages.length); // a conversation's last words say less than its calls
   const toolCalls = (trial) => pair.calls.filter(({ steps }) => steps[trials.indexOf(trial)] != null).length;
   const tone = (trial) => (trial.status === "passed" ? ".good" : ".bad");
@@ -20,10 +19,10 @@ export function pairDetail(heading, pair, trials, names, whole) {
   return [
     h(".line", heading, clipped(`Case ${right.case}`, ".title"), h(".line.grow", right.tags.slice(0, 3).map((tag) => clipped(tag, ".chip")))),
     [pair, ...trials].some((part) => part.cut) && cutNotice(whole),
-    sameInput && input(right),
+    sameInput && inputSection(right),
     right.expected && section("Expected", "", textBox(right.expected.map(([text]) => [text, false]))),
     h(".two.sides", trials.map(title)),
-    !sameInput && both(input),
+    !sameInput && both(inputSection),
     both((trial) => h(".facts.soft.small.costs", trial.facts.join(" · "))),
     chat && calls(pair, trials),
     trials.some((trial) => trial.extracted) && both((trial) => (trial.extracted ? extracted(trial) : null)),

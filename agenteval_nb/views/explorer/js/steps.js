@@ -42,6 +42,13 @@ export function timeline(trial, bars = true) {
   return section("Trace", hint, h(".box", trial.steps.map((item) => step({ ...item, sent: sent(item) }, timed))));
 }
 
+/** An input that is chat messages is shown as those, with its JSON folded away. */
+export function inputSection(trial) {
+  const whole = () => textBox(trial.input, ".mono");
+  const shown = trial.input_messages.length ? [chat(trial.input_messages, [], true), fold("", h("span.soft.small", "Whole input, as given"), whole)] : textBox(trial.input);
+  return section("Input", "", shown, pictures(trial.images));
+}
+
 export function conversation(trial) {
   if (!trial.messages.length) return null;
   return section("Conversation", count(trial.message_count, "message"), chat(trial.messages, trial.steps, true));

@@ -1,7 +1,7 @@
 // Everything about one trial.
 import { h, number, share } from "./dom.js";
-import { STATUSES, clipped, cutNotice, fold, mark, pictures, section, textBox } from "./parts.js";
-import { conversation, timeline } from "./steps.js";
+import { STATUSES, clipped, cutNotice, fold, mark, section, textBox } from "./parts.js";
+import { conversation, inputSection, timeline } from "./steps.js";
 
 const MOST_QUIET_SCORES = 2; // more that passed and decide nothing are folded, to keep the trace in view
 
@@ -27,7 +27,7 @@ export function trialDetail(trial, { onTag, top, ...whole } = {}) {
     top,
     trial.why && h(`.why.${trial.status}`, h("bdi", trial.why)),
     trial.cut && cutNotice(whole),
-    (trial.images.length > 0 || !said(trial.input)) && section("Input", "", textBox(trial.input), pictures(trial.images)),
+    (trial.images.length > 0 || !said(trial.input)) && inputSection(trial),
     (trial.expected || trial.extracted || !said(trial.actual?.[0]?.[0])) && answers(trial),
     trial.output != null && section("Whole output", "", textBox(trial.output)),
     scores(trial.scores),
