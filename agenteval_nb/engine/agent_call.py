@@ -10,6 +10,7 @@ import io
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterator
+from types import CoroutineType
 from typing import Any, NamedTuple
 
 from .._util.async_calls import RunLoop, submit, unwrap
@@ -136,17 +137,21 @@ class AgentCall(Scope):
 
     async def wait(self, value: Any) -> Any:
         """Return what the user's code has returned, once it is awaited and a stream's pieces are joined."""
-        while True:
-            if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+        while type(value) is not str:
+            if type(value) is CoroutineType:
+                value = await value if self.on_loop else self.resolve(value)
+            elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
                 pieces: list[Any] = []
                 for piece in value:
                     self._add_piece(pieces, piece)
                 return _joined(pieces)
-            if isinstance(value, AsyncIterator) and not inspect.isawaitable(value):
+            elif inspect.isawaitable(value):
+                value = _awaited(value)
+            elif isinstance(value, AsyncIterator):
                 value = self._gather(value)
-            if not inspect.isawaitable(value):
-                return value
-            value = await value if self.on_loop else self.resolve(value)
+            else:
+                break
+        return value
 
     async def _gather(self, stream: AsyncIterator[Any]) -> Any:
         pieces: list[Any] = []
@@ -212,6 +217,10 @@ class AgentCall(Scope):
             ]
             setattr(self.trial, field, tuple(sorted([*others, span], key=lambda held: held.start or 0)))
         self.state.amend(self.trial)
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
 
 
 def _is_surviving_task(worker: object) -> bool:

@@ -255,7 +255,7 @@ class Lifecycle:
         if trial.failure_type is not None:
             outcome.clear_stop_cause(trial)
         output = trial.output
-        if self.job.blank_fails and (output is None or (isinstance(output, str) and not output.strip())):
+        if self.job.blank_fails and (not output.strip() if isinstance(output, str) else output is None):
             trial.failure_type = trial.failure_type or "empty_output"
         for position, scorer in self._scorers[call.stage :] if call.stage else self._scorers:
             if not scorer.quick:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -82,35 +82,48 @@ class Arrays:
         return list(map(self.trials.__getitem__, np.flatnonzero(self.failed).tolist()))
 
     @cached_property
-    def _unusual(self) -> list[Trial]:
-        """The trials with any of the fields that few have, found in one pass."""
+    def unusual(self) -> list[Trial]:
+        """The trials with more than an answer and scores, found in one pass."""
         return [
-            t for t in self.trials if t.failure_type or t.tools_unseen or t.waited_ms or t.provider_limited
+            t
+            for t in self.trials
+            if t.spans
+            or t.side_spans
+            or t.reported_cost is not None
+            or t.failure_type
+            or t.tools_unseen
+            or t.waited_ms
+            or t.stalled_ms
+            or t.provider_limited
         ]
 
     @cached_property
     def failure_types(self) -> Counter[str]:
         """The number of failures of each `failure_type`."""
-        return Counter(t.failure_type for t in self._unusual if t.failure_type and t.status in FAILURES)
+        return Counter(t.failure_type for t in self.unusual if t.failure_type and t.status in FAILURES)
 
     @cached_property
     def provider_limited(self) -> np.ndarray:
         """The positions of the failures that a provider's refusal or limit reached."""
-        ids = [trial.id for trial in self._unusual if trial.provider_limited and trial.status in FAILURES]
+        ids = [trial.id for trial in self.unusual if trial.provider_limited and trial.status in FAILURES]
         return np.searchsorted(self.trial_ids, ids) if ids else np.zeros(0, np.int64)
 
     @cached_property
     def tools_unseen(self) -> list[Trial]:
         """The trials whose tool use could not be seen."""
-        return [trial for trial in self._unusual if trial.tools_unseen]
+        return [trial for trial in self.unusual if trial.tools_unseen]
 
     @cached_property
     def waited_ms(self) -> np.ndarray:
         """For each trial, how long it waited for providers' limits."""
-        waited = [trial for trial in self._unusual if trial.waited_ms]
+        return self.lost_time("waited_ms")
+
+    def lost_time(self, field: Literal["waited_ms", "stalled_ms"]) -> np.ndarray:
+        """Return, for each trial, the milliseconds that it lost in one way."""
+        times = {trial.id: time for trial in self.unusual if (time := getattr(trial, field))}
         column = np.full(len(self.trials), np.nan)
-        if waited:
-            column[np.searchsorted(self.trial_ids, [t.id for t in waited])] = [t.waited_ms for t in waited]
+        if times:
+            column[np.searchsorted(self.trial_ids, list(times))] = list(times.values())
         return column
 
     @cached_property
@@ -135,7 +148,7 @@ class Arrays:
     @cached_property
     def usage(self) -> Usage:
         """Costs, tokens and tool calls."""
-        return Usage(self.record)
+        return Usage(self.record, self.unusual)
 
     @cached_property
     def scores(self) -> ScoreArrays:

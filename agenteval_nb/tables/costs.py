@@ -27,12 +27,12 @@ class Usage:
         replayed: The part of all those costs that was replayed from a cache, and so not spent again.
     """
 
-    def __init__(self, record: RunRecord) -> None:
+    def __init__(self, record: RunRecord, unusual: list[Trial]) -> None:
         trials, experiment = record.trials, record.experiment
         self.discarded = 0.0 if experiment.subset else experiment.earlier_spend
         self.other = {} if experiment.subset else experiment.other_spend
         stated = [
-            trial for trial in trials if trial.spans or trial.side_spans or trial.reported_cost is not None
+            trial for trial in unusual if trial.spans or trial.side_spans or trial.reported_cost is not None
         ]
         self.traced = [
             at

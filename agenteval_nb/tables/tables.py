@@ -129,7 +129,7 @@ class Tables(Arrays):
             "error": self._sparse("error"),
             "latency_ms": number_column(self.latency),
             "waited_ms": number_column(self.waited_ms),
-            "stalled_ms": float_column([trial.stalled_ms for trial in trials]),
+            "stalled_ms": number_column(self.lost_time("stalled_ms")),
             "cost_usd": number_column(usage.cost),
             "input_tokens": number_column(usage.input_tokens, pa.int64()),
             "output_tokens": number_column(usage.output_tokens, pa.int64()),

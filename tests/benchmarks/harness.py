@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import compileall
 import gc
 import importlib.util
 import sys
@@ -7,6 +8,8 @@ import time
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
+# An installed package has its bytecode, as the other tools do. A checkout may not.
+compileall.compile_dir(Path(__file__).resolve().parents[2] / "agenteval_nb", quiet=1)
 
 
 def best(work, repeats=3):

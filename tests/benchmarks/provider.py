@@ -98,7 +98,7 @@ class Tool:
 def ours(url, scenario, is_async):
     import openai
 
-    import agenteval_nb as ae
+    from agenteval_nb import evaluate
 
     client = (openai.AsyncOpenAI if is_async else openai.OpenAI)(base_url=url, api_key="none")
     tool = Tool(scenario)
@@ -127,7 +127,7 @@ def ours(url, scenario, is_async):
     judged = {"scorers": [grader], "pass_on": [grader.__name__]} if scenario.judged else {}
 
     def run():
-        results = ae.evaluate(async_agent if is_async else agent, cases, attempts=1, progress=False, **judged)
+        results = evaluate(async_agent if is_async else agent, cases, attempts=1, progress=False, **judged)
         latencies = sorted(trial.latency_ms for trial in results.trials)
         return {"passed": results.pass_rate, "latency": latencies[len(latencies) // 2] / 1000}
 

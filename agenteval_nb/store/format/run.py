@@ -26,7 +26,7 @@ from ...model.caseset import CaseSet, refuse_repeated_ids
 from ...model.experiment import Experiment, Label, Labels, RunRecord, all_labels, put_label
 from ...model.fields import REQUIRED
 from ...tables.clusters import number_hidden_groups
-from ..redact.rewrite import Hide, hidden, hide_secret, kept_apart, marked, may_hold_secret
+from ..redact.rewrite import Hide, hidden, hidden_column, hide_secret, kept_apart, marked, may_hold_secret
 from .columns import (
     ANY,
     KINDS,
@@ -200,7 +200,10 @@ def encode_cases(cases: CaseSet, clustered_by: str | None = None) -> Columns:
 
 def hide_cases(plain: Columns, hide: Hide, clustered_by: str | None) -> Columns:
     """Apply `hide` to encoded cases, keeping apart their groups and what pairs them with another run's."""
-    changed = {field: hidden(values, hide) for field, values in plain.items()}
+    changed = {
+        field: hidden_column(values, hide) if type(values) is list else values
+        for field, values in plain.items()
+    }
     if "id" in plain:
         changed["id"] = [
             old if old == new else marked(old, new) for old, new in zip(plain["id"], changed["id"])

@@ -16,7 +16,7 @@ from ...model.caseset import CaseSet
 from ...model.score import STANDS_FOR, ZERO_TO_ONE, Metric, Score
 from ...model.span import Span
 from ...model.trial import STATUSES, Trial
-from ..redact.rewrite import Hide, hidden, hidden_texts, hide_secret, may_hold_secret
+from ..redact.rewrite import Hide, hidden, hidden_column, hide_secret, may_hold_secret
 from .columns import (
     FLAG,
     METADATA,
@@ -113,7 +113,7 @@ def hide_trials(plain: Columns, hide: Hide) -> Columns:
     """Apply `hide` to every column of encoded trials that can hold a user's text."""
 
     def table(columns: Columns, fields: Fields) -> Columns:
-        return {**columns, **{f: _hidden_column(columns[f], hide) for f in _text_columns(columns, fields)}}
+        return {**columns, **{f: hidden_column(columns[f], hide) for f in _text_columns(columns, fields)}}
 
     parts = {part: table(plain[part], fields) for part, fields in _PARTS.items() if part in plain}
     for part, key in _PROMPTS.items():
@@ -121,11 +121,6 @@ def hide_trials(plain: Columns, hide: Hide) -> Columns:
             parts[key] = hide_prompts(plain[key], plain[part].get("output"), parts[part].get("output"), hide)
     scales = {"scales": hidden(plain["scales"], hide)} if "scales" in plain else {}
     return {**table(plain, _TRIAL_COLUMNS), **parts, **scales}
-
-
-def _hidden_column(values: list[Any], hide: Hide) -> list[Any]:
-    texts = hidden_texts(list({value for value in values if type(value) is str}), hide)
-    return [texts.get(value, value) if type(value) is str else hidden(value, hide) for value in values]
 
 
 def decode_trials(plain: Columns, cases: CaseSet) -> list[Trial]:

@@ -79,3 +79,9 @@ def hidden_texts(texts: list[str], hide: Hide) -> dict[str, str]:
     if hide is hide_secret and sum(map(len, texts)) > _WORTH_A_SCAN:
         texts = list(itertools.compress(texts, rows_with_hint(texts)))
     return {text: hide(text, "") for text in texts}
+
+
+def hidden_column(values: list[Any], hide: Hide) -> list[Any]:
+    """Return a column with `hide` applied to each of its cells."""
+    texts = hidden_texts(list({value for value in values if type(value) is str}), hide)
+    return [texts.get(value, value) if type(value) is str else hidden(value, hide) for value in values]
