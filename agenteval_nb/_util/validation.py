@@ -1,12 +1,18 @@
-"""The base of the objects that users construct."""
+"""Checking what users give: objects with fields, numbers and ranges."""
 
 from __future__ import annotations
 
-from typing import Any, Self
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from .errors import InputError, suggestion
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class Validated(BaseModel):
@@ -23,10 +29,7 @@ class Validated(BaseModel):
     @classmethod
     def checked(cls, data: Any, place: str) -> Self:
         """Return `data` as this model, or raise an `InputError` that begins with `place`."""
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise InputError(f"{place}: {explain_invalid(error).removesuffix('.')}.") from None
+        return validate(data, cls, place)
 
     @model_validator(mode="before")
     @classmethod
@@ -41,6 +44,17 @@ class Validated(BaseModel):
         return data
 
 
+def validate(data: object, model: type[M], place: str) -> M:
+    """Return `data` as any pydantic model, or raise an `InputError` that begins with `place`."""
+    if not isinstance(data, (dict, model, Mapping)):
+        found = "nothing" if data is None else f"a value of type {type(data).__name__}"
+        raise InputError(f"{place}: expected the fields of a {model.__name__}, but found {found}.")
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"{place}: {explain_invalid(error).removesuffix('.')}.") from None
+
+
 def explain_invalid(error: ValidationError) -> str:
     """Return pydantic's first few complaints as `place: cause`, on one line."""
     parts = []
@@ -49,3 +63,18 @@ def explain_invalid(error: ValidationError) -> str:
         cause = problem["msg"].removeprefix("Value error, ")
         parts.append(f"{place}: {cause}" if place else cause)
     return "; ".join(parts)
+
+
+def is_number(value: object) -> bool:
+    """Whether a value is a real number of any type. A boolean is not."""
+    return type(value) is float or (isinstance(value, Real | Decimal) and not isinstance(value, bool))
+
+
+def read_range(given: Any) -> tuple[float | None, float | None] | None:
+    """Read `(lowest, highest)`, with None for an open end or for both. Anything else gives None."""
+    match (None, None) if given is None else given:
+        case [low, high] if all(end is None or is_number(end) for end in (low, high)):
+            low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
+            if low < high:
+                return low if math.isfinite(low) else None, high if math.isfinite(high) else None
+    return None

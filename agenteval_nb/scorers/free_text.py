@@ -118,6 +118,27 @@ def without_emphasis(text: str) -> str:
     return _CODE_OR_EMPHASIS.sub(lambda found: found[2] or found[0], text) if "*" in text else text
 
 
+def plain_prose(text: str) -> str:
+    """Return text trimmed, in plain typography and without emphasis."""
+    return without_emphasis(plain_typography(text)).strip()
+
+
+LATEX_STYLE = re.compile(r"\\(?:text(?:bf)?|math(?:bf|rm))\b")
+_STOP = r"[.!?][\"')*]*\s+"
+_SENTENCE_END = re.compile(rf"{_STOP}|\n")
+_SENTENCE_END_BUT_INITIALS = re.compile(rf"(?<!\b[A-Z]){_STOP}|\n")
+
+
+def sentences(text: str, initials: bool = False) -> list[str]:
+    """Split text at line ends and full stops. With `initials`, the stop in `B. Lima` ends nothing."""
+    return (_SENTENCE_END_BUT_INITIALS if initials else _SENTENCE_END).split(text)
+
+
+def sentence_before(found: re.Match[str], initials: bool = False) -> str:
+    """Return the part of a match's sentence that comes before it."""
+    return sentences(found.string[max(0, found.start() - 300) : found.start()], initials)[-1]
+
+
 def has_phrase(text: str, phrase: str, ignore_case: bool = True) -> bool:
     """Whether a reader would find a phrase in a text, whatever its typography, emphasis and line breaks.
 

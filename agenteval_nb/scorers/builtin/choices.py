@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import numbers
 import re
 import string
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
+from ..._util.validation import is_number
 from ..._util.values import quote
 from ...model.score import Score
-from ..free_text import after_reasoning, plain_typography, without_emphasis
+from ..free_text import LATEX_STYLE, after_reasoning, plain_prose, sentence_before, sentences
 from .matching import as_text, has_reference, holds_reference, label_of, same_answer, structure_of
 
 LETTERS = string.ascii_uppercase
 
-_LATEX = re.compile(r"\\(?:text(?:bf)?|math(?:bf|rm))\b")
 _STATEMENT = re.compile(
     r"(?i)\b(?:answer(?: to (?:the|this|your) question)?"
     r"|(?:correct|right|best|final|closest|my) (?:option|choice)|(?:correct|true|false|incorrect) statement)"
@@ -26,18 +25,18 @@ _STATEMENT = re.compile(
 )
 _BEFORE_LETTER = r"(?:[\s*_`\"'(\[{$:]|\\[(\[]|\\boxed|(?i:option|choice|letter)\b){0,12}"
 _LETTER = re.compile(_BEFORE_LETTER + r"(?P<letter>[A-Z]|[a-z](?=[)\]]|\.?\s*\Z))(?![\w'+#^=(-]|\.\w)")
-_CALLED_RIGHT = re.compile(
-    r"(?:\(|\b)(?P<letter>[A-Z])\)? is (?:the )?(?:correct|right|best)(?: answer| option| choice| one)?"
-    r"(?=[.,\n]|\Z| because)"
+_IS_RIGHT = re.compile(
+    r" is (?:the )?(?:correct|right|best)(?: answer| option| choice| one)?(?=[.,\n]|\Z| because)"
 )
+_CALLED_RIGHT = re.compile(r"(?:\(|\b)(?P<letter>[A-Z])\)?" + _IS_RIGHT.pattern)
 _SECOND_LETTER = re.compile(
     r"[)\]*}$ ]*(?:[,/&]|\bor\b|\band\b)+ ?(?:or |and )?(?:option )?[(*]*([A-Z])\b(?P<rest>.{0,9})"
 )
 _MARKED = re.compile(r"(?m)^\W{0,3}([A-Z])(?:[).:] |\)?\.?$)")
+_LISTED = re.compile(r"(?m)(?:^[^\w\n]{0,3}|(?<=[.,;] )\(?(?=[A-Z]\)))([A-Z])[).:] ")
 _MENTIONED = re.compile(
     r"\(([A-Z])\)|(?:\b(?i:option|choice) |(?:\bis|'s|\bbe|\bsay|\bwith):? (?=.\W*\Z))([A-Z])\b"
 )
-_SENTENCE_END = re.compile(r"(?<![A-Z])[.!?]\s+|\n")
 _SUPPOSED = re.compile(
     r"(?i)\b(?:if|unless|whether|wrong|incorrect|(?:might|may|could) think|don't think)\b[^,;:]*\Z"
 )
@@ -52,19 +51,23 @@ def chosen_letter(output: object, choices: Sequence[str] = ()) -> str | None:
     """Return the letter of the option that a reply chooses, or None if it chooses none or several.
 
     In order of trust: a reply that is only a letter or an option's text; its last statement such as
-    `The answer is (B)`; a first or last line that is one option; the one option that its last sentence names.
+    `The answer is (B)`; among several options that it goes through, the one that it calls right or leads
+    with; a first or last line that is one option; the one option that its last sentence names.
     """
     data = structure_of(after_reasoning(output))
     if isinstance(data, dict):
         data = next((data[key] for key in ("answer", "final_answer", "choice") if key in data), data)
     reply = as_text(data if isinstance(data, str) or not isinstance(output, str) else after_reasoning(output))
-    text = _LATEX.sub("", without_emphasis(plain_typography(reply))).strip()
-    letters = LETTERS[: len(choices)] or LETTERS
-    letter = _whole(text, choices, letters)
+    text = LATEX_STYLE.sub("", plain_prose(reply)).strip()
+    letter = _whole(text, choices)
     if letter is None:
         stated, letter = _stated(text, choices)
-        letter = letter if stated else _implied(text, choices, letters)
-    return letter if letter is not None and letter in letters else None
+        letter = letter if stated else _implied(text, choices)
+    return letter if letter is not None and letter in _letters(choices) else None
+
+
+def _letters(choices: Sequence[str]) -> str:
+    return LETTERS[: len(choices)] or LETTERS
 
 
 def _by_text(text: str, choices: Sequence[str]) -> str | None:
@@ -76,11 +79,11 @@ def _by_text(text: str, choices: Sequence[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _whole(text: str, choices: Sequence[str], letters: str) -> str | None:
+def _whole(text: str, choices: Sequence[str]) -> str | None:
     if len(text) > 2000:
         return None
     bare = label_of(text).removeprefix("option ").strip("()[]").upper()
-    is_letter = len(bare) == 1 and bare in letters
+    is_letter = len(bare) == 1 and bare in _letters(choices)
     if is_letter and bare in text:
         return bare
     return _by_text(text, choices) or (bare if is_letter else None)
@@ -90,46 +93,45 @@ def _stated(text: str, choices: Sequence[str]) -> tuple[bool, str | None]:
     """Return whether a reply states its choice outright, and the letter of the last such statement."""
     statements = sorted([*_STATEMENT.finditer(text), *_CALLED_RIGHT.finditer(text)], key=lambda m: -m.start())
     for statement in statements[:50]:
-        before = _SENTENCE_END.split(text[max(0, statement.start() - 200) : statement.start()])[-1]
+        before = sentence_before(statement, initials=True)
         is_supposed = "would be" in statement[0] or re.search(r"(?i)\b(?:if you|otherwise)\b", before)
         is_afterthought = is_supposed and statement is not statements[-1]
         if _SUPPOSED.search(before) or (is_afterthought and _CONDITION.search(before)):
             continue
         if statement.re is _CALLED_RIGHT:
-            return True, None if re.search(r"\b(?:or|nor|and) (?:option )?\Z", before) else statement[
-                "letter"
-            ]
+            is_one_of_several = re.search(r"\b(?:or|nor|and) (?:option )?\Z", before)
+            return True, None if is_one_of_several else statement["letter"]
         rest = text[statement.end() : statement.end() + 1000].lstrip()
         line = rest.partition("\n")[0]
         given = _LETTER.match(rest)
         if given and not (given["letter"] in "AI" and _WORD_AFTER.match(rest, given.end())):
             second = _SECOND_LETTER.match(rest, given.end())
             hedges = second and second[1] != given["letter"] and not _NEW_CLAUSE.match(second["rest"])
-            if hedges or given["letter"].upper() in (LETTERS[: len(choices)] or LETTERS):
+            if hedges or given["letter"].upper() in _letters(choices):
                 return True, _by_text(line, choices) if hedges else given["letter"].upper()
-        parts = (line, _SENTENCE_END.split(line)[0], line.strip("{}$. \\)]"))
+        parts = (line, sentences(line, initials=True)[0], line.strip("{}$. \\)]"))
         if letter := next(filter(None, (_by_text(part, choices) for part in parts)), None):
             return True, letter
         if re.match(r"(?i)(?:not|none|neither|either)\b", line):
-            following = _SENTENCE_END.split(re.sub(r"(?<=[A-Z])\. ", " . ", rest), maxsplit=1)[1:]
-            return True, _implied(
-                following[0], choices, LETTERS[: len(choices)] or LETTERS
-            ) if following else None
+            following = re.sub(r"\A\S*\s*", "", rest[len(sentences(rest)[0]) :])
+            return True, _implied(following, choices)
     return False, None
 
 
-def _implied(text: str, choices: Sequence[str], letters: str) -> str | None:
+def _implied(text: str, choices: Sequence[str]) -> str | None:
     lines = text.splitlines() or [""]
     marked = [found for found in map(_MARKED.match, lines) if found]
     if len({found[1] for found in marked}) > 1:
-        return None
-    if letter := _whole(lines[-1], choices, letters):
+        return _among_several(text, choices)
+    if letter := _whole(lines[-1], choices):
         return letter
     for found in marked:
+        if len(set(_LISTED.findall(found.string))) > 1:
+            return _among_several(text, choices)
         is_option = _by_text(found.string[found.end() :], choices) == found[1]
         if is_option or (found.string in (lines[0], lines[-1]) and not _CALLED_WRONG.search(found.string)):
             return found[1]
-    *earlier, sentence = _SENTENCE_END.split(text)
+    *earlier, sentence = sentences(text, initials=True)
     if _NEGATED.search(sentence):
         return None
     named = {first or second for first, second in _MENTIONED.findall(sentence)}
@@ -142,23 +144,40 @@ def _implied(text: str, choices: Sequence[str], letters: str) -> str | None:
     return named.pop() if len(named) == 1 else None
 
 
+def _among_several(text: str, choices: Sequence[str]) -> str | None:
+    """Read a reply that goes through several options: the one that it calls right, or that it leads with."""
+    before, *parts = _LISTED.split(text)
+    letters, remarks = parts[::2], parts[1::2]
+    if len(letters) < 2 or len(set(letters)) < len(letters):  # a second list may pick several
+        return None
+    openings = [sentences(remark, initials=True)[0].replace(" is also ", " is ") for remark in remarks]
+    denied = [bool(_NEGATED.search(opening)) for opening in openings]
+    right = {each for each, said, no in zip(letters, openings, denied) if _IS_RIGHT.search(said) and not no}
+    if not right and not before and not denied[0]:
+        is_bare = [_by_text(said.strip(",; \n"), choices) == each for each, said in zip(letters, remarks)]
+        # A reply that only goes down the list also starts with an option.
+        stands_apart = letters[0] > min(letters) or all(denied[1:]) or (is_bare[0] and "\n\n" in remarks[0])
+        if stands_apart and not any(is_bare[1:]):
+            right = {letters[0]}
+    _, *afterwards = sentences(remarks[-1], initials=True)
+    if right and afterwards:  # a closing sentence may name another
+        right |= {first or second for first, second in _MENTIONED.findall(afterwards[-1])}
+    return right.pop() if len(right) == 1 else None
+
+
 def reference_letters(expected: object, choices: Sequence[str] = ()) -> list[str]:
     """Return the letters for a reference that is a letter, an index from 0 or an option's text."""
-    letters = LETTERS[: len(choices)] or LETTERS
+    letters = _letters(choices)
     if isinstance(expected, list | tuple):
         return [letter for each in expected for letter in reference_letters(each, choices)]
-    if (
-        isinstance(expected, numbers.Real)
-        and not isinstance(expected, bool)
-        and expected in range(len(letters))
-    ):
-        return [letters[int(float(expected))]]
+    if is_number(expected) and expected in range(len(letters)):
+        return [letters[int(cast(float, expected))]]
     text = as_text(expected).strip()
     same = [letter for letter, option in zip(LETTERS, choices) if option.strip() == text]
     marked = re.fullmatch(r"\(?([A-Z])[).] (.+)", text)
     if same and not (len(text) == 1 and text in letters):
         return same
-    if letter := _whole(text, choices, letters) or (marked and _by_text(marked[2], choices)):
+    if letter := _whole(text, choices) or (marked and _by_text(marked[2], choices)):
         return [letter]
     return [letters[int(text)]] if text in map(str, range(len(letters))) else []
 
@@ -191,9 +210,9 @@ def choice_score(output: object, expected: object, choices: Sequence[str] | None
 
 def _without_options(reply: str, expected: object) -> Score:
     """The reference is an option's text and the others are unknown, so the reply must end by stating it."""
-    text = without_emphasis(plain_typography(reply)).strip()
+    text = plain_prose(reply)
     ends = [statement.end() for statement in _STATEMENT.finditer(text)]
-    stated = _SENTENCE_END.split(text[ends[-1] :].strip())[0] if ends else text
+    stated = sentences(text[ends[-1] :].strip(), initials=True)[0] if ends else text
     stated = re.sub(r"\A\(?[A-Z][).:] ", "", stated)
     if not same_answer(stated, expected) and re.fullmatch(r"\(?[A-Z]\)?\.?", stated):
         raise ValueError(f"the reply chose {stated}, but the case has no choices that say what that is")

@@ -81,7 +81,7 @@ def number_in(value: object) -> float | None:
 
 def _same_text(answer: str, reference: str) -> bool:
     wanted = _comparable(normalise(reference))
-    return any(_comparable(reading) == wanted for reading in _readings(answer))
+    return wanted in map(_comparable, _readings(answer))
 
 
 def holds_reference(answer: object, reference: object) -> bool:
@@ -141,8 +141,8 @@ def matches_reference(answer: Any, reference: Any, strict: bool) -> bool:
 
 def same_answer(answer: Any, reference: Any) -> bool:
     """Whether an answer matches a reference by the rules of `evaluate`."""
-    if type(answer) is str is type(reference) and answer == reference:
-        return True
+    if type(answer) is str is type(reference) and "{" not in reference and "[" not in reference:
+        return answer == reference or _same_text(answer, reference)
     answer, reference = jsonable(answer), jsonable(reference)
     if isinstance(reference, dict):
         fields = structure_of(answer)
@@ -156,19 +156,14 @@ def same_answer(answer: Any, reference: Any) -> bool:
 
 def _same_part(part: object, reference: object) -> bool:
     """Inside a structure a list is a list, not a choice of alternatives, and a dict has no extra keys."""
+    if isinstance(reference, dict | list) and isinstance(part, str):
+        part = structure_of(part)
+    if isinstance(part, list) and isinstance(reference, list):
+        return len(part) == len(reference) and all(map(_same_part, part, reference))
+    if isinstance(part, dict) and isinstance(reference, dict):
+        return part.keys() == reference.keys() and all(_same_part(part[key], reference[key]) for key in part)
     if isinstance(reference, dict | list):
-        part = structure_of(part) if isinstance(part, str) else part
-        if isinstance(reference, list):
-            return (
-                isinstance(part, list)
-                and len(part) == len(reference)
-                and all(map(_same_part, part, reference))
-            )
-        return (
-            isinstance(part, dict)
-            and part.keys() == reference.keys()
-            and all(_same_part(part[key], value) for key, value in reference.items())
-        )
+        return False
     if _same_text(as_text(part), as_text(reference)):
         return True
     is_json = isinstance(reference, str) and reference.lstrip()[:1] in ("{", "[")

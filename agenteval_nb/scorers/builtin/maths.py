@@ -17,7 +17,7 @@ from typing import Any
 from ..._util.errors import MissingDependency
 from ..._util.values import quote
 from ...model.score import Score
-from ..free_text import after_reasoning, plain_typography, without_emphasis
+from ..free_text import after_reasoning, plain_prose
 from .matching import as_text, has_reference
 
 DEADLINE = 10.0
@@ -120,19 +120,15 @@ def _compare(output: str, reference: str) -> tuple[bool, str]:
     return same, taken or output[-120:]
 
 
-def _cleaned(value: object) -> str:
-    return without_emphasis(plain_typography(as_text(value))).strip()
-
-
 def math_score(output: object, expected: object) -> Score:
     """Return the score of `math_match`, with what was taken as the answer."""
     require_math_verify()
     if not has_reference(expected, False):
         return Score.skip("math_match", "does not apply")
-    reply, same, taken = _cleaned(after_reasoning(output)), False, ""
+    reply, same, taken = plain_prose(as_text(after_reasoning(output))), False, ""
     for option in expected if isinstance(expected, list) else [expected]:
         # A worked solution, as GSM8K has, ends in its answer.
-        reference = _cleaned(option).rpartition("####")[2].strip()
+        reference = plain_prose(as_text(option)).rpartition("####")[2].strip()
         if reply and not same:
             same, taken = _compare(reply, reference)
     return Score("math_match", float(same), explanation=f"expected {quote(expected)}, got {quote(taken)}")

@@ -40,7 +40,8 @@ NO_CLAIM: It asserts no fact, as with a greeting, a heading, a question or sayin
 Reply with one line for each of the {count} statements, in order, in this form:
 <number>. <a short reason> Verdict: <SUPPORTED, UNSUPPORTED or NO_CLAIM>"""
 
-_SENTENCE_END = re.compile(r"(?:(?<=[.!?])|(?<=[.!?][\"')\]”]))[ \t]+(?![a-z\[])|(?<=[。！？])|\n")
+# Unlike `free_text.sentences`, this keeps each stop, since the judge and the user are shown the claims.
+_CLAIM_END = re.compile(r"(?:(?<=[.!?])|(?<=[.!?][\"')\]”]))[ \t]+(?![a-z\[])|(?<=[。！？])|\n")
 _ABBREVIATION = re.compile(r"(?:\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|No|Fig|vs|e\.g|i\.e|approx)|\A\d+)\.\Z")
 _BULLET = re.compile(r"\A\s*(?:[-*•#]+|\d+[.)])\s+")
 _ITEM = re.compile(r"(?im)^[ \t*#|-]*(?:(?:statement|claim) )?[\[(]?(\d{1,4})\**(?:[.:)\]]| [-|])")
@@ -55,7 +56,7 @@ def claims_of(output: str) -> list[str]:
     claims: list[str] = []
     for line in output.splitlines():
         pending = ""
-        for part in _SENTENCE_END.split(_BULLET.sub("", line)):
+        for part in _CLAIM_END.split(_BULLET.sub("", line)):
             pending = f"{pending} {part}".strip()
             if not _ABBREVIATION.search(pending[-12:]):
                 claims.append(pending)

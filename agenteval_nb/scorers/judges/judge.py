@@ -145,9 +145,8 @@ class Judge:
         with acting_as("judge") as spans:
             try:
                 reply = self.function(questions[0])
-                reply = (
-                    context.resolve(reply) if type(reply) is not str and inspect.isawaitable(reply) else reply
-                )
+                if type(reply) is not str and inspect.isawaitable(reply):
+                    reply = context.resolve(reply)
                 self._note_reply(reply, questions[0], began, spans, opinion)
                 opinion.score = self._read(reply, material)
             except (Exception, SystemExit) as error:
@@ -216,11 +215,8 @@ class Judge:
             return
         scope, name = CURRENT.get(), usage.model or "judge"
         span = Span("llm", name) if scope is None else scope.open("llm", name)
-        span.start, span.input, span.output = (
-            began,
-            question if isinstance(question, str) else None,
-            opinion.reply,
-        )
+        span.start, span.output = began, opinion.reply
+        span.input = question if isinstance(question, str) else None
         span.input_tokens, span.output_tokens = usage.input_tokens, usage.output_tokens
         span.cost_usd = usage.cost_usd
         span.add_attributes(cost_source=usage.cost_source, provider=usage.provider)

@@ -8,16 +8,15 @@ from collections.abc import Iterable
 
 from ..._util.values import quote
 from ..builtin.matching import as_text, structure_of
-from ..free_text import after_reasoning, plain_typography
+from ..free_text import LATEX_STYLE, after_reasoning, plain_typography, sentence_before, sentences
 
 _KEYS = ("verdict", "final_verdict", "grade", "rating", "answer")
 _GRADED_TEXT = re.compile(r"(?s)<(data-[0-9a-f]{12})>.*?</\1>")
-_LATEX = re.compile(r"\\(?:text(?:bf)?|math(?:bf|rm))\b|\\(?=[_()\[\]])")
+_LATEX = re.compile(LATEX_STYLE.pattern + r"|\\(?=[_()\[\]])")
 _LABEL = re.compile(
     r"(?i)(?<![^\W_])(?P<label>verdict|answer|grade|rating)(?P<closed>[\"`']?)[*_]{0,2}"
     r"(?P<link> ?[:=>]| ?->| [-→] | is\b:?|[ \t]*\n)"
 )
-_SENTENCE_END = re.compile(r"[.!?][\"')*]*\s+|\n")
 _CLAUSE_START = re.compile(r"(?i);|\b(?:so|therefore|thus|hence|but)\b")
 # What marks a verdict as someone else's, as a draft, or as what would have been.
 _ASIDE_BEFORE = re.compile(
@@ -72,7 +71,8 @@ class _Reader:
         if not verdicts:
             return alone or self._closing(labels) or self._preference(text) or self._opens(text)
         token = self._after(verdicts[-1])
-        later = {alone, self._after(labels[-1]) if _before(labels[-1]).lower().endswith("final ") else None}
+        is_final = sentence_before(labels[-1]).lower().endswith("final ")
+        later = {alone, self._after(labels[-1]) if is_final else None}
         overruled = later - {None, token} or _SECOND_THOUGHTS.search(text, verdicts[-1].end())
         return None if overruled else token
 
@@ -81,12 +81,9 @@ class _Reader:
 
     def _is_own(self, label: re.Match[str]) -> bool:
         """Whether a label introduces the judge's own decision, and no quotation, aside or mere mention."""
-        text, before = label.string, _before(label)
-        if (
-            before[-1:] in tuple("\"`'")
-            and not label["closed"]
-            and (before[:-1] or "\n" in text[label.end() :])
-        ):
+        text, before = label.string, sentence_before(label)
+        is_quoted = before.endswith(('"', "`", "'")) and not label["closed"]
+        if is_quoted and (before[:-1] or "\n" in text[label.end() :]):
             return False
         if before.endswith("/") or _ASIDE_BEFORE.search(_CLAUSE_START.split(before)[-1]):
             return False
@@ -120,7 +117,7 @@ class _Reader:
         if not labels:
             return None
         label = labels[-1]
-        text, before, is_answer = label.string, _before(label), label["label"].lower() == "answer"
+        text, before, is_answer = label.string, sentence_before(label), label["label"].lower() == "answer"
         rest = text[label.end() :].strip()
         if _SECOND_THOUGHTS.search(rest):
             return None
@@ -135,7 +132,7 @@ class _Reader:
         """Read `Output (a) is better`: the closing sentence, or else the opening one if none disagrees."""
         if "better" not in text:
             return None
-        said = [self._token(self._preferred.fullmatch(sentence)) for sentence in _SENTENCE_END.split(text)]
+        said = [self._token(self._preferred.fullmatch(sentence)) for sentence in sentences(text)]
         return said[-1] or (said[0] if {*said} <= {said[0], None} else None)
 
     def _opens(self, text: str) -> str | None:
@@ -148,11 +145,6 @@ class _Reader:
 
 def _key(token: str) -> str:
     return plain_typography(token).strip().lower().replace(" ", "_")
-
-
-def _before(label: re.Match[str]) -> str:
-    """Return the part of a label's sentence that comes before it."""
-    return _SENTENCE_END.split(label.string[max(0, label.start() - 300) : label.start()])[-1]
 
 
 def _is_word(found: re.Match[str], group: str = "token") -> bool:
