@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from importlib import import_module
 from typing import Any
 
-from .._util.errors import InputError
+from .._util.errors import InputError, is_own
 from ..model.messages import Transcript, as_messages
 from .adapter import Adapter, Ask, Given, split_last, with_history_as_text
 
@@ -37,6 +38,8 @@ class PydanticAI(Adapter):
                 f"The agent needs deps of type {needed.__name__}. "
                 f"Give each trial its own with environment=lambda case: {needed.__name__}(...)."
             )
+        if agent.name is None:  # as pydantic-ai names it when the user's own code runs it
+            agent.name = _variable_holding(agent)
 
     def start(self, env: Any) -> Ask:
         history: list[object] = []
@@ -52,6 +55,15 @@ class PydanticAI(Adapter):
             return result
 
         return ask
+
+
+def _variable_holding(agent: object) -> str | None:
+    """Return an object's name in the code that called this package. A notebook's `_` and `_3` are none."""
+    frame = inspect.currentframe()
+    while frame is not None and is_own(frame):
+        frame = frame.f_back
+    variables = [*frame.f_locals.items(), *frame.f_globals.items()] if frame else []
+    return next((name for name, value in variables if value is agent and not name.startswith("_")), None)
 
 
 def _pydantic_messages(messages: Transcript) -> list[object]:

@@ -404,3 +404,10 @@ def test_a_runnable_finds_the_environment_in_its_config():
 
     agent = RunnableLambda(lambda question, config: config["configurable"]["env"].refunded)
     assert run(agent, [FIND], environment=lambda case: Till([case.input]))[0].output == [FIND["input"]]
+
+
+def test_an_unnamed_pydantic_ai_agent_is_named_after_its_variable(provider):
+    _1 = shop_v2 = made("pydantic_ai", provider.url)
+    named = examples.pydantic_ai(provider.url, name="shop")
+    assert ae.evaluate(shop_v2, [FIND], attempts=1, db=None).experiment.agent == "shop_v2"
+    assert ae.evaluate(named, [FIND], attempts=1, db=None).experiment.agent == "shop"
