@@ -135,7 +135,7 @@ class _Writer:
 
     def __init__(self, database: Database, run: Experiment, max_queue: int, seed: int | None) -> None:
         database.create()
-        _rehearse(run)
+        _warm_up(run)
         self.database, self.random = database, random.Random(seed)
         self._run, self._max_queue = run, max_queue
         self.reset()
@@ -259,10 +259,10 @@ def _scored(calls: list[Observed], run: Experiment) -> tuple[CaseSet, list[Trial
     return cases, trials
 
 
-def _rehearse(run: Experiment) -> None:
+def _warm_up(run: Experiment) -> None:
     """Have a write's libraries imported now. At exit that fails, and in service it would stall calls."""
     call = Observed(Watch(str, None, random.random, 1, print), "question")
-    call.output, call.spans = "answer", [Span("llm", "rehearsal", input_tokens=1)]
+    call.output, call.spans = "answer", [Span("llm", "warm-up", input_tokens=1)]
     cases, trials = _scored([call], run)
     case_bodies(cases, run.redacted)
     trial_bodies(trials, run.redacted)

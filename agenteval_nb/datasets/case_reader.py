@@ -17,7 +17,7 @@ from .fields import (
     take_reference,
     with_last_turns,
 )
-from .headers import CASE_HEADERS, Landmarks
+from .headers import CASE_HEADERS, KnownHeaders
 from .other_tools import refuse_unused
 from .sources import open_source
 from .trial_tables import restore_trial_table
@@ -26,7 +26,7 @@ from .trial_tables import restore_trial_table
 def read_cases(source: Any, columns: Columns | None = None) -> CaseSet:
     """Read what `load_cases` takes."""
     chosen = check_columns(columns, CASE_HEADERS)
-    found = open_source(source, Landmarks(("input", "turns"), named_headers(chosen)))
+    found = open_source(source, KnownHeaders(("input", "turns"), named_headers(chosen)))
     if isinstance(found, CaseSet):
         if chosen:
             raise OptionError("columns= says where fields are in rows, but these are already cases.")

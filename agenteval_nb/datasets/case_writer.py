@@ -17,7 +17,7 @@ from .._util.values import jsonable, quote, to_text
 from ..model.caseset import CaseSet
 from .case_reader import read_cases
 from .cells import DICT_FIELDS
-from .formats.documents import is_yaml, read_unsettled
+from .formats.documents import is_yaml, read_untyped
 from .formats.files import PathLike
 from .formats.yaml_types import as_written
 
@@ -38,9 +38,7 @@ def write_cases(cases: CaseSet, path: PathLike) -> Path:
     flat = [{**row, **row.get("metadata", {}), "metadata": None} for row in rows]
     flat = [{name: value for name, value in row.items() if value is not None} for row in flat]
     is_suite = suffix in (".json", ".yaml", ".yml") and "cases" in _around(file)[0]
-    for layout in (
-        [rows] if is_suite or flat == rows else [flat, rows]
-    ):  # metadata as columns, if that is clear
+    for layout in [rows] if is_suite or flat == rows else [flat, rows]:  # metadata as columns first
         content = _WRITERS[suffix](layout, file)
         if (problem := _difference(cases, content, suffix)) is None:
             return write_file(file, content)
@@ -92,7 +90,7 @@ def _reads_as(name: str, given: Any, found: Any, as_text: bool) -> bool:
 def _around(file: Path) -> tuple[Row, str | None]:
     """Return the object in which a file holds its rows, such as a suite, and their key in it."""
     with contextlib.suppress(InputError):
-        document = read_unsettled(file)
+        document = read_untyped(file)
         if isinstance(document, dict):
             keys = [k for k, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
             if len(keys) == 1:

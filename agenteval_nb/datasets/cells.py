@@ -15,13 +15,14 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from .._util.validation import is_number
 from .._util.values import MAX_NESTING, quote
 from ..model.case import Case
-from ..model.message_reader import read_calls, read_messages
+from ..model.message_reader import array_as_list, read_calls, read_messages
 from ..model.messages import is_chat, texts_of
 from .columns import Column
 from .formats.table import Table
-from .numbers import is_number, read_optional_numbers
+from .numbers import read_optional_numbers
 
 _NUMBER_UNITS = {"max_turns": "", "max_tool_calls": "", "max_latency_ms": "ms", "max_cost_usd": "$"}
 DICT_FIELDS = ("metadata", "output_json_schema", "required_tool_arguments", "expected_tool_arguments")
@@ -29,7 +30,7 @@ _TOOL_LISTS = ("expected_tools", "expected_trajectory")
 _PHRASE_LISTS = ("expected_contains", "must_not_contain")
 _WHOLE_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
 _QUOTED = "(?:\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’)"
-_DRESSED_ITEMS = (re.compile(r"(?:[-*•]|\d+[.)])\s+(.+)"), re.compile("[\"'`“‘](.+)[\"'`”’]"))
+_BULLETED_OR_QUOTED = (re.compile(r"(?:[-*•]|\d+[.)])\s+(.+)"), re.compile("[\"'`“‘](.+)[\"'`”’]"))
 _TUPLE_OR_SET = re.compile(r"""\s*(?:[({]\s*["'].*["'],?\s*[)}]|\(\)|set\(\))\s*""", re.DOTALL)
 _LIST_START = re.compile(r"""\s*\[\s*(?:["'{\]]|-?\d+\s*(?:,|\]\s*$))""")
 _IDS = re.compile(r"\s*[^\s,;|]+(?:[ \t]*[,;|\n]\s*[^\s,;|]+)*\s*")
@@ -93,7 +94,7 @@ def _split(field: str, text: str) -> list[str]:
         marks += ","
     parts = [part.strip() for part in re.split(f"[{marks}]", text) if part.strip()]
     if field != "turns" and (len(parts) > 1 or field not in _PHRASE_LISTS):
-        for item in _DRESSED_ITEMS:
+        for item in _BULLETED_OR_QUOTED:
             found = [item.fullmatch(part) for part in parts]
             parts = [each[1] for each in found if each] if all(found) else parts
     return parts
@@ -112,7 +113,7 @@ def _list(field: str, value: Any) -> Any:
         if not structured and _TUPLE_OR_SET.fullmatch(value) and not re.search(r"""["']\s*:""", value):
             structured, value = True, f"[{value.strip().removeprefix('set')[1:-1]}]"
         value = decode(value) if structured else _split(field, value)
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = array_as_list(value)
     if isinstance(value, numbers.Number) and field != "turns":
         value = [value]
     if field == "evaluators":
@@ -145,7 +146,7 @@ def _retrieved_docs(value: Any) -> Any:
             value = _split("retrieved_docs", value)
         else:
             value = [part.strip() for part in value.split("|") if part.strip()] or None
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = array_as_list(value)
     return [value] if isinstance(value, numbers.Number) else value
 
 
@@ -189,7 +190,7 @@ def unpadded(value: Any, depth: int = MAX_NESTING) -> Any:
         return value
     if isinstance(value, dict):
         return {key: unpadded(item, depth - 1) for key, item in value.items() if item is not None}
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = array_as_list(value)
     return [unpadded(item, depth - 1) for item in value] if isinstance(value, list) else value
 
 

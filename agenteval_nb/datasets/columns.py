@@ -84,11 +84,8 @@ class Layout:
     def candidates(self, *names: str) -> list[str]:
         """Return the headers not yet taken that go by one of `names`."""
         alike = [header for name in names for header in self._by_name.get(plain(name), ())]
-        return [
-            header
-            for header in dict.fromkeys(alike)
-            if header in self.free and header not in self.table.extras
-        ]
+        free = [header for header in dict.fromkeys(alike) if header in self.free]
+        return [header for header in free if header not in self.table.extras]
 
     def take(self, field: str, *choices: tuple[str, ...]) -> Column | None:
         """Return a field's column: the one in `columns=`, else the first of `choices` that is there."""
@@ -191,14 +188,9 @@ class Layout:
     def _typed(self, field: str, values: list[Any]) -> list[Any]:
         if self.table.origin != "yaml":
             return values
-        rule = (
-            rule_for(Case, field)
-            if field in Case.model_fields
-            else as_text
-            if field == "output"
-            else as_written
-        )
-        return [rule(value) for value in values]
+        if field in Case.model_fields:
+            return list(map(rule_for(Case, field), values))
+        return list(map(as_text if field == "output" else as_written, values))
 
 
 def _member(value: Any, step: str) -> Any:

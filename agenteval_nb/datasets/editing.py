@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from ..model.caseset import CaseSet, refuse_repeated_ids
 from ..model.trial import Trial
 from .case_reader import read_cases
 from .case_writer import write_cases
-from .fields import same
+from .fields import json_key, same
 from .formats.files import PathLike
 
 CaseId = int | str
@@ -227,8 +226,7 @@ def _agree(one: Fields, other: Fields, ignored: set[str]) -> bool:
 
 
 def _question(cases: CaseSet, row: int) -> str:
-    asked = [cases.inputs[row], *(cases.get(name, row) for name in _ALSO_ASKED)]
-    return json.dumps(jsonable(asked), sort_keys=True)
+    return json_key([cases.inputs[row], *(cases.get(name, row) for name in _ALSO_ASKED)])
 
 
 def _by_question(cases: CaseSet) -> dict[str, list[int]]:
@@ -242,13 +240,13 @@ def pair_rows(later: CaseSet, earlier: CaseSet) -> dict[int, int]:
     """Return the row in `earlier` of each case that both sets have."""
 
     def whole(cases: CaseSet, row: int) -> str:
-        return json.dumps(jsonable(cases.fields(row)), sort_keys=True)
+        return json_key(cases.fields(row))
 
     def by_id(cases: CaseSet, row: int) -> str:
         return str(cases.ids[row])
 
     def reworded(cases: CaseSet, row: int) -> str:
-        return json.dumps(jsonable({**cases.fields(row), "input": cases.ids[row]}), sort_keys=True)
+        return json_key({**cases.fields(row), "input": cases.ids[row]})
 
     pairs: dict[int, int] = {}
     for key in [by_id] if later.has_ids and earlier.has_ids else [whole, _question, reworded]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .._util.values import quote
+from .._util.values import jsonable, quote
 from .cells import convert, decode, field_values, id_values
 from .columns import Column, Layout
 from .formats.table import Table
@@ -30,21 +31,19 @@ def take_ids(layout: Layout, *fallbacks: str) -> list[Any] | None:
 def take_reference(layout: Layout) -> list[Any] | None:
     """Return the references. `answer` holds them unless another column does."""
     column = layout.take("expected_output", *REFERENCE_HEADERS, ("answer",))
-    if column is None:
-        return None
-    if "expected_output" not in layout.chosen and plain(column.header) not in map(plain, GOLD_REFERENCES):
+    if column is None or "expected_output" in layout.chosen:
+        return column and column.values
+    name = plain(column.header)
+    if name not in map(plain, GOLD_REFERENCES):
         for header in layout.candidates("answer"):
             layout.fill("expected_output", column, header)
-    if "expected_output" not in layout.chosen:
-        if plain(column.header) == "answer" and (contexts := layout.candidates(*CONTEXT_HEADERS)):
-            raise layout.table.error(
-                f"beside {quote(contexts[0])}, {quote(column.header)} may be an earlier run's answer. "
-                f"If it is the reference, pass columns={{'expected': {column.header!r}}}. "
-                "If not, pass columns={'expected': None}."
-            )
-        if plain(column.header) == "groundtruths":
-            return convert(layout.table, column, _accepted_answers)
-    return column.values
+    if name == "answer" and (contexts := layout.candidates(*CONTEXT_HEADERS)):
+        raise layout.table.error(
+            f"beside {quote(contexts[0])}, {quote(column.header)} may be an earlier run's answer. "
+            f"If it is the reference, pass columns={{'expected': {column.header!r}}}. "
+            "If not, pass columns={'expected': None}."
+        )
+    return convert(layout.table, column, _accepted_answers) if name == "groundtruths" else column.values
 
 
 def _accepted_answers(cell: Any) -> Any:
@@ -78,17 +77,12 @@ def refuse_totals(table: Table) -> None:
 
 def tag_categories(options: dict[str, list[Any]]) -> None:
     """Make each case's category one of its tags, as `Case` does."""
-    if "category" in options:
-        categories = options["category"]
+    if categories := options.get("category"):
         alone = {category: [category] for category in set(categories)}
-        options["tags"] = [
-            tags
-            if category is None or category in (tags or ())
-            else [*tags, category]
-            if tags
-            else alone[category]
-            for category, tags in zip(categories, options.get("tags") or [None] * len(categories))
-        ]
+        tags = options["tags"] = list(options.get("tags") or [None] * len(categories))
+        for row, category in enumerate(categories):
+            if category is not None and category not in (own := tags[row] or ()):
+                tags[row] = [*own, category] if own else alone[category]
 
 
 def with_last_turns(inputs: list[Any] | None, options: dict[str, list[Any]]) -> list[Any] | None:
@@ -147,6 +141,11 @@ def same(one: Any, other: Any) -> bool:
         return one is other or bool(one == other)
     except (ValueError, TypeError, RecursionError):
         return False
+
+
+def json_key(value: object) -> str:
+    """Return a text that is the same for values that are the same as JSON."""
+    return json.dumps(jsonable(value), sort_keys=True)
 
 
 def first_repeat(keys: Sequence[Hashable]) -> tuple[int, int] | None:

@@ -82,7 +82,7 @@ def _known() -> frozenset[str]:
     return frozenset(map(plain, [*names, *others, "answer", "case_id", "task_id"]))
 
 
-class Landmarks:
+class KnownHeaders:
     """Tells a header, or a list of rows, from whatever else a file holds.
 
     Args:
@@ -107,16 +107,16 @@ def near_miss(header: str, values: list[Any]) -> str | None:
     name = plain(header)
     if name in _OTHER_WORDINGS:
         return _OTHER_WORDINGS[name]
-    if name.startswith("_") or re.search(r"\d", name):  # expected_2 and the like are no slips
+    if name.startswith("_") or re.search(r"\d", name):  # expected_2 and the like are no typos
         return None
     if name == "evaluator" and not any(isinstance(value, list | dict) for value in values):
         return None  # who graded the row
     words = re.split(r"[\s_-]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header.strip()).casefold())
-    return next((field for field in _CHECKED if _is_slip(name, words, field)), None)
+    return next((field for field in _CHECKED if _is_misspelling(name, words, field)), None)
 
 
-def _is_slip(name: str, words: list[str], field: str) -> bool:
-    """Whether a name is one keystroke from a field's, or has a slip or two in each of its words."""
+def _is_misspelling(name: str, words: list[str], field: str) -> bool:
+    """Whether a name is one keystroke from a field's, or has a typo or two in each of its words."""
     target, parts = plain(field), field.split("_")
     if name == target or abs(len(name) - len(target)) > 3 or len(set(name) ^ set(target)) > 5:
         return False

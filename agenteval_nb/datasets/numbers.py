@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 from .._util.values import quote
@@ -19,11 +17,6 @@ _WITH_POINT = re.compile(
     rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}", re.ASCII
 )
 _WITH_COMMA = re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+)(?:,\d+)?{_EXPONENT}", re.ASCII)
-
-
-def is_number(value: Any) -> bool:
-    """Whether a value is a real number of any type. A boolean is not."""
-    return type(value) is float or (isinstance(value, Real | Decimal) and not isinstance(value, bool))
 
 
 def _readings(text: str, unit: str) -> tuple[float | None, float | None]:

@@ -148,7 +148,7 @@ def holds_calls(values: list[Any]) -> bool:
         bool(re.search(r"[^\W\d]", value))
         and value.strip().lower() not in ("n/a", "true", "false", "yes", "no")
         if isinstance(value, str)
-        else isinstance(value, list | tuple | dict) or hasattr(value, "__len__")
+        else hasattr(value, "__len__")
         for value in values
     )
 

@@ -15,21 +15,22 @@ from .._util.errors import InputError, suggestion
 from .._util.values import quote, to_text
 from ..model.case import Case
 from ..model.caseset import CaseSet, placeholders_of
+from ..model.message_reader import array_as_list
 from ..model.suite import TestSuite
 from ..model.trial import Trial
 from .formats.arrow import is_frame, read_frame, read_parquet
 from .formats.csv import read_delimited
-from .formats.documents import read_document, read_unsettled, validate
+from .formats.documents import read_document, read_untyped
 from .formats.files import MAX_ROWS, PathLike, check_size, existing_file, read_text
 from .formats.json import is_json_lines, parse_json, parse_json_lines
 from .formats.table import Table, table_of_columns, table_of_dicts, table_of_rows
-from .formats.yaml_types import settle
-from .headers import Landmarks
+from .formats.yaml_types import typed_for
+from .headers import KnownHeaders
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
 
 
-def open_source(source: Any, landmarks: Landmarks) -> Table | CaseSet:
+def open_source(source: Any, known: KnownHeaders) -> Table | CaseSet:
     """Return a source's rows as a table, or as cases if that is what they already are."""
     if callable(source) and not isinstance(source, Iterable) and not is_frame(source):
         source = source()
@@ -40,11 +41,11 @@ def open_source(source: Any, landmarks: Landmarks) -> Table | CaseSet:
     if isinstance(source, TestSuite):
         return CaseSet.from_cases(source.cases, source.name)
     if isinstance(source, str) and (rows := builtin_rows(source)) is not None:
-        return table_of_rows(Table(source, {}, len(rows)), rows)
+        return table_of_rows(Table(source), rows)
     if isinstance(source, str | os.PathLike):
-        return _open_file(source, landmarks)
+        return _open_file(source, known)
     if isinstance(source, Mapping):
-        return _open_document(Table("inline", {}, 0), source, landmarks)
+        return _open_document(Table(), source, known)
     if is_frame(source):
         return read_frame(source)
     if isinstance(source, Case | Trial):
@@ -59,7 +60,7 @@ def open_source(source: Any, landmarks: Landmarks) -> Table | CaseSet:
 
 
 def _open_rows(rows: list[Any]) -> Table | CaseSet:
-    table = Table("inline", {}, len(rows))
+    table = Table()
     check_size(table.label, len(rows))
     kinds = set(map(type, rows))
     if kinds <= {dict}:
@@ -102,7 +103,7 @@ def _cases_of_trials(trials: list[Trial]) -> CaseSet:
     return found
 
 
-def _open_file(path: PathLike, landmarks: Landmarks) -> Table | CaseSet:
+def _open_file(path: PathLike, known: KnownHeaders) -> Table | CaseSet:
     name, suffix = str(path), Path(path).suffix.lower()
     if not suffix and not os.path.exists(path):
         raise InputError(
@@ -113,61 +114,56 @@ def _open_file(path: PathLike, landmarks: Landmarks) -> Table | CaseSet:
     if suffix not in _SUFFIXES:
         raise InputError(f"{name}: cannot read this kind of file. Save it as one of {', '.join(_SUFFIXES)}.")
     if suffix in (".csv", ".tsv"):
-        return read_delimited(path, "," if suffix == ".csv" else "\t", landmarks)
+        return read_delimited(path, "," if suffix == ".csv" else "\t", known)
     if suffix == ".xlsx":
         from .formats.excel import read_workbook
 
-        return read_workbook(path, landmarks)
+        return read_workbook(path, known)
     if suffix == ".parquet":
         return read_parquet(path)
     if suffix in (".yaml", ".yml"):
-        return _open_document(Table(name, {}, 0, "yaml"), read_unsettled(path), landmarks)
+        return _open_document(Table(name, "yaml"), read_untyped(path), known)
     text = read_text(path)
-    one_value = text[:1000].lstrip().startswith(("[", "{\n")) or (
-        suffix == ".json" and not is_json_lines(text)
-    )
-    if one_value and text.strip():
-        return _open_document(Table(name, {}, 0), parse_json(text, name), landmarks)
+    opens_document = text[:1000].lstrip().startswith(("[", "{\n"))
+    if (opens_document or (suffix == ".json" and not is_json_lines(text))) and text.strip():
+        return _open_document(Table(name), parse_json(text, name), known)
     rows, lines = parse_json_lines(text, name)
-    return table_of_rows(Table(name, {}, len(rows), unit="line", numbers=lines), rows)
+    return table_of_rows(Table(name, unit="line", numbers=lines), rows)
 
 
-def _open_document(table: Table, document: Any, landmarks: Landmarks) -> Table | CaseSet:
+def _open_document(table: Table, document: Any, known: KnownHeaders) -> Table | CaseSet:
     """Read a list of rows, a suite, an object that holds the rows, a dict of columns or a lone row."""
     if isinstance(document, Mapping):
         if _is_suite(document):
-            data = settle(document, TestSuite) if table.origin == "yaml" else document
-            return CaseSet.from_cases(validate(dict(data), TestSuite, table.label).cases, table.name)
-        held = _held_rows(table, document, landmarks)
+            data = typed_for(document, TestSuite) if table.origin == "yaml" else document
+            return CaseSet.from_cases(TestSuite.checked(dict(data), table.label).cases, table.name)
+        held = _held_rows(table, document, known)
         if held is None and (columns := _as_columns(table, document)) is not None:
             table.length = len(next(iter(columns.values())))
             return table_of_columns(table, columns.items())
         document = [document] if held is None else held
     if not isinstance(document, list | None):
         raise table.error(f"expected a list of rows, but found {quote(document, 60)}.")
-    table.length = len(document or ())
     return table_of_rows(table, document or ())
 
 
 def _is_suite(document: Mapping[str, Any]) -> bool:
     cases = document.get("cases")
-    if not (
-        "name" in document and isinstance(cases, list) and document.keys() <= TestSuite.model_fields.keys()
-    ):
+    if "name" not in document or not isinstance(cases, list) or document.keys() - TestSuite.model_fields:
         return False
     fields = {*Case.model_fields, "expected"}
     return all(isinstance(case, dict) and case.keys() <= fields for case in cases)
 
 
-def _held_rows(table: Table, document: Mapping[str, Any], landmarks: Landmarks) -> list[Any] | None:
+def _held_rows(table: Table, document: Mapping[str, Any], known: KnownHeaders) -> list[Any] | None:
     """Return the one list of rows among an object's members, if it has one."""
     lists = {
         key: value
         for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], Mapping) and not landmarks.count([key])
+        if isinstance(value, list) and value and isinstance(value[0], Mapping) and not known.count([key])
     }
-    likely = [key for key, rows in lists.items() if landmarks.count(rows[0])]
-    if not likely and landmarks.count(document):
+    likely = [key for key, rows in lists.items() if known.count(rows[0])]
+    if not likely and known.count(document):
         return None
     keys = likely or list(lists)
     if len(keys) > 1:
@@ -184,15 +180,10 @@ def _as_columns(table: Table, document: Mapping[str, Any]) -> dict[str, list[Any
     if not values:
         return None
     if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
-        by_number = all(str(key).isdecimal() for key in values[0])
-        return (
-            {name: [rows[key] for key in values[0]] for name, rows in document.items()} if by_number else None
-        )
-    if not all(isinstance(value, list | tuple | range) or hasattr(value, "tolist") for value in values):
-        return None
-    columns = {
-        name: value.tolist() if hasattr(value, "tolist") else value for name, value in document.items()
-    }
+        if not all(str(key).isdecimal() for key in values[0]):
+            return None
+        return {name: [rows[key] for key in values[0]] for name, rows in document.items()}
+    columns = {name: array_as_list(value) for name, value in document.items()}
     if not all(isinstance(column, list | tuple | range) for column in columns.values()):
         return None
     if len(set(map(len, columns.values()))) > 1:

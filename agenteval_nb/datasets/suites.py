@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from .._util.errors import InputError, error_line
-from ..model.suite import EvalTrace, EvaluationSample, TestSuite
-from .formats.documents import is_yaml, read_model, read_unsettled, validate
+from .._util.validation import validate
+from ..model.suite import EvaluationSample, TestSuite
+from .formats.documents import is_yaml, read_model, read_untyped
 from .formats.files import PathLike, existing_file, read_text
 from .formats.json import parse_json_lines
-from .formats.yaml_types import as_data, settle
+from .formats.yaml_types import as_data, typed_for
 
 
 def load_suite(path: PathLike) -> TestSuite:
@@ -36,17 +37,17 @@ def load_samples(path: PathLike, trace_adapter: Callable[[Any], Any] | None = No
     if existing_file(path).suffix.lower() in (".jsonl", ".ndjson"):
         rows, lines = parse_json_lines(read_text(path), str(path))
         return [_sample(row, f"{path}, line {line}", trace_adapter) for row, line in zip(rows, lines)]
-    document = read_unsettled(path)
+    document = read_untyped(path)
     listed = document.get("samples") if isinstance(document, dict) else document
     if not isinstance(listed, list):
         raise InputError(f"{path}: expected a list of samples, or an object with one under 'samples'.")
     if is_yaml(path):
-        listed = [_settled(row, trace_adapter is not None) for row in listed]
+        listed = [_typed(row, trace_adapter is not None) for row in listed]
     return [_sample(row, f"{path}, sample {number}", trace_adapter) for number, row in enumerate(listed, 1)]
 
 
-def _settled(row: Any, foreign_trace: bool) -> Any:
-    sample = settle(row, EvaluationSample)
+def _typed(row: Any, foreign_trace: bool) -> Any:
+    sample = typed_for(row, EvaluationSample)
     if foreign_trace and isinstance(sample, dict) and "trace" in sample:
         sample["trace"] = as_data(row["trace"])
     return sample
@@ -55,8 +56,7 @@ def _settled(row: Any, foreign_trace: bool) -> Any:
 def _sample(row: Any, place: str, trace_adapter: Callable[[Any], Any] | None) -> EvaluationSample:
     if trace_adapter is not None and isinstance(row, dict) and "trace" in row:
         try:
-            trace: EvalTrace | dict[str, Any] = trace_adapter(row["trace"])
+            row = {**row, "trace": trace_adapter(row["trace"])}
         except Exception as error:
             raise InputError(f"{place}: trace_adapter raised {error_line(error)}") from error
-        row = {**row, "trace": trace}
     return validate(row, EvaluationSample, place)

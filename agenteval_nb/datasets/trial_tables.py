@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import Any
 
 from .._util.secrets import PLACEHOLDER, REDACTED
-from .._util.values import quote, to_text
+from .._util.values import decoded, quote, to_text
 from .formats.table import Table
 
 _SIGNATURE = frozenset({"trial_id", "case_id", "attempt", "status", "input", "output", "answer"})
@@ -81,8 +81,5 @@ def _reference(value: Any, answers: set[str]) -> Any:
     """Return the list or dict that a reference was written from. Text that was answered stays text."""
     if not isinstance(value, str) or not value.startswith(('["', '{"')) or value in answers:
         return value
-    try:
-        decoded = json.loads(value)
-    except (ValueError, RecursionError):
-        return value
-    return decoded if json.dumps(decoded, ensure_ascii=False) == value else value
+    held = decoded(value)
+    return held if json.dumps(held, ensure_ascii=False) == value else value

@@ -129,14 +129,7 @@ def _begin(request: Any) -> Exchange | None:
     provider = provider_called(request.method, url.path)
     if provider is None:
         return None
-    where = (
-        url.scheme,
-        url.hostname or "",
-        url.port,
-        url.path,
-        f"{url.path}?{url.query}",
-        url.password or "",
-    )
+    where = url.scheme, url.hostname or "", url.port, url.path, f"{url.path}?{url.query}", url.password or ""
     return begin_exchange(provider, Request(*where, _Headers(request.headers), request.body))
 
 

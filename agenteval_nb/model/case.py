@@ -130,18 +130,19 @@ TestCase = EvaluationCase = Case
 
 LABELS = ("id", "name", "category", "tags")  # they name and group cases, and change no result
 
-REQUIREMENTS = (
-    "expected_contains",
-    "output_json_schema",
-    "required_output_fields",
-    "required_tools",
-    "forbidden_tools",
-    "required_tool_arguments",
-    "expected_tool_arguments",
-    "required_tool_order",
-    "max_latency_ms",
-    "max_cost_usd",
-    "max_turns",
-    "must_not_contain",
-    "evaluators",
-)
+# The fields that decide whether a case passes, and the metric under which each is scored.
+METRIC_OF_REQUIREMENT = {
+    "expected_contains": "contains",
+    "output_json_schema": "json_schema",
+    "required_output_fields": "required_field",
+    "required_tools": "required_tool",
+    "forbidden_tools": "forbidden_tool",
+    "required_tool_arguments": "tool_args",
+    "expected_tool_arguments": "tool_arg_values",
+    "required_tool_order": "tool_order",
+    "max_latency_ms": "latency_threshold",
+    "max_cost_usd": "cost_threshold",
+    "max_turns": "turn_count_threshold",
+    "must_not_contain": "avoids_forbidden_text",
+}
+REQUIREMENTS = (*METRIC_OF_REQUIREMENT, "evaluators")

@@ -37,6 +37,7 @@ _LOOKS_LIKE_CALL = re.compile(r"(?i)(?:tool|function)[-_]?(?:use|call|invocation
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
 _SILENT_ITEMS = ("reasoning", "item_reference", "mcp_list_tools", "mcp_approval_response", "compaction")
 _ENVELOPES = ("messages", "contents", "choices", "candidates", "generations", "output", "input", "message")
+_STOP_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "reason")
 _MAX_DEPTH = 8
 
 
@@ -97,14 +98,19 @@ def read_reply(value: object) -> list[Message] | None:
         if isinstance(listed := value.get(key), list) and listed and isinstance(listed[0], Mapping):
             if value.get("object") == "text_completion":
                 return [Message("assistant", to_text(listed[0].get("text") or ""))]
-            if isinstance(said := listed[0].get(inner), Mapping) and said.keys() & {
-                "role",
-                "parts",
-                "content",
-            }:
+            said = listed[0].get(inner)
+            if isinstance(said, Mapping) and said.keys() & {"role", "parts", "content"}:
                 return _read({**said, "role": "assistant"})
     held = value["output"] if isinstance(value.get("output"), Mapping) else value
     return next((_read(each) for each in (value, held.get("message", {})) if _is_from_assistant(each)), None)
+
+
+def stop_reasons(reply: Fields) -> list[object]:
+    """Return each reason that a whole reply, or LangChain's metadata of one, gives for ending."""
+    listed = reply.get("choices") or reply.get("candidates")
+    first = listed[0] if isinstance(listed, list) and listed else None
+    parts = (reply, first, reply.get("incomplete_details"), reply.get("response_metadata"))
+    return [part[key] for part in parts if isinstance(part, Mapping) for key in _STOP_KEYS if key in part]
 
 
 def _is_from_assistant(value: Any) -> bool:
@@ -138,9 +144,8 @@ def _search(data: object, depth: int) -> list[Message]:
         return []
     if not isinstance(data.get("tool_calls"), list | tuple | None):
         data = {**data, "tool_calls": None}  # such as a count
-    if (_is_item(data) and "call_id" in data) or (
-        _role(data) and data.keys() & {"content", "parts", *_CALL_LISTS}
-    ):
+    is_message = _role(data) and data.keys() & {"content", "parts", *_CALL_LISTS}
+    if is_message or (_is_item(data) and "call_id" in data):
         return _read(data)
     return _search(_first(data, *_ENVELOPES, "content", "kwargs", "data", given=bool), depth + 1)
 
@@ -164,17 +169,14 @@ def _read(message: Fields) -> list[Message]:
     if _is_item(message):
         if message["type"] in _SILENT_ITEMS:
             return []
-        message = {
-            "role": "user" if message["type"].endswith("_output") else "assistant",
-            "content": [message],
-        }
+        speaker = "user" if message["type"].endswith("_output") else "assistant"
+        message = {"role": speaker, "content": [message]}
     role = _role(message)
     if role is None:
         raise ValueError(f"it has no role: {quote(message, 80)}.")
     parts = _parts(message.get("content"))
-    if more := _parts(
-        _first(message, "parts", "blocks", "content_blocks")
-    ):  # beside parts, content only repeats their text
+    # Beside parts, content only repeats their text.
+    if more := _parts(_first(message, "parts", "blocks", "content_blocks")):
         parts = more if any(map(_text, more)) else parts + more
     results = [_result(held) for part in parts if (held := _held_result(part))]
     if role == "tool":
@@ -294,7 +296,7 @@ def _joined(parts: list[Fields]) -> str:
 
 
 def _parts(content: Any) -> list[Fields]:
-    content = content.tolist() if hasattr(content, "tolist") else content
+    content = array_as_list(content)
     if isinstance(content, Mapping) and _is_call(content) and "type" in content:
         content = [content]
     if not isinstance(content, list | tuple):
@@ -306,8 +308,13 @@ def _first(fields: Fields, *keys: str, given: Callable[[Any], bool] = lambda val
     return next(filter(given, map(fields.get, keys)), None)
 
 
+def array_as_list(value: Any) -> Any:
+    """Return a NumPy array, as a frame's cell may hold, as a list, and any other value as it is."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _listed(value: Any, what: str) -> Sequence[object]:
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = array_as_list(value)
     if not isinstance(value, list | tuple | None):
         raise ValueError(f"{what} must be a list, but found {quote(value, 60)}.")
     return value or ()

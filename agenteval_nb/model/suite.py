@@ -22,15 +22,10 @@ class TestSuite(Validated):
     __test__: ClassVar[bool] = False
 
     name: str
-    version: str = "1"
+    version: str = Field(default="1", coerce_numbers_to_str=True)
     cases: list[Case] = Field(min_length=1)
     description: str = ""
     metadata: dict[str, Any] = Field(default_factory=dict)
-
-    @field_validator("version", mode="before")
-    @classmethod
-    def _number_as_text(cls, version: Any) -> Any:
-        return str(version) if type(version) in (int, float) else version
 
     @model_validator(mode="after")
     def _distinct_ids(self) -> Self:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import inspect
 import itertools
-import math
-import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from .._util.async_calls import name_of, parameters_of
 from .._util.errors import InputError
+from .._util.validation import read_range
 from .._util.values import detach
 from ..model.case import EvaluatorConfig
 from ..model.experiment import Style
@@ -112,25 +111,13 @@ def metric(
         raise InputError(f"The metric {named.name} needs better='higher' or 'lower', but got {better!r}.")
     if not isinstance(unit, str | None):
         raise InputError(f"The metric {named.name} needs text as its unit, but got {unit!r}.")
-    named.scale = Metric(named.name, _ends(range, named.name), better, unit)
-    return named
-
-
-def _ends(given: object, name: str) -> tuple[float | None, float | None]:
-    ends = (None, None) if given is None else given
-    is_pair = isinstance(ends, tuple | list) and len(ends) == 2
-    if is_pair and all(isinstance(end, numbers.Real | None) for end in cast(Sequence[object], ends)):
-        first, second = cast(Sequence[float | None], ends)
-        low, high = (
-            -math.inf if first is None else float(first),
-            math.inf if second is None else float(second),
+    if (ends := read_range(range)) is None:
+        raise InputError(
+            f"The metric {named.name} needs range=(lowest, highest), with None for an open end, but got "
+            f"{range!r}. If lower values are better, say better='lower'."
         )
-        if low < high:
-            return (low if math.isfinite(low) else None, high if math.isfinite(high) else None)
-    raise InputError(
-        f"The metric {name} needs range=(lowest, highest), with None for an open end, but got {given!r}. "
-        "If lower values are better, say better='lower'."
-    )
+    named.scale = Metric(named.name, ends, better, unit)
+    return named
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,8 @@ def exact_match(context: EvaluationContext) -> tuple[float, str]:
     output, expected = context.sample.output, context.case.expected_output
     if expected is None:
         raise ValueError("exact_match needs the case's expected_output.")
-    return matching.matches_reference(
-        output, expected, True
-    ), f"expected {quote(expected)}, got {quote(output)}"
+    same = matching.matches_reference(output, expected, True)
+    return same, f"expected {quote(expected)}, got {quote(output)}"
 
 
 def _absent(context: EvaluationContext) -> list[str]:
@@ -76,11 +75,8 @@ def levenshtein_similarity(context: EvaluationContext) -> tuple[float, str]:
 @reference_scorer
 def embedding_similarity(context: EvaluationContext) -> tuple[float, str, dict[str, Any]]:
     """(cosine + 1) / 2 between the output's and the reference's `config["embed_fn"](text)`."""
-    embed, output, reference = (
-        setting(context, "embed_fn"),
-        context.sample.output,
-        as_text(reference_of(context)),
-    )
+    embed = setting(context, "embed_fn")
+    output, reference = context.sample.output, as_text(reference_of(context))
     ours, theirs = list(map(float, embed(output))), list(map(float, embed(reference)))
     if len(ours) != len(theirs):
         raise ValueError(f"embed_fn gave vectors of {len(ours)} and {len(theirs)} numbers.")

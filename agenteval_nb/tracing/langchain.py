@@ -10,16 +10,17 @@ from uuid import UUID
 
 from .._util.errors import quietly, require
 from .._util.values import jsonable, quote, to_text
-from ..model.message_reader import read_messages
+from ..model.message_reader import read_messages, stop_reasons
 from ..model.messages import Message, record_reply
 from ..model.span import Span
 from .dedupe import begin_call, end_call
 from .http.exchange import prompt_text
+from .langchain_usage import read_langchain_usage
 from .providers.protocol import stop_cause
 from .providers.registry import cause_of
 from .record import record_documents
 from .scope import Scope, scope_for
-from .usage import Json, count_of, include_reasoning, provider_id, read_usage
+from .usage import Json, provider_id, read_usage
 
 if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
@@ -31,8 +32,6 @@ else:
         "langchain_core.callbacks", "AgentEvalCallback", "agenteval-nb[langchain]"
     ).BaseCallbackHandler
 
-_TIERS = ("flex", "priority")
-_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _MAX_OPEN = 10_000  # a cancelled run reports no end, so the oldest are forgotten
 _guarded = quietly("A LangChain step could not be traced")
 
@@ -64,19 +63,11 @@ class AgentEvalCallback(BaseCallbackHandler):
     """
 
     run_inline = True  # on the caller's thread, which knows the trial
-
-    @property
-    def ignore_chain(self) -> bool:
-        return True
+    ignore_chain = True
 
     @_guarded
     def on_chat_model_start(
-        self,
-        serialized: Json | None,
-        messages: list[list[BaseMessage]],
-        *,
-        run_id: UUID,
-        **details: Any,
+        self, serialized: Json | None, messages: list[list[BaseMessage]], *, run_id: UUID, **details: Any
     ) -> None:
         _record_unknown_tools(messages[0])
         _begin_model_call(run_id, serialized, details, list(messages[0]))
@@ -117,9 +108,8 @@ class AgentEvalCallback(BaseCallbackHandler):
     @_guarded
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if held := _open.pop(run_id, None):
-            if any(
-                frame.f_code.co_name == "_parse_input" for frame, _ in traceback.walk_tb(error.__traceback__)
-            ):
+            frames = traceback.walk_tb(error.__traceback__)
+            if any(frame.f_code.co_name == "_parse_input" for frame, _ in frames):
                 held.span.error_type = "ToolArgumentError"
             steers_graph = any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
             held.end(None if steers_graph else error)
@@ -128,9 +118,8 @@ class AgentEvalCallback(BaseCallbackHandler):
     def on_retriever_start(
         self, serialized: Json | None, query: str, *, run_id: UUID, **details: Any
     ) -> None:
-        if span := _begin(
-            run_id, "step", details.get("name") or (serialized or {}).get("name") or "retriever"
-        ):
+        name = details.get("name") or (serialized or {}).get("name") or "retriever"
+        if span := _begin(run_id, "step", name):
             span.input = to_text(query)
 
     @_guarded
@@ -201,7 +190,7 @@ def _read_result(result: LLMResult, span: Span) -> None:
         span, [Message("assistant", generation.text)] if message is None else read_messages([message])
     )
     if "input_tokens" in usage:  # each of several choices carries the usage of the whole call
-        _read_usage(usage, span)
+        read_langchain_usage(usage, span)
     else:
         read_usage(jsonable(overall.get("token_usage") or overall.get("usage") or {}), span)
     span.replayed = usage.get("total_cost") == 0  # how LangChain marks a reply from its own cache
@@ -210,31 +199,11 @@ def _read_result(result: LLMResult, span: Span) -> None:
         **(generation.generation_info or {}),
         **(getattr(message, "response_metadata", None) or {}),
     }
-    stop = next(filter(None, map(about.get, _STOP_KEYS)), None) or (
-        about.get("incomplete_details") or {}
-    ).get("reason")
+    stopped = next(filter(None, map(stop_cause, stop_reasons(about))), None)
     refused = (getattr(message, "additional_kwargs", None) or {}).get("refusal")
     span.add_attributes(
         response_id=about.get("id"),
         response_model=about.get("model_name"),
         service_tier=about.get("service_tier"),
-        stop_cause="refused" if refused else stop_cause(stop),
-    )
-
-
-def _read_usage(usage: Json, span: Span) -> None:
-    """In a service tier, the details' names begin with the tier's. Cache writes may be split by lifetime."""
-    given, made = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
-    tier = next((tier for tier in _TIERS if any(key.startswith(tier) for key in (*given, *made))), None)
-    prefix = f"{tier}_" if tier else ""
-    span.input_tokens, span.output_tokens = count_of(usage["input_tokens"]), count_of(usage["output_tokens"])
-    span.cached_tokens = count_of(given.get(f"{prefix}cache_read", given.get("cache_read")))
-    span.reasoning_tokens = count_of(made.get(f"{prefix}reasoning", made.get("reasoning")))
-    for_an_hour, briefly = (
-        count_of(given.get(f"ephemeral_{life}_input_tokens")) or 0 for life in ("1h", "5m")
-    )
-    span.cache_write_tokens = for_an_hour + briefly or count_of(given.get(f"{prefix}cache_creation"))
-    include_reasoning(span, count_of(usage.get("total_tokens")))
-    span.add_attributes(
-        service_tier=tier, billed_apart={"cache_write_1h_tokens": for_an_hour} if for_an_hour else None
+        stop_cause="refused" if refused else stopped,
     )

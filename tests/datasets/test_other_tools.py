@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletion
 
 import agenteval_nb as ae
 from agenteval_nb.datasets.recorded.load import load_recorded
-from agenteval_nb.datasets.recorded.outcomes import CHECKED_REQUIREMENTS
+from agenteval_nb.model.case import METRIC_OF_REQUIREMENT
 from agenteval_nb.scorers.builtin.requirements import REQUIREMENT_METRICS
 
 each = pytest.mark.parametrize
@@ -247,7 +247,7 @@ def test_a_trials_table_keeps_the_verdicts_of_requirements(tmp_path, suffix):
     run = ae.evaluate(str, rows, attempts=1)
     again = ae.evaluate_recorded(run.save(tmp_path / f"trials.{suffix}"))
     assert [trial.status for trial in again.trials] == ["failed", "failed", "passed", "unscored"]
-    assert set(CHECKED_REQUIREMENTS) == REQUIREMENT_METRICS
+    assert set(METRIC_OF_REQUIREMENT.values()) == REQUIREMENT_METRICS
 
 
 @each(
@@ -282,3 +282,21 @@ def test_a_message_that_is_only_an_image_is_kept():
 def test_a_recorded_reply_that_was_cut_off_says_so(fields):
     (trial,) = ae.evaluate_recorded([{"input": "q", "expected": "Lima", **fields}]).trials
     assert (trial.status, trial.failure_type, trial.cost_usd) == ("failed", "token_limit", None)
+
+
+def test_a_recorded_langchain_reply_is_read_as_a_live_one_is():
+    usage = {"input_tokens": 1000, "output_tokens": 5, "input_token_details": {"cache_read": 900}}
+    reply = {
+        "type": "ai",
+        "content": "Li",
+        "usage_metadata": usage,
+        "response_metadata": {"done_reason": "length"},
+    }
+    _, (trial,) = load_recorded([{"input": "q", "output": reply}], model="gpt-4o-mini")
+    (call,) = trial.spans
+    assert (call.input_tokens, call.cached_tokens, call.attributes["stop_cause"]) == (
+        1000,
+        900,
+        "token_limit",
+    )
+    assert call.cost_usd == pytest.approx((100 * 0.15 + 900 * 0.075 + 5 * 0.6) / 1e6)

@@ -54,7 +54,7 @@ def read_parquet(path: PathLike) -> Table:
 
 
 def _from_pandas(frame: pd.DataFrame) -> Table:
-    table = Table("inline", {}, len(frame), "frame")
+    table = Table(origin="frame", length=len(frame))
     check_size(table.label, *frame.shape)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [(name, frame.index.get_level_values(name)) for name in levels]
@@ -77,7 +77,7 @@ def _values(series: Any) -> list[Any]:
 def _from_batches(name: str, reader: pa.RecordBatchReader) -> Table:
     import pyarrow
 
-    table = Table(name, {}, 0, "frame")
+    table = Table(name, "frame")
     columns: list[list[Any]] = [[] for _ in reader.schema]
     size = 0
     for batch in reader:

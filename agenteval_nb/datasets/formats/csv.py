@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import csv
 import io
+import itertools
 import re
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 from ..._util.errors import InputError
-from ..headers import Landmarks
+from ..headers import KnownHeaders
 from .files import MAX_BYTES, PathLike, check_size, read_text
 from .grids import HEADER_SEARCH_ROWS, Grid, filled, find_header, table_of_grid
 from .table import Table
@@ -37,7 +38,7 @@ def _long_cells() -> Iterator[None]:
 
 
 @_long_cells()
-def read_delimited(path: PathLike, usual: str, landmarks: Landmarks) -> Table:
+def read_delimited(path: PathLike, usual: str, known: KnownHeaders) -> Table:
     """Read a file whose cells are most likely separated by `usual`."""
     name, text = str(path), read_text(path)
     if "\0" in text[:4]:
@@ -45,7 +46,7 @@ def read_delimited(path: PathLike, usual: str, landmarks: Landmarks) -> Table:
     separators = usual + _SEPARATORS.replace(usual, "")
     if stated := re.match(r'"?sep=([^\w\n"])"?[,;\t]*(?=\n)', text, re.IGNORECASE):  # Excel's hint
         separators, text = stated[1], text[stated.end() :]
-    separator, spaced = _dialect(text[:_PREVIEW], separators, landmarks)
+    separator, spaced = _dialect(text[:_PREVIEW], separators, known)
     try:
         rows, numbers = _rows(name, text, delimiter=separator, skipinitialspace=spaced, strict=True)
     except _BadQuotes:
@@ -53,32 +54,32 @@ def read_delimited(path: PathLike, usual: str, landmarks: Landmarks) -> Table:
             raise
         # Tab-separated files are often written with no quoting at all. Then every line is whole.
         rows, numbers = _rows(name, text, delimiter=separator, quoting=csv.QUOTE_NONE)
-        if len(set(map(len, rows[find_header(rows, landmarks)[0] :]))) > 1:
+        if len(set(map(len, rows[find_header(rows, known)[0] :]))) > 1:
             raise
-    return table_of_grid(Table(name, {}, 0, "grid", "line", separator=separator), rows, numbers, landmarks)
+    return table_of_grid(Table(name, "grid", unit="line", separator=separator), rows, numbers, known)
 
 
-def _dialect(preview: str, separators: str, landmarks: Landmarks) -> tuple[str, bool]:
+def _dialect(preview: str, separators: str, known: KnownHeaders) -> tuple[str, bool]:
     """Return the separator that gives the likeliest header, and whether a space follows it there."""
     best, choice = (-1, -1), (separators[0], False)
     for separator in separators:
         rows = _top(preview, separator, True)
         if rows:
-            place, count = find_header(rows, landmarks)
+            place, count = find_header(rows, known)
             merit = (count, filled(rows[place]))
             if merit > best and (count or best[1] < 2 or place == 0):
                 as_typed = _top(preview, separator, False)[place : place + 1]
                 spaced = any(cell.startswith(" ") for row in as_typed for cell in row[1:])
                 best, choice = merit, (separator, spaced)
     rows = _top(preview, " ", True) if best[0] <= 0 and best[1] < 2 else []
-    if len(set(map(len, rows))) == 1 and len(rows[0]) > 2 and landmarks.count(rows[0]):
+    if len(set(map(len, rows))) == 1 and len(rows[0]) > 2 and known.count(rows[0]):
         return " ", True  # a table of words and numbers
     return choice
 
 
 def _top(preview: str, separator: str, spaced: bool) -> Grid:
     rows = filter(filled, csv.reader(io.StringIO(preview), delimiter=separator, skipinitialspace=spaced))
-    return [row for _, row in zip(range(HEADER_SEARCH_ROWS), rows)]
+    return list(itertools.islice(rows, HEADER_SEARCH_ROWS))
 
 
 def _rows(name: str, text: str, **dialect: Any) -> tuple[Grid, list[int]]:

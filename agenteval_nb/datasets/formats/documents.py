@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from ..._util.errors import InputError
-from ..._util.validation import explain_invalid
-from .files import MAX_YAML_BYTES, PathLike, existing_file, read_text
+from ..._util.validation import M, validate
+from .files import MAX_BYTES, MAX_YAML_BYTES, PathLike, existing_file, read_text
 from .json import parse_json
-from .yaml_types import as_data, settle
-
-M = TypeVar("M", bound=BaseModel)
+from .yaml_types import as_data, typed_for
 
 
 def is_yaml(path: PathLike) -> bool:
@@ -21,10 +17,10 @@ def is_yaml(path: PathLike) -> bool:
     return Path(path).suffix.lower() != ".json"
 
 
-def read_unsettled(path: PathLike) -> Any:
-    """Read a document, leaving YAML's unquoted scalars for the rules in `scalars` to type."""
+def read_untyped(path: PathLike) -> Any:
+    """Read a document, leaving YAML's unquoted scalars for the rules in `yaml_types` to type."""
     existing_file(path)
-    text = read_text(path, MAX_YAML_BYTES) if is_yaml(path) else read_text(path)
+    text = read_text(path, MAX_YAML_BYTES if is_yaml(path) else MAX_BYTES)
     if not text or text.isspace():
         raise InputError(f"{path}: the file is empty.")
     if not is_yaml(path):
@@ -43,7 +39,7 @@ def read_document(path: PathLike) -> Any:
         InputError: If the file is malformed, repeats a key, or is past a limit: 1 GB of JSON, 50 MB
             of YAML, 100 levels of nesting, or 2,000,000 values repeated through aliases.
     """
-    document = read_unsettled(path)
+    document = read_untyped(path)
     return as_data(document) if is_yaml(path) else document
 
 
@@ -53,16 +49,5 @@ def read_model(path: PathLike, model_class: type[M]) -> M:
     Raises:
         InputError: As `read_document`, or naming the file and the field that is not valid.
     """
-    document = read_unsettled(path)
-    return validate(settle(document, model_class) if is_yaml(path) else document, model_class, str(path))
-
-
-def validate(data: Any, model_class: type[M], place: str) -> M:
-    """Validate what was read at `place` as a model, or raise `InputError`."""
-    if not isinstance(data, dict):
-        found = "nothing" if data is None else f"a value of type {type(data).__name__}"
-        raise InputError(f"{place}: expected the fields of a {model_class.__name__}, but found {found}.")
-    try:
-        return model_class.model_validate(data)
-    except ValidationError as error:
-        raise InputError(f"{place}: {explain_invalid(error)}") from error
+    document = read_untyped(path)
+    return validate(typed_for(document, model_class) if is_yaml(path) else document, model_class, str(path))

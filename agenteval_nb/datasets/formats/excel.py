@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..._util.errors import InputError, error_line
 from ..._util.values import quote
-from ..headers import Landmarks
+from ..headers import KnownHeaders
 from .files import PathLike, check_size, existing_file
 from .grids import Grid, filled, find_header, table_of_grid
 from .table import Table
@@ -31,7 +31,7 @@ class _Sheet(NamedTuple):
     faults: list[str]
 
 
-def read_workbook(path: PathLike, landmarks: Landmarks) -> Table:
+def read_workbook(path: PathLike, known: KnownHeaders) -> Table:
     """Read the one visible sheet that holds the rows."""
     name, file = str(path), existing_file(path)
     try:
@@ -43,18 +43,18 @@ def read_workbook(path: PathLike, landmarks: Landmarks) -> Table:
         raise InputError(
             f"{name}: this cannot be read as an .xlsx workbook ({error_line(error)})."
         ) from error
-    sheets = [sheet for sheet in sheets if find_header(sheet.rows, landmarks)[1]] or sheets[:1]
+    sheets = [sheet for sheet in sheets if find_header(sheet.rows, known)[1]] or sheets[:1]
     if len(sheets) > 1:
         raise InputError(
             f"{name}: the sheets {quote(sheets[0].title)} and {quote(sheets[1].title)} both hold cases. "
             f"Pass one, as in pandas.read_excel(path, {sheets[0].title!r}, dtype=str, na_filter=False)."
         )
-    table = Table(name, {}, 0, "grid")
+    table = Table(name, "grid")
     if not sheets:
         return table
     if sheets[0].faults:
         raise InputError(f"{name}, {sheets[0].faults[0]}")
-    return table_of_grid(table, sheets[0].rows, sheets[0].numbers, landmarks)
+    return table_of_grid(table, sheets[0].rows, sheets[0].numbers, known)
 
 
 def sheet_names(file: Path) -> list[str]:

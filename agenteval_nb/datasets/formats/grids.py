@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._util.errors import InputError
 from ..._util.values import quote
-from ..headers import Landmarks
+from ..headers import KnownHeaders
 from .files import check_size
 from .table import Table, table_of_columns
 
@@ -22,10 +22,10 @@ def filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
-def find_header(rows: Grid, landmarks: Landmarks) -> tuple[int, int]:
+def find_header(rows: Grid, known: KnownHeaders) -> tuple[int, int]:
     """Return the header's place among the first rows, none blank, and how many names in it are known."""
     top = rows[:HEADER_SEARCH_ROWS]
-    counts = [landmarks.count(row) for row in top]
+    counts = [known.count(row) for row in top]
     widths = [filled(row) for row in top]
     for place, count in enumerate(counts):
         # A title can be a known name too, as "Prompt" is.
@@ -34,13 +34,13 @@ def find_header(rows: Grid, landmarks: Landmarks) -> tuple[int, int]:
     return next((place for place, width in enumerate(widths) if width > 1), 0), 0
 
 
-def table_of_grid(table: Table, rows: Grid, numbers: list[int], landmarks: Landmarks) -> Table:
+def table_of_grid(table: Table, rows: Grid, numbers: list[int], known: KnownHeaders) -> Table:
     """Fill an empty table from the rows that are not blank, and their numbers in the file."""
     if not rows:
         return table
     table.numbers = numbers
-    place, count = find_header(rows, landmarks)
-    _check_header(table, rows, place, count, landmarks)
+    place, count = find_header(rows, known)
+    _check_header(table, rows, place, count, known)
     header, body, numbers = rows[place], rows[place + 1 :], numbers[place + 1 :]
     if filled(header) > 1 and header in body:  # files joined end to end
         kept = [row for row, cells in enumerate(body) if cells != header]
@@ -63,14 +63,12 @@ def table_of_grid(table: Table, rows: Grid, numbers: list[int], landmarks: Landm
     return table_of_columns(table, columns)
 
 
-def _check_header(table: Table, rows: Grid, place: int, count: int, landmarks: Landmarks) -> None:
+def _check_header(table: Table, rows: Grid, place: int, count: int, known: KnownHeaders) -> None:
     """Refuse a header if another row could as well be it, since rows would be lost or invented."""
     assert table.numbers is not None
     width = filled(rows[place])
     rivals = [
-        row
-        for row in range(place + 1, min(len(rows), place + 5))
-        if landmarks.count(rows[row]) > max(count, 1)
+        row for row in range(place + 1, min(len(rows), place + 5)) if known.count(rows[row]) > max(count, 1)
     ]
     adjoins = place > 0 and table.numbers[place - 1] + 1 == table.numbers[place]
     if adjoins and count == 1 and filled(rows[place - 1]) >= width:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal
 
@@ -30,10 +30,10 @@ class Table:
         placeholders: What masking may have put in place of its text, if it comes from a saved run.
     """
 
-    name: str
-    columns: dict[str, list[Any]]
-    length: int
+    name: str = "inline"
     origin: Literal["rows", "yaml", "grid", "frame"] = "rows"
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    length: int = 0
     unit: str = "row"
     numbers: Sequence[int] | None = None
     separator: str = ""
@@ -82,13 +82,12 @@ def table_of_rows(table: Table, rows: Sequence[Any]) -> Table:
 
 def table_of_dicts(table: Table, rows: Sequence[dict[Any, Any]]) -> Table:
     """Like `table_of_rows`, for rows that are known to be plain dicts."""
-    table.rows = rows
+    table.rows, table.length = rows, len(rows)
     check_size(table.label, len(rows), len(rows[0]) if rows else 0)
     if rows and sum(map(len, rows)) == len(rows) * len(rows[0]):
         with contextlib.suppress(KeyError):  # without one, every row has just the first row's keys
-            return table_of_columns(
-                table, [(key, list(map(operator.itemgetter(key), rows))) for key in rows[0]]
-            )
+            columns = [(key, list(map(operator.itemgetter(key), rows))) for key in rows[0]]
+            return table_of_columns(table, columns)
     keys = dict.fromkeys(chain.from_iterable(rows))
     check_size(table.label, len(rows), len(keys))
     return table_of_columns(table, ((key, [row.get(key) for row in rows]) for key in keys))

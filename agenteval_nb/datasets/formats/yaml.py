@@ -1,7 +1,7 @@
 """YAML as plain data, in which an unquoted scalar has no type until it is known what is wanted.
 
 PyYAML's own loaders turn `007` into 7, `no` into False and `1.10` into 1.1, which would change
-references. So its parser's events are assembled here, and `scalars.settle` gives the types later.
+references. So its parser's events are assembled here, and `yaml_types` gives the types later.
 A subclass of a loader would not do: libyaml builds its nodes by unbounded recursion, so deep nesting
 would end the process before it could be refused.
 """

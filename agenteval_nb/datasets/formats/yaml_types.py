@@ -61,11 +61,8 @@ def as_written(value: Any) -> Any:
     if type(value) is list:
         return [as_written(item) for item in value]
     typed = as_data(value)
-    return (
-        str(value)
-        if type(typed) in (int, float) and str(typed) != str(value) and type(value) is Unquoted
-        else typed
-    )
+    prints_differently = type(value) is Unquoted and type(typed) in (int, float) and str(typed) != value
+    return str(value) if prints_differently else typed
 
 
 def as_text(value: Any) -> Any:
@@ -103,7 +100,7 @@ def _rule_for_type(wanted: Any) -> Rule:
         each = _rule_for_type(parts[1])
         return _mapping(lambda _, item: each(item))
     if origin is None and isinstance(wanted, type) and issubclass(wanted, BaseModel):
-        return lambda value: settle(value, wanted)
+        return lambda value: typed_for(value, wanted)
     return as_text if wanted is str or origin is Literal else as_data
 
 
@@ -124,14 +121,14 @@ def rule_for(model: type[BaseModel], field: str) -> Rule:
     return _rule_for_type(model.model_fields[field].annotation)
 
 
-def settle(value: Any, model: type[BaseModel]) -> Any:
+def typed_for(value: Any, model: type[BaseModel]) -> Any:
     """Type the scalars of a mapping for `model`. A field left blank is dropped, if it has a default."""
     if type(value) is not dict:
         return as_data(value)
-    fields, settled = model.model_fields, {}
+    fields, typed = model.model_fields, {}
     for key, item in value.items():
         known = key in fields or (key == "expected" and issubclass(model, Case))
         blank = type(item) is Unquoted and item == ""
         if not (blank and key in fields and fields[key].default_factory is not None):
-            settled[key] = rule_for(model, key)(item) if known else as_data(item)
-    return settled
+            typed[key] = rule_for(model, key)(item) if known else as_data(item)
+    return typed

@@ -13,6 +13,7 @@ from pydantic import Field, StrictInt
 
 from ..._util.errors import InputError
 from ..._util.secrets import mask
+from ..._util.validation import validate
 from ..._util.values import shorten, to_text
 from ...model.case import Case
 from ...model.message_reader import read_messages, read_reply
@@ -21,7 +22,7 @@ from ...model.prompts import PromptPool
 from ...model.span import Span, share_prompt
 from ...tracing.http.exchange import prompt_text
 from ...tracing.providers.protocol import stop_cause
-from ..formats.documents import validate
+from ...tracing.usage import include_reasoning
 from ..recorded.calls import priced, with_missing
 from .archive import Archive
 from .log import Amount, Attempt, Count, Log, Part, is_score
@@ -212,11 +213,9 @@ def _values(sample: _Sample) -> Iterator[tuple[str, Any, str]]:
 
 
 def _number(value: Any) -> float | None:
-    if isinstance(value, str):
-        return (
-            float(value) if _NUMBER.fullmatch(value) else _VERDICTS.get(value, _VERDICTS.get(value.lower()))
-        )
-    return float(value) if is_score(value) else None
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        return _VERDICTS.get(value, _VERDICTS.get(value.lower()))
+    return float(value) if isinstance(value, str) or is_score(value) else None
 
 
 def _attempt(sample: _Sample) -> Attempt:
@@ -305,17 +304,14 @@ def _model_call(event: _Event, shared: _Shared) -> Span:
 def _counted(span: Span, usage: _Usage) -> Span:
     """Some providers and releases count cached and reasoning tokens apart. The total tells which."""
     span.input_tokens, span.output_tokens = usage.input_tokens, usage.output_tokens
-    span.cached_tokens, span.cache_write_tokens = (
-        usage.input_tokens_cache_read,
-        usage.input_tokens_cache_write,
-    )
+    span.cached_tokens = usage.input_tokens_cache_read
+    span.cache_write_tokens = usage.input_tokens_cache_write
     span.reasoning_tokens = usage.reasoning_tokens
     apart = usage.total_tokens - usage.input_tokens - usage.output_tokens
     if apart >= (cached := (span.cached_tokens or 0) + (span.cache_write_tokens or 0)):
         span.input_tokens += cached
-        apart -= cached
-    if apart >= (usage.reasoning_tokens or 0):
-        span.output_tokens += usage.reasoning_tokens or 0
+    if span.reasoning_tokens:
+        include_reasoning(span, usage.total_tokens)
     span.add_attributes(stated_cost=usage.total_cost)
     return priced(span, {})
 

@@ -12,10 +12,10 @@ from pydantic import AliasChoices, AliasGenerator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from ..._util.errors import InputError
+from ..._util.validation import validate
 from ..._util.values import decoded, to_text
 from ...model.message_reader import find_messages
 from ...tracing.otel.attributes import ExportedSpan
-from ..formats.documents import validate
 from .log import Amount, Count, Part, Scores, is_score
 from .otel import moment
 

@@ -27,8 +27,6 @@ def read_log(path: PathLike) -> Log | None:
 def read_traces(path: PathLike) -> tuple[list[ExportedSpan], dict[str, Scores]]:
     """Return the spans in an export, and the scores that it has for each trace."""
     documents = parse_documents(read_text(path), str(path))
-    return (
-        read_langfuse(documents, str(path))
-        if is_langfuse(documents)
-        else (read_spans(documents, str(path)), {})
-    )
+    if is_langfuse(documents):
+        return read_langfuse(documents, str(path))
+    return read_spans(documents, str(path)), {}

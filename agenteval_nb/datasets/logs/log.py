@@ -121,9 +121,8 @@ def trials_of(log: Log, source: str) -> tuple[CaseSet, list[Trial], dict[str, Me
     trials: list[Trial] = []
     for row, group in enumerate(groups.values()):
         for place, attempt in enumerate(group, 1):
-            trials.append(
-                _filled(Trial(cases, row, len(trials) + 1, attempt.number or place), attempt, scales)
-            )
+            trial = Trial(cases, row, len(trials) + 1, attempt.number or place)
+            trials.append(_filled(trial, attempt, scales))
     return cases, trials, scales
 
 

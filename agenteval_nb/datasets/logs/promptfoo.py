@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from typing import Any
@@ -11,15 +10,17 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from ..._util.errors import InputError
+from ..._util.validation import validate
 from ..._util.values import decoded, to_text
 from ...model.case import Case
 from ...model.message_reader import read_calls, read_messages, read_reply
 from ...model.messages import Message, is_chat, last_text, pair_tool_calls
 from ...model.span import Span
 from ...tracing.providers.protocol import stop_cause
-from ..formats.documents import validate
+from ...tracing.usage import include_reasoning
+from ..fields import json_key
 from ..recorded.calls import priced
-from .log import Amount, Attempt, Count, Log, Part, is_score
+from .log import Amount, Attempt, Count, Log, Part, Scores, is_score
 
 DECIDING = "success"
 _ERROR = 2  # as a failureReason. A failed assertion is 1, and has an `error` text too.
@@ -134,10 +135,8 @@ def _text_at(document: Any, *keys: str) -> str | None:
 
 def _attempt(result: _Result) -> Attempt:
     test, response = result.test_case, result.response
-    model, prompt = (
-        result.provider.label or result.provider.id,
-        result.prompt.label or to_text(result.prompt.raw),
-    )
+    model = result.provider.label or result.provider.id
+    prompt = result.prompt.label or to_text(result.prompt.raw)
     # An agent that is run on these cases must not be given the reference.
     variables = {name: value for name, value in result.vars.items() if name != "expected"}
     case = Case(
@@ -155,7 +154,7 @@ def _attempt(result: _Result) -> Attempt:
         transcript = [*(message.plain() for message in read_messages(asked)), *said]
     return Attempt(
         case=case,
-        key=json.dumps([result.vars, test.model_dump(exclude={"metadata"})], sort_keys=True),
+        key=json_key([result.vars, test.model_dump(exclude={"metadata"})]),
         input=result.prompt.raw,
         output=response.output if reply is None else last_text(reply, "assistant") or "",
         error=to_text(error) if failed or (response.error and not result.success) else None,
@@ -188,7 +187,7 @@ def _reply(output: Any) -> list[Message] | None:
     return read_reply(output)
 
 
-def _scores(result: _Result) -> dict[str, tuple[float, str]]:
+def _scores(result: _Result) -> Scores:
     grading = result.grading_result or _Grading()
     scores = {DECIDING: (float(result.success), to_text(grading.reason)), "score": (result.score, "")}
     seen = Counter(scores.keys())
@@ -208,8 +207,8 @@ def _model_calls(result: _Result) -> list[Span]:
     span.input = None if result.prompt.raw is None else to_text(result.prompt.raw)
     span.output = None if response.output is None else to_text(response.output)
     span.input_tokens, span.output_tokens = tokens.prompt, tokens.completion
-    span.reasoning_tokens = reasoning = tokens.completion_details.reasoning
-    if reasoning and tokens.total >= (tokens.prompt or 0) + (tokens.completion or 0) + reasoning:
-        span.output_tokens = (tokens.completion or 0) + reasoning  # they were counted apart
+    span.reasoning_tokens = tokens.completion_details.reasoning
+    if span.reasoning_tokens:
+        include_reasoning(span, tokens.total)
     span.add_attributes(stop_cause=stop_cause(response.finish_reason), stated_cost=result.cost or None)
     return [priced(span, {})]

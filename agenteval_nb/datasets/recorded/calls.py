@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..._util.values import decoded, quote
-from ...model.message_reader import read_calls, read_messages, read_reply
+from ...model.message_reader import read_calls, read_messages, read_reply, stop_reasons
 from ...model.messages import Transcript, last_text, pair_tool_calls, texts_of
 from ...model.span import Span
+from ...tracing.langchain_usage import read_langchain_usage
 from ...tracing.pricing import Prices, price_call
 from ...tracing.providers.protocol import stop_cause
 from ...tracing.usage import count_of, read_usage
@@ -22,7 +23,6 @@ from ..numbers import UNKNOWN, read_optional_numbers
 from ..other_tools import holds_calls
 
 UNNAMED_MODEL = "model"
-_STOP_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "reason")
 
 
 class Conversation(NamedTuple):
@@ -65,27 +65,25 @@ def take_conversations(layout: Layout) -> list[Conversation | None] | None:
     return convert(layout.table, cells, lambda cell: None if same(cell, "") else read_conversation(cell))
 
 
-def _reply(output: Any) -> Reply | None:
-    whole = output.model_dump() if hasattr(type(output), "model_dump") else decoded(output)
+def _as_data(cell: Any) -> object:
+    """Return an SDK's object, or JSON text, as plain data."""
+    return cell.model_dump() if hasattr(type(cell), "model_dump") else decoded(cell)
+
+
+def _reply(output: object) -> Reply | None:
+    whole = _as_data(output)
     messages = read_reply(whole)
     if messages is None:
         return None
     fields = whole if isinstance(whole, Mapping) else {}
     usage = next(filter(None, map(fields.get, ("usage", "usage_metadata", "usageMetadata"))), None)
-    calls = pair_tool_calls(messages)[1]
-    text = last_text(messages, "assistant") or ""
     return Reply(
-        text, calls, usage if isinstance(usage, Mapping) else None, fields.get("model"), _stop(fields)
+        text=last_text(messages, "assistant") or "",
+        calls=pair_tool_calls(messages)[1],
+        usage=usage if isinstance(usage, Mapping) else None,
+        model=fields.get("model"),
+        stop_cause=next(filter(None, map(stop_cause, stop_reasons(fields))), None),
     )
-
-
-def _stop(reply: Mapping[str, Any]) -> str | None:
-    """Return why a reply ended early, if it did."""
-    listed = reply.get("choices") or reply.get("candidates")
-    first = listed[0] if isinstance(listed, list) and listed else None
-    parts = (reply, first, reply.get("incomplete_details"), reply.get("response_metadata"))
-    reasons = (part.get(key) for part in parts if isinstance(part, Mapping) for key in _STOP_KEYS)
-    return next(filter(None, map(stop_cause, reasons)), None)
 
 
 def find_replies(layout: Layout, outputs: list[Any], expected: list[Any] | None) -> dict[int, Reply]:
@@ -148,11 +146,6 @@ def _count(value: Any) -> int:
     return int(value)
 
 
-def _usage(cell: Any) -> Mapping[str, Any] | None:
-    usage = cell.model_dump() if hasattr(type(cell), "model_dump") else decoded(cell)
-    return usage if isinstance(usage, Mapping) else None
-
-
 def take_usage(
     layout: Layout, replies: dict[int, Reply], model: str | None, prices: Prices
 ) -> dict[int, Span]:
@@ -164,8 +157,8 @@ def take_usage(
             counts[field] = convert(table, Column(column.header, numbers), _count)
     usages = {row: reply.usage for row, reply in replies.items() if reply.usage}
     for header in layout.candidates("usage", "token_usage", "usage_metadata"):
-        cells = map(_usage, _unpadded(layout, layout.named(header)).values)
-        usages.update({row: usage for row, usage in enumerate(cells) if usage})
+        cells = map(_as_data, _unpadded(layout, layout.named(header)).values)
+        usages.update({row: usage for row, usage in enumerate(cells) if isinstance(usage, Mapping) and usage})
     models = next((layout.named(header).values for header in layout.candidates("model", "model_name")), None)
     stops = {row: reply.stop_cause for row, reply in replies.items() if reply.stop_cause}
     for header in layout.candidates("finish_reason", "stop_reason"):
@@ -177,7 +170,8 @@ def take_usage(
         span = Span("llm", next((name for name in names_given if isinstance(name, str)), UNNAMED_MODEL))
         try:
             if row in usages:
-                read_usage(dict(usages[row]), span)
+                is_langchain = usages[row].keys() & {"input_token_details", "output_token_details"}
+                (read_langchain_usage if is_langchain else read_usage)(dict(usages[row]), span)
         except (AttributeError, TypeError) as error:
             raise table.error(f"the usage {quote(usages[row], 60)} cannot be read.", row) from error
         for field, values in counts.items():

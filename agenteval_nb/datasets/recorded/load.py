@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import json
 import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..._util.errors import InputError
-from ..._util.values import jsonable, quote
+from ..._util.values import quote
 from ...model.case import REQUIREMENTS
 from ...model.caseset import CaseSet
 from ...model.score import Metric
@@ -21,6 +20,7 @@ from ..fields import (
     REFERENCE_HEADERS,
     distinct_ids,
     first_repeat,
+    json_key,
     refuse_totals,
     same,
     tag_categories,
@@ -31,7 +31,7 @@ from ..fields import (
     with_last_turns,
 )
 from ..formats.table import Table
-from ..headers import CONTEXT_HEADERS, FALLBACKS, RECORDED_HEADERS, Landmarks
+from ..headers import CONTEXT_HEADERS, FALLBACKS, RECORDED_HEADERS, KnownHeaders
 from ..other_tools import recorded_contexts, refuse_unused
 from ..sources import open_source
 from ..trial_tables import is_trial_table, restore_trial_table
@@ -88,7 +88,7 @@ def load_recorded(
     """
     chosen, scored = check_columns(columns, RECORDED_HEADERS), score_scales(score_columns)
     named = [*named_headers(chosen), *scored]
-    table = open_source(source, Landmarks(("input", "output", "messages"), named))
+    table = open_source(source, KnownHeaders(("input", "output", "messages"), named))
     if isinstance(table, CaseSet):
         raise InputError("These are cases without answers. Give rows that have an output or messages column.")
     if not table.length:
@@ -129,11 +129,10 @@ def _read(layout: Layout, scored: dict[str, Metric], ours: bool, model: str | No
         outcomes["tools_unseen"] = _unseen_tools(options)
     usage = take_usage(layout, replies, model, prices)
     if talks or calls or replies or usage:
+        blank = [None] * table.length
         outcomes["spans"] = [
-            steps_of(
-                talks[row] if talks else None, calls[row] if calls else None, replies.get(row), usage.get(row)
-            )
-            for row in range(table.length)
+            steps_of(talk, listed, replies.get(row), usage.get(row))
+            for row, (talk, listed) in enumerate(zip(talks or blank, calls or blank))
         ]
     if talks is not None:
         inputs, outputs = _or_from(talks, "input", inputs), _or_from(talks, "output", outputs)
@@ -220,7 +219,7 @@ def _case_keys(rows: _Rows) -> list[Hashable]:
     for row, value in enumerate(rows.inputs):
         if value is None:
             raise rows.table.error("the attempt has no id or input to say which case it is of.", row)
-    return [v if type(v) is str else (json.dumps(jsonable(v), sort_keys=True),) for v in rows.inputs]
+    return [v if type(v) is str else (json_key(v),) for v in rows.inputs]
 
 
 def _in_order(rows: _Rows, attempts: list[int]) -> tuple[list[int], list[int]]:

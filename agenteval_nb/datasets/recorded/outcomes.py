@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from ..._util.errors import OptionError, error_line
 from ..._util.secrets import mask
+from ..._util.validation import is_number, read_range
 from ..._util.values import quote, to_text
+from ...model.case import METRIC_OF_REQUIREMENT
 from ...model.score import BUILTIN_EVALUATOR, ZERO_TO_ONE, Metric, Score
 from ..cells import convert
 from ..columns import Column, Layout
-from ..numbers import UNKNOWN, is_number, read_numbers, read_optional_numbers
+from ..numbers import UNKNOWN, read_numbers, read_optional_numbers
 
 Failure = tuple[str, str | None, str | None]
 ScoreColumns = Iterable[str] | Mapping[str, object]
@@ -23,11 +24,6 @@ _VERDICTS = {
     **dict.fromkeys(("no", "n", "false", "fail", "failed"), 0.0),
 }
 _ALSO_SCORERS = ("contains", "json_schema")
-CHECKED_REQUIREMENTS = (
-    *_ALSO_SCORERS,
-    *("avoids_forbidden_text", "required_field", "required_tool", "forbidden_tool", "tool_args"),
-    *("tool_arg_values", "tool_order", "latency_threshold", "cost_threshold", "turn_count_threshold"),
-)
 _UNBOUNDED = 1e300
 _NO_ERROR = UNKNOWN | {"false", "no", "0"}
 _FAILURE_TYPES = {"error": "agent_error", "timed_out": "timeout", "cancelled": None}
@@ -125,22 +121,17 @@ def score_scales(score_columns: Any) -> dict[str, Metric]:
 def _scale(name: str, given: Any) -> Metric:
     if isinstance(given, Metric):
         return given
-    given = (None, None) if given is None else given
+    pair = given
+    better: Literal["higher", "lower"] = "higher"
     match given:
-        case [low, high, *rest] if rest in ([], ["higher"], ["lower"]) and _is_range(low, high):
-            ends = [None if end is None or math.isinf(end) else float(end) for end in (low, high)]
-            better: Literal["higher", "lower"] = "lower" if rest == ["lower"] else "higher"
-            usual = (ends, better) == ([0, 1], "higher")
-            return ZERO_TO_ONE if usual else Metric(name, (ends[0], ends[1]), better)
+        case [low, high, "higher" | "lower" as better]:
+            pair = low, high
+    if ends := read_range(pair):
+        return ZERO_TO_ONE if (ends, better) == ((0, 1), "higher") else Metric(name, ends, better)
     raise OptionError(
         f"score_columns[{name!r}] must be the lowest and the highest value, as in (1, 10), (0, None) "
         f"or (0, 25, 'lower'), but is {quote(given)}."
     )
-
-
-def _is_range(low: Any, high: Any) -> bool:
-    low, high = -math.inf if low is None else low, math.inf if high is None else high
-    return is_number(low) and is_number(high) and bool(low < high)
 
 
 def _score_value(name: str, scale: Metric, value: Any) -> float | None:
@@ -196,7 +187,7 @@ def take_scores(layout: Layout, scales: Mapping[str, Metric]) -> list[tuple[Scor
 def take_requirements(layout: Layout) -> list[tuple[Score, ...]] | None:
     """Return the verdicts of the requirements in a run's trials table, which cannot be checked again."""
     columns = layout.table.columns
-    names = [name for name in CHECKED_REQUIREMENTS if name in layout.free]
+    names = [name for name in METRIC_OF_REQUIREMENT.values() if name in layout.free]
     if not names:
         return None
     blank = [None] * layout.table.length

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._util.errors import InputError
 from ..._util.values import jsonable, quote
+from ...model.case import METRIC_OF_REQUIREMENT
 from ...model.caseset import CaseSet
 from ...model.score import BUILTIN_EVALUATOR, Score
 from ...model.trial import Trial
@@ -46,7 +47,7 @@ def _says(trial: Trial, _: object, part: str) -> str | None:
     return f"{quote(as_text(reply))} lacks {quote(part)}"
 
 
-def _json_schema(output: object, schema: dict[str, Any], _: object) -> str | None:
+def _json_schema(output: object, schema: dict[str, Any]) -> str | None:
     try:
         value = parse_json(as_text(output))
     except ValueError as error:
@@ -54,7 +55,7 @@ def _json_schema(output: object, schema: dict[str, Any], _: object) -> str | Non
     return schema_violation(value, schema)
 
 
-def _required_field(output: object, _: object, path: str) -> str | None:
+def _required_field(output: object, path: str) -> str | None:
     try:
         value = parse_json(as_text(output))
     except ValueError as error:
@@ -146,43 +147,29 @@ def _forbidden_text(trial: Trial, banned: list[str], _: object) -> str | None:
     return None
 
 
-# The case's field, the metric, whether each entry of the field has a score of its own, and the check.
-_CHECKS: list[tuple[str, str, bool, Check]] = [
-    ("expected_contains", "contains", True, _says),
-    ("output_json_schema", "json_schema", False, lambda t, *asked: _json_schema(reply_of(t), *asked)),
-    (
-        "required_output_fields",
-        "required_field",
-        True,
-        lambda t, *asked: _required_field(reply_of(t), *asked),
-    ),
-    ("required_tools", "required_tool", True, _required_tool),
-    ("forbidden_tools", "forbidden_tool", True, _forbidden_tool),
-    ("required_tool_arguments", "tool_args", True, _tool_args),
-    ("expected_tool_arguments", "tool_arg_values", True, _tool_arg_values),
-    ("required_tool_order", "tool_order", False, _tool_order),
-    (
-        "max_latency_ms",
-        "latency_threshold",
-        False,
-        lambda t, limit, _: _over("latency in ms", t.latency_ms, limit),
-    ),
-    (
-        "max_cost_usd",
-        "cost_threshold",
-        False,
-        lambda t, most, _: _over("cost in $", t.cost_usd, most, _MONEY_TOLERANCE),
-    ),
-    ("max_turns", "turn_count_threshold", False, _turns),
-    ("must_not_contain", "avoids_forbidden_text", False, _forbidden_text),
-]
-# Suites take the output as it is, with its reasoning and its typography.
-_IN_SUITES: dict[str, Check] = {
-    "contains": _contains,
-    "json_schema": lambda trial, *asked: _json_schema(trial.output, *asked),
-    "required_field": lambda trial, *asked: _required_field(trial.output, *asked),
+_CHECKS: dict[str, Check] = {
+    "contains": _says,
+    "json_schema": lambda trial, schema, _: _json_schema(reply_of(trial), schema),
+    "required_field": lambda trial, _, path: _required_field(reply_of(trial), path),
+    "required_tool": _required_tool,
+    "forbidden_tool": _forbidden_tool,
+    "tool_args": _tool_args,
+    "tool_arg_values": _tool_arg_values,
+    "tool_order": _tool_order,
+    "latency_threshold": lambda trial, limit, _: _over("latency in ms", trial.latency_ms, limit),
+    "cost_threshold": lambda trial, limit, _: _over("cost in $", trial.cost_usd, limit, _MONEY_TOLERANCE),
+    "turn_count_threshold": _turns,
+    "avoids_forbidden_text": _forbidden_text,
 }
-REQUIREMENT_METRICS = frozenset(metric for _, metric, _, _ in _CHECKS)
+# Suites take the output as it is, with its reasoning and its typography.
+_IN_SUITES: dict[str, Check] = _CHECKS | {
+    "contains": _contains,
+    "json_schema": lambda trial, schema, _: _json_schema(trial.output, schema),
+    "required_field": lambda trial, _, path: _required_field(trial.output, path),
+}
+# These give a score for each entry of the case's field, and the others one for the whole of it.
+_BY_ENTRY = ("contains", "required_field", "required_tool", "forbidden_tool", "tool_args", "tool_arg_values")
+REQUIREMENT_METRICS = frozenset(_CHECKS)
 _WHOLE = (None,)
 
 
@@ -204,7 +191,7 @@ class Requirements(Scorer):
     def __init__(self, cases: CaseSet, any_contains: Container[int], strict: bool) -> None:
         self._checks = []
         self._met: dict[tuple[str, str | None], Score] = {}
-        for field, metric, each, check in _CHECKS:
+        for field, metric in METRIC_OF_REQUIREMENT.items():
             column = cases.columns.get(field, [])
             if field != "output_json_schema":  # an empty list asks for nothing, but a limit of 0 does
                 column = [value if value or value == 0 else None for value in column]
@@ -217,9 +204,8 @@ class Requirements(Scorer):
             elif field == "output_json_schema":
                 _check_schemas(column, cases)
             if column.count(None) < len(column):
-                self._checks.append(
-                    (column, metric, each, _IN_SUITES.get(metric, check) if strict else check)
-                )
+                check = _IN_SUITES[metric] if strict else _CHECKS[metric]
+                self._checks.append((column, metric, metric in _BY_ENTRY, check))
         self.metrics = [metric for _, metric, _, _ in self._checks]
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:

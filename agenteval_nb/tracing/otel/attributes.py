@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..._util.values import decoded
@@ -31,7 +31,7 @@ class ExportedSpan:
     start: int | None = None
     end: int | None = None
     error: str | None = None
-    events: Sequence[tuple[str, Mapping[str, Any]]] = field(default_factory=tuple)
+    events: Sequence[tuple[str, Mapping[str, Any]]] = ()
 
     def first(self, *names: str) -> Any:
         """Return the first of these attributes that has a value."""

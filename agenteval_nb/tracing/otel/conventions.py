@@ -137,9 +137,8 @@ def has_tokens(span: ExportedSpan) -> bool:
 def name_of_step(span: ExportedSpan, kind: str) -> str:
     """Return the model's or the tool's name."""
     if kind == "tool":
-        return str(span.first(*_TOOL_NAME) or span.name.removeprefix("execute_tool ")).removesuffix(
-            ".__call__"
-        )
+        name = span.first(*_TOOL_NAME) or span.name.removeprefix("execute_tool ")
+        return str(name).removesuffix(".__call__")
     if kind == "step":
         return span.name
     asked = decoded(span.attributes.get("llm.invocation_parameters"))

@@ -185,9 +185,8 @@ def _steps(nodes: list[_Node]) -> Iterator[_Node]:
         if _is_step(node, counted):
             reply = response_id_of(node.span) if counted else None
             duplicate = node.span if reply is None else replies.setdefault(reply, node.span)
-            if duplicate is node.span or not _overlap(
-                duplicate, node.span
-            ):  # two instrumentors, side by side
+            # Two instrumentors, side by side, give two spans at once for one reply.
+            if duplicate is node.span or not _overlap(duplicate, node.span):
                 yield node
                 replies.update({reply: node.span} if reply else {})
         if (parent := node.parent) is not None:
