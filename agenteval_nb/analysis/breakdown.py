@@ -10,7 +10,7 @@ import numpy as np
 
 from ..tables.tables import Tables
 from .groups import Grouping, grouping
-from .intervals import Estimate, Sample, group_means
+from .intervals import NO_ESTIMATE, Estimate, Sample, group_means, picked
 from .measure import Measure, measure, passing, scorer_measures
 
 if TYPE_CHECKING:
@@ -52,17 +52,10 @@ def metrics_frame(tables: Tables) -> pd.DataFrame:
     """Return `metrics` as a frame indexed by scorer."""
     import pandas as pd
 
-    rows = [
-        (
-            m.name,
-            *(m.measure.estimate or [np.nan] * 3)[:3],
-            m.scored,
-            m.errors,
-            m.skipped,
-            len(m.measure.crashed),
-        )
-        for m in metrics(tables)
-    ]
+    rows = []
+    for name, measured, scored, errors, skipped, _ in metrics(tables):
+        mean, low, high, _ = measured.estimate or NO_ESTIMATE
+        rows.append((name, mean, low, high, scored, errors, skipped, len(measured.crashed)))
     columns = ["scorer", "mean", "ci_low", "ci_high", "scored", "errors", "skipped", "crashed"]
     return pd.DataFrame(rows, columns=columns).set_index("scorer")
 
@@ -118,7 +111,7 @@ def breakdown(
     )
 
 
-def weakest(measured: Measure, groups: Grouping, most: int) -> list[tuple[Any, Estimate]]:
+def weakest(measured: Measure, groups: Grouping, most: int) -> list[tuple[object, Estimate]]:
     """Return the labels and estimates of the weakest groups, worst first.
 
     Among many groups the worst means are mostly those of a case or two. So if not all fit, half of the
@@ -148,7 +141,7 @@ def _within_case(measured: Measure, groups: Grouping) -> dict[str, np.ndarray]:
     inside = np.bincount(groups.member, counted[groups.trial], len(groups.case))
     with np.errstate(invalid="ignore", divide="ignore"):
         without = (measured.case_means[groups.case] * attempts - with_tool * inside) / (attempts - inside)
-    clusters = None if tables.clusters is None else tables.clusters[groups.case]
+    clusters = picked(tables.clusters, groups.case)
     differences = np.where(attempts > inside, with_tool - without, np.nan)
     found = measured.changes(
         Sample(differences, clusters, groups.group, len(groups.labels)), measured.is_rate

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._util.errors import InputError
 from .._util.secrets import PLACEHOLDER, REDACTED, mask
-from .._util.values import encodable, to_text
+from .._util.values import encodable
 from ..model.trial import UNANSWERED, Trial
 from ..scorers.builtin.choices import chosen_letter, reference_letters
-from ..scorers.builtin.matching import label_of
+from ..scorers.builtin.matching import as_text, label_of
 from ..tables.tables import Tables
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Confusion:
         kinds = set(map(type, references))
         if any(issubclass(kind, dict | list | tuple | set) for kind in kinds):
             raise InputError("Classes need one label as each case's reference, but some are lists or dicts.")
-        texts = cast(list[str], references) if kinds == {str} else list(map(_text_of, references))
+        texts = cast(list[str], references) if kinds == {str} else list(map(as_text, references))
         used = dict.fromkeys(itertools.compress(texts, tables.case_trials.tolist()))
         written = [text for text in used if text.strip()]
         if not 0 < len(written) <= MAX_CLASSES:
@@ -112,7 +112,7 @@ class Confusion:
             return ""
         if self._is_choice and (options := self._options(trial.row)) is not None:
             return chosen_letter(answer, options) or ""
-        return _text_of(answer).strip()
+        return as_text(answer).strip()
 
     @cached_property
     def figures(self) -> dict[str, np.ndarray]:
@@ -143,10 +143,6 @@ class Confusion:
         import pandas as pd
 
         return pd.DataFrame(self.figures, pd.Index(self.classes, name="class"))
-
-
-def _text_of(value: object) -> str:
-    return value if type(value) is str else "" if value is None else to_text(value)
 
 
 def evident_confusion(tables: Tables) -> Confusion | None:

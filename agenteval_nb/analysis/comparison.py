@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from ..tables.tables import Tables
 from .breakdown import Breakdown
 from .comparability import Side, caveats, obstacles
 from .groups import Grouping, grouping
-from .intervals import Sample, Z, known
+from .intervals import Sample, Z, known, picked
 from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, passing
 from .paired_test import PairedTest
 from .pairing import pair_cases, why_none_shared
@@ -28,6 +28,7 @@ from .significance import ALPHA, holm, verdict_of
 if TYPE_CHECKING:
     import pandas as pd
 
+FLIPS = ("fixed", "broken", "flaky")
 _Z_POWER = 0.8416212335729143  # 80% power
 _MAX_DEFAULT_GROUPS = 50
 _ROUNDING = 1e-12
@@ -77,11 +78,8 @@ class Paired:
         scored = ~np.isnan(ours + theirs)
         self.new_rows, self.old_rows = pairs.new[scored], pairs.old[scored]
         self.new_means, self.old_means = ours[scored], theirs[scored]
-        self._all_clusters = joined(
-            None if new.clusters is None else new.clusters[pairs.new],
-            None if old.clusters is None else old.clusters[pairs.old],
-        )
-        self.clusters = None if self._all_clusters is None else self._all_clusters[scored]
+        self._all_clusters = joined(picked(new.clusters, pairs.new), picked(old.clusters, pairs.old))
+        self.clusters = picked(self._all_clusters, scored)
         change = self.change_in(self.measure, self.old_measure)
         if change is None:
             raise InputError(self._why_no_pairs())
@@ -107,11 +105,9 @@ class Paired:
 
     def verdict_at(self, p_value: float, low: float, high: float) -> str:
         """Return the verdict of a p-value and an interval, unless the runs cannot be compared."""
-        return (
-            "inconclusive"
-            if self.obstacles
-            else verdict_of(p_value, low, high, self.measure.sign, self.alpha)
-        )
+        if self.obstacles:
+            return "inconclusive"
+        return verdict_of(p_value, low, high, self.measure.sign, self.alpha)
 
     def outcome(self) -> Outcome:
         """Return what a run stores of its comparison with its baseline."""
@@ -165,12 +161,8 @@ class Paired:
             said.append(
                 f"No verdict, because it depends on whether unscored cases ({self.unscored:,}) failed."
             )
-        if (
-            self.metric
-            and not (self._named or self.stopped)
-            and has_pass_rate(self.new)
-            and has_pass_rate(self.old)
-        ):
+        by_default = self.metric and not (self._named or self.stopped)
+        if by_default and has_pass_rate(self.new) and has_pass_rate(self.old):
             said.append(f"No trial passed in either run, so they are compared by {self.metric}.")
         if self.alpha <= self.p_value < ALPHA and not (self.stopped or self.obstacles):
             said.append(f"The run could have stopped early, so a verdict at its end needs p < {self.alpha}.")
@@ -208,17 +200,12 @@ class Paired:
         rose, fell = moved & (new_low > old_high), moved & (new_high < old_low)
         fixed, broken = (rose, fell)[:: self.measure.sign]
         flaky = ~fixed & ~broken & ((new_low < new_high) | (old_low < old_high))
-        return {
-            "fixed": np.flatnonzero(fixed),
-            "broken": np.flatnonzero(broken),
-            "flaky": np.flatnonzero(flaky),
-        }
+        return dict(zip(FLIPS, map(np.flatnonzero, (fixed, broken, flaky))))
 
     @property
     def flip_words(self) -> dict[str, str]:
         """For each key of `flips`, what such a case is called."""
-        words = ("fixed", "broken", "flaky") if self.is_rate else ("improved", "worsened", "mixed")
-        return dict(zip(("fixed", "broken", "flaky"), words))
+        return dict(zip(FLIPS, FLIPS if self.is_rate else ("improved", "worsened", "mixed")))
 
     def telling_trials(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return, for some pairs, the positions of the two runs' trials that differ most."""
@@ -282,14 +269,11 @@ class Paired:
         )
 
     @cached_property
-    def config_changes(self) -> dict[str, tuple[Any, Any]]:
+    def config_changes(self) -> dict[str, tuple[object, object]]:
         """Each setting that differs, with its value in the baseline and in this run."""
         before, after = settings_of(self.old.experiment), settings_of(self.new.experiment)
-        return {
-            key: (before.get(key), after.get(key))
-            for key in before | after
-            if before.get(key) != after.get(key)
-        }
+        both = {key: (before.get(key), after.get(key)) for key in before | after}
+        return {key: (old, new) for key, (old, new) in both.items() if old != new}
 
     @cached_property
     def default_grouping(self) -> str:
@@ -310,7 +294,7 @@ class Paired:
         place[self.new_rows] = np.arange(len(self.new_rows))
         paired = place[groups.case] >= 0
         pair, group, size = place[groups.case[paired]], groups.group[paired], len(groups.labels)
-        clusters = None if self.clusters is None else self.clusters[pair]
+        clusters = picked(self.clusters, pair)
         found = self._test.changes(self.measure, self.is_rate, self.differences[pair], clusters, group, size)
         shown = np.flatnonzero(found.cases)
         parts = np.split(pair[np.argsort(group, kind="stable")], np.cumsum(found.cases)[:-1])
@@ -325,9 +309,7 @@ class Paired:
         return Breakdown(groups.names, labels, {**columns, "p_value": p_values, "verdict": verdicts})
 
     def _p_value_of(self, places: np.ndarray) -> float:
-        return self._test.p_value(
-            self.measure, self.differences[places], None if self.clusters is None else self.clusters[places]
-        )
+        return self._test.p_value(self.measure, self.differences[places], picked(self.clusters, places))
 
     def cases_needed(self, delta: float) -> int:
         """Return about how many cases give an 80% chance of a verdict on a true change of `delta`."""
@@ -357,15 +339,12 @@ def _default_metric(new: Tables, old: Tables) -> str | None:
     return common_metric([new, old])
 
 
-def settings_of(experiment: Experiment) -> dict[str, Any]:
+def settings_of(experiment: Experiment) -> dict[str, object]:
     """Return a run's settings as one flat dict, with the keys of `config` under their own names."""
     settings = experiment.settings()
     config = settings.pop("config")
     del settings["deciders"]
-    return {
-        **settings,
-        **{f"config.{key}" if key in settings else key: value for key, value in config.items()},
-    }
+    return settings | {f"config.{key}" if key in settings else key: value for key, value in config.items()}
 
 
 def _differences(new: np.ndarray, old: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ _CANDIDATES = 600
 _VARYING = re.compile(r"(?P<id>\b(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Za-z])[\w-]{8,}\b)|\d+(?:[.,]\d+)*")
 # Requirements whose explanations differ only in what they quote.
 _ONE_CAUSE = {"contains": "the output lacks an expected phrase", "forbidden_tool": "the tool was called"}
+_NAMING_A_TOOL = ("required_tool", "forbidden_tool", "tool_args", "tool_arg_values")
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
@@ -63,11 +64,7 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
         return "error", f"the scorer {score.name} raised an error", headline(score.error)
     if not score.explanation or score.explanation.startswith("expected ") and ", got " in score.explanation:  # noqa: RUF021
         return "output", score.metric, as_text(trial.answer)
-    name = (
-        score.name
-        if score.metric in ("required_tool", "forbidden_tool", "tool_args", "tool_arg_values")
-        else score.metric
-    )
+    name = score.name if score.metric in _NAMING_A_TOOL else score.metric
     if score.metric in _ONE_CAUSE and score.evaluator == BUILTIN_EVALUATOR:
         return "check", name, _ONE_CAUSE[score.metric]
     return "check", name, _QUOTED.sub("'…'", score.explanation[:400].partition("; calls:")[0])
@@ -81,22 +78,15 @@ def group_failures(tables: Tables) -> list[FailureGroup]:
     families: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for (kind, name, text), positions in by_cause.items():
         families[kind, name][_masked(mask(text[:300]) if kind == "error" else text)] += positions
-    groups = []
+    groups: dict[str, FailureGroup] = {}  # by description: what a reader could not tell apart is one group
     for (kind, name), texts in families.items():
+        size = sum(map(len, texts.values()))
         for shared, positions, alike in _alike(texts) if kind != "error" else _same(texts):
             example = as_text(tables.trials[positions[0]].answer)
-            words = _describe(
-                kind, name, shared, alike, example, alone=len(positions) == sum(map(len, texts.values()))
-            )
-            groups.append(FailureGroup(mask(encodable(words)), kind, np.sort(np.array(positions))))
-    described: dict[str, list[FailureGroup]] = defaultdict(list)
-    for group in groups:  # what a reader could not tell apart is one group
-        described[group.description].append(group)
-    groups = [
-        FailureGroup(words, same[0].kind, np.sort(np.concatenate([group.trials for group in same])))
-        for words, same in described.items()
-    ]
-    return sorted(groups, key=lambda group: (-len(group.trials), group.trials[0]))
+            words = mask(encodable(_describe(kind, name, shared, alike, example, len(positions) == size)))
+            group = groups.setdefault(words, FailureGroup(words, kind, np.zeros(0, np.int64)))
+            group.trials = np.sort(np.concatenate([group.trials, positions]))
+    return sorted(groups.values(), key=lambda group: (-len(group.trials), group.trials[0]))
 
 
 Found = Iterator[tuple[str | None, list[int], bool]]
@@ -122,20 +112,16 @@ def _alike(texts: dict[str, list[int]]) -> Found:
     ordered = sorted(texts, key=lambda text: -len(texts[text]))
     keys = [text[:_COMPARED_CHARACTERS].casefold() for text in ordered]
     leaders = _leaders(keys, np.array([len(texts[text]) for text in ordered])) if len(keys) > 1 else [0]
-    members: dict[int, list[str]] = defaultdict(list)
+    nearest = np.full(len(keys), -1)
     if leaders:
         scores = process.cdist([keys[at] for at in leaders], keys, scorer=fuzz.ratio, dtype=np.uint8)
-        nearest = np.where(
-            scores.max(axis=0) >= _SIMILAR, np.array(leaders)[scores.argmax(axis=0)], -1
-        ).tolist()
-    for text, leader in zip(ordered, nearest if leaders else [-1] * len(keys)):
+        nearest = np.where(scores.max(axis=0) >= _SIMILAR, np.array(leaders)[scores.argmax(axis=0)], -1)
+    members: dict[int, list[str]] = defaultdict(list)
+    for text, leader in zip(ordered, nearest.tolist()):
         members[leader].append(text)
     for leader, similar in members.items():
-        yield (
-            None if leader < 0 else ordered[leader],
-            [at for text in similar for at in texts[text]],
-            len(similar) > 1,
-        )
+        positions = [at for text in similar for at in texts[text]]
+        yield None if leader < 0 else ordered[leader], positions, len(similar) > 1
 
 
 def _leaders(keys: list[str], weights: np.ndarray) -> list[int]:
@@ -170,11 +156,8 @@ def _describe(kind: str, name: str, text: str | None, alike: bool, example: str,
     if not text:
         return f"{name} failed"
     shown = shorten(" ".join(mask(example[:300]).split()), 80)
-    return (
-        f"{name}: answers like “{shown}”"
-        if alike or "#" in text or "<id>" in text
-        else f"{name}: the answer “{shown}”"
-    )
+    varies = alike or "#" in text or "<id>" in text
+    return f"{name}: {'answers like' if varies else 'the answer'} “{shown}”"
 
 
 def failure_groups_frame(tables: Tables) -> pd.DataFrame:

@@ -45,9 +45,7 @@ def findings(tables: Tables, summary: Summary, config: GateConfig) -> list[Findi
     doubts = [doubt for doubt in tables.doubts if doubt.kind != "unscored"]
     found = [Finding(doubt.key, doubt.limit, doubt.observed, doubt.reason) for doubt in doubts]
     found += _unscored(tables, config)
-    for key, observed, limit, at_least, unknown in _limits(tables, summary, config):
-        if limit is not None:
-            found.append(_hold(key, observed, limit, at_least, unknown))
+    found += filter(None, _limits(tables, summary, config))
     for at_least, bounds in ((True, config.min_scores), (False, config.max_scores)):
         for name, bound in bounds.items():
             found += _mean(tables, summary, name, bound, at_least, config.max_unscored)
@@ -98,72 +96,46 @@ def _mean(
         yield Finding(f"crashed:{name}", f"≤ {max_unscored}", cases, reason if cases > max_unscored else None)
 
 
-def _limits(
-    tables: Tables, summary: Summary, config: GateConfig
-) -> Iterator[tuple[str, float | None, float | None, bool, str]]:
-    """Yield each limit's key, observed value, bound, whether it is a floor, and why it may be unknown."""
-    untimed = int((np.isnan(tables.latency) & ~tables.has_status("error", "cancelled")).sum())
-    latency = None if untimed else summary.average_latency_ms
-    yield (
-        "pass_rate",
-        summary.pass_rate,
-        config.min_pass_rate,
-        True,
-        "no trial passed or failed",
-    )
-    yield (
-        "average_score",
-        summary.average_score,
-        config.min_average_score,
-        True,
-        "there is no score from 0 to 1",
-    )
-    yield "failed_cases", summary.failed_cases, config.max_failed_cases, False, ""
-    yield "failures", int(tables.failed.sum()), config.max_failures, False, ""
-    yield (
-        "average_latency_ms",
-        latency,
-        config.max_average_latency_ms,
-        False,
-        "not every answer has a latency",
-    )
-    yield "total_cost_usd", summary.cost, config.max_total_cost_usd, False, tables.usage.unknown_because or ""
+def _limits(tables: Tables, summary: Summary, config: GateConfig) -> Iterator[Finding | None]:
+    """Yield a finding for each limit on a figure of the summary, or None if that limit is not set."""
+    yield _at_least("pass_rate", summary.pass_rate, config.min_pass_rate, "no trial passed or failed")
+    unscaled = "there is no score from 0 to 1"
+    yield _at_least("average_score", summary.average_score, config.min_average_score, unscaled)
+    yield _at_most("failed_cases", summary.failed_cases, config.max_failed_cases)
+    yield _at_most("failures", int(tables.failed.sum()), config.max_failures)
+    untimed = (np.isnan(tables.latency) & ~tables.has_status("error", "cancelled")).any()
+    latency, why = None if untimed else summary.average_latency_ms, "not every answer has a latency"
+    yield _at_most("average_latency_ms", latency, config.max_average_latency_ms, why)
+    why = tables.usage.unknown_because or ""
+    yield _at_most("total_cost_usd", summary.cost, config.max_total_cost_usd, why)
     if config.min_macro_f1 is not None:
-        yield MACRO_F1, macro_f1(tables), config.min_macro_f1, True, _NO_CLASSES
+        yield _at_least(MACRO_F1, macro_f1(tables), config.min_macro_f1, _NO_CLASSES)
     for kind, floors, present in (
         ("tag", config.min_tag_pass_rate, summary.tags),
         ("metric", config.min_metric_pass_rate, summary.metrics),
     ):
         for name, floor in floors.items():
             rate = present[name].pass_rate if name in present else None
-            yield f"{kind}_pass_rate:{name}", rate, floor, True, _absent(kind, name, present)
+            yield _at_least(f"{kind}_pass_rate:{name}", rate, floor, _absent(kind, name, present))
     judge, live = summary.judge or {}, summary.live or {}
     if judge:
-        yield (
-            "judge_unavailable_scores",
-            judge["unavailable_scores"],
-            config.max_judge_unavailable_scores,
-            False,
-            "",
-        )
+        unavailable = judge["unavailable_scores"]
+        yield _at_most("judge_unavailable_scores", unavailable, config.max_judge_unavailable_scores)
     unpriced = "a judge's score has no cost" if judge else "there are no judge scores"
-    yield "judge_total_cost_usd", judge.get("total_cost_usd"), config.max_judge_cost_usd, False, unpriced
+    yield _at_most("judge_total_cost_usd", judge.get("total_cost_usd"), config.max_judge_cost_usd, unpriced)
     unsampled = "no case was judged with samples above 1"
-    yield "min_judge_agreement", judge.get("min_agreement"), config.min_judge_agreement, True, unsampled
-    yield (
-        "timed_out_cases",
-        live.get("timed_out_cases"),
-        config.max_timed_out_cases,
-        False,
-        "the run was not live",
-    )
-    yield (
-        "target_error_cases",
-        live.get("error_cases"),
-        config.max_target_error_cases,
-        False,
-        "the run was not live",
-    )
+    yield _at_least("min_judge_agreement", judge.get("min_agreement"), config.min_judge_agreement, unsampled)
+    recorded = "the run was not live"
+    yield _at_most("timed_out_cases", live.get("timed_out_cases"), config.max_timed_out_cases, recorded)
+    yield _at_most("target_error_cases", live.get("error_cases"), config.max_target_error_cases, recorded)
+
+
+def _at_least(key: str, observed: float | None, limit: float | None, unknown: str) -> Finding | None:
+    return None if limit is None else _hold(key, observed, limit, True, unknown)
+
+
+def _at_most(key: str, observed: float | None, limit: float | None, unknown: str = "") -> Finding | None:
+    return None if limit is None else _hold(key, observed, limit, False, unknown)
 
 
 def _absent(kind: str, name: str, present: Summary) -> str:

@@ -50,9 +50,9 @@ class Grouping:
             of_member = np.bincount(self.member[np.isin(self.trial, positions)], minlength=len(self.case))
         return np.bincount(self.group, of_member, len(self.labels)).astype(np.int64)
 
-    def trials_of(self, label: Any, tables: Tables) -> np.ndarray:
-        """Return, for each trial, whether it is in the group of that label."""
-        members = self.group == (self.labels.index(label) if label in self.labels else -1)
+    def trials_of(self, label: object, tables: Tables) -> np.ndarray:
+        """Return, for each trial, whether it is in a group of that label. Several may have the same."""
+        members = np.array([other == label for other in self.labels], bool)[self.group]
         if self.trial is None or self.member is None:
             return np.bincount(self.case[members], minlength=len(tables.cases)).astype(bool)[tables.rows]
         return np.bincount(self.trial[members[self.member]], minlength=len(tables.trials)).astype(bool)
@@ -70,6 +70,13 @@ def grouping(tables: Tables, by: str | Sequence[str]) -> Grouping:
         labels, trial, group = _cross(
             ([label if depth else (label,) for label in labels], trial, group), _pairs(tables, name)
         )
+    return trial_groups(tables, names, labels, trial, group)
+
+
+def trial_groups(
+    tables: Tables, names: list[str], labels: list[Any], trial: np.ndarray, group: np.ndarray
+) -> Grouping:
+    """Return the grouping of finished trials, given pairs of a trial's position and a label's place."""
     finished = ~tables.has_status("cancelled")[trial]
     trial, group = trial[finished], group[finished]
     members, member = np.unique(tables.rows[trial] * max(len(labels), 1) + group, return_inverse=True)
@@ -130,8 +137,5 @@ def _cross(outer: Pairs, inner: Pairs) -> Pairs:
     left, right = _join(outer[1], inner[1])
     width = max(len(inner[0]), 1)
     codes, group = np.unique(outer[2][left] * width + inner[2][right], return_inverse=True)
-    return (
-        [(*outer[0][code // width], inner[0][code % width]) for code in codes.tolist()],
-        outer[1][left],
-        group,
-    )
+    labels = [(*outer[0][code // width], inner[0][code % width]) for code in codes.tolist()]
+    return labels, outer[1][left], group

@@ -25,6 +25,9 @@ class Estimate(NamedTuple):
     cases: int
 
 
+NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan, 0)
+
+
 class Estimates(NamedTuple):
     """The same for each of several groups. A group without any value is NaN."""
 
@@ -69,15 +72,12 @@ class Sample:
     ) -> None:
         known = ~np.isnan(values)
         if not known.all():
-            values = values[known]
-            clusters, group = (None if codes is None else codes[known] for codes in (clusters, group))
+            values, clusters, group = values[known], picked(clusters, known), picked(group, known)
         self._values, self._clusters, self._groups = values, clusters if len(values) else None, groups
         self._group = np.zeros(len(values), np.int64) if group is None else group
         if group is None:
-            self.mean, self.cases = (
-                np.array([values.mean() if len(values) else np.nan]),
-                np.array([len(values)]),
-            )
+            self.mean = np.array([values.mean() if len(values) else np.nan])
+            self.cases = np.array([len(values)])
         else:
             self.mean, self.cases = group_means(group, values, groups)
 
@@ -88,13 +88,9 @@ class Sample:
         if self._clusters is None:
             return self._group, np.ones(len(residuals)), residuals
         if self._groups == 1:  # this needs no sorting
-            sizes = np.bincount(self._clusters)
+            sizes, sums = np.bincount(self._clusters), np.bincount(self._clusters, residuals)
             used = np.flatnonzero(sizes)
-            return (
-                np.zeros_like(used),
-                sizes[used].astype(float),
-                np.bincount(self._clusters, residuals)[used],
-            )
+            return np.zeros_like(used), sizes[used].astype(float), sums[used]
         width = int(self._clusters.max()) + 1
         codes, unit = np.unique(self._group * width + self._clusters, return_inverse=True)
         return codes // width, np.bincount(unit).astype(float), np.bincount(unit, residuals)
@@ -201,6 +197,11 @@ def group_means(groups: np.ndarray, values: np.ndarray, size: int) -> tuple[np.n
     counts = np.bincount(groups, None, size)
     with np.errstate(invalid="ignore"):
         return np.bincount(groups, values, size) / counts, counts
+
+
+def picked(codes: np.ndarray | None, places: np.ndarray) -> np.ndarray | None:
+    """Return the clusters or groups at some places, or None if there are none at all."""
+    return None if codes is None else codes[places]
 
 
 def known(value: float | None) -> float | None:

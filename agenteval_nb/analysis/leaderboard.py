@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +16,7 @@ from ..tables.tables import Tables
 from .breakdown import latency_percentiles
 from .comparison import Paired, settings_of
 from .effects import Effect, Variant, effects_of
-from .intervals import Estimate
+from .intervals import NO_ESTIMATE, Estimate
 from .measure import Measure, common_metric, find_measure, measure, passing
 from .significance import ALPHA, holm
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 NOT_COMPARABLE = "not comparable"
 _REVERSED = {"better": "worse", "worse": "better"}
-_NOTHING = Estimate(np.nan, np.nan, np.nan, 0)
 
 
 class Standing(NamedTuple):
@@ -61,12 +60,7 @@ class Standings:
         InputError: If no run has the metric, or two have it on different scales.
     """
 
-    def __init__(
-        self,
-        runs: Mapping[str, Tables],
-        pair: Callable[[Tables, Tables, str | None], Paired],
-        metric: str | None = None,
-    ) -> None:
+    def __init__(self, runs: Mapping[str, Tables], metric: str | None = None) -> None:
         self.metric = metric = _ranked_by(list(runs.values()), metric)
         ids = {run.experiment.id for run in runs.values()}
         rows = {name: _standing(tables, metric, ids) for name, tables in runs.items()}
@@ -78,31 +72,25 @@ class Standings:
                 )
         self.verdicts = dict.fromkeys(itertools.permutations(rows, 2), NOT_COMPARABLE)
         self.same_cases, self._given = True, list(rows)
-        self._test_pairs({name: rows[name] for name in valued}, pair)
+        self._test_pairs({name: rows[name] for name in valued})
         self.rows = {name: rows[name] for name in self._ranking(rows)}
         settings = [settings_of(runs[name].experiment) for name in self.rows]
-        by_key = {
-            key: [each.get(key) for each in settings] for key in dict.fromkeys(itertools.chain(*settings))
-        }
+        keys = dict.fromkeys(itertools.chain(*settings))
+        by_key = {key: [each.get(key) for each in settings] for key in keys}
         self.settings = {key: values for key, values in by_key.items() if len(set(map(to_text, values))) > 1}
 
-    def _test_pairs(
-        self, rows: dict[str, Standing], pair: Callable[[Tables, Tables, str | None], Paired]
-    ) -> None:
+    def _test_pairs(self, rows: dict[str, Standing]) -> None:
         tests = []
         for first, second in itertools.combinations(rows, 2):
             if rows[first].dropped and rows[second].dropped:  # each is known to be out
                 self._settle(first, second, "inconclusive")
                 continue
-            shared = 0
+            both, shared = (rows[first], rows[second]), 0
             with contextlib.suppress(InputError):  # they share no case
-                paired = pair(
-                    rows[first].measure.tables, rows[second].measure.tables, self.metric or "pass_rate"
-                )
+                paired = Paired(both[0].measure.tables, both[1].measure.tables, self.metric or "pass_rate")
                 shared = paired.change.cases
                 if not (paired.obstacles or paired.rests_on_unscored):
                     tests.append((first, second, paired.p_value * ALPHA / paired.alpha, paired.verdict))
-            both = (rows[first], rows[second])
             sizes = [row.estimate.cases for row in both]
             stopped = any(row.measure.tables.stopped for row in both)
             self.same_cases &= shared == (min(sizes) if stopped else max(sizes))
@@ -119,12 +107,8 @@ class Standings:
     def _ranking(self, rows: dict[str, Standing]) -> list[str]:
         def order(name: str) -> tuple[bool, bool, bool, float]:
             row = rows[name]
-            return (
-                not row.estimate.cases,
-                bool(row.problem),
-                row.dropped,
-                -np.nan_to_num(row.estimate.mean) * row.measure.sign,
-            )
+            merit = np.nan_to_num(row.estimate.mean) * row.measure.sign
+            return not row.estimate.cases, bool(row.problem), row.dropped, -merit
 
         def is_beaten(name: str) -> bool:
             return any(
@@ -225,7 +209,7 @@ def _standing(tables: Tables, metric: str | None, ids: set[str]) -> Standing:
     cost, latency = np.array(
         [tables.usage.total, latency_percentiles(tables.finished_latency)[0]], float
     ).tolist()
-    estimate = _NOTHING if measured.unknown else measured.estimate or _NOTHING
+    estimate = NO_ESTIMATE if measured.unknown else measured.estimate or NO_ESTIMATE
     return Standing(
         measured, estimate, cost, cost / max(len(tables.trials), 1), latency, next(iter(doubts), ""), dropped
     )

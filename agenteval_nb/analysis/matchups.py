@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..scorers.builtin.reference import reply_of
 from ..tables.clusters import clusters_of, joined
 from ..tables.tables import Tables
 from .comparability import Side, caveats, obstacles
+from .intervals import picked
 from .measure import Measure
 from .pairing import Pairs, why_none_shared
 
@@ -35,8 +36,8 @@ class Matchup(NamedTuple):
     case: int
     attempt: int
     trials: tuple[int, int]
-    input: Any
-    answers: tuple[Any, Any]
+    input: object
+    answers: tuple[object, object]
     withheld: str | None
 
 
@@ -98,8 +99,7 @@ def _side(name: str, run: Tables, rows: np.ndarray) -> Side:
 
 
 def _clusters(run: Tables, rows: np.ndarray, by: str | None) -> np.ndarray | None:
-    clusters = run.clusters if by is None else clusters_of(run.cases, by, run.experiment.redacted)
-    return None if clusters is None else clusters[rows]
+    return picked(run.clusters if by is None else clusters_of(run.cases, by, run.experiment.redacted), rows)
 
 
 def _attempts(run: Tables, rows: np.ndarray) -> list[list[int]]:
@@ -111,14 +111,16 @@ def _attempts(run: Tables, rows: np.ndarray) -> list[list[int]]:
     return list(found.values())
 
 
-def _shown(trials: list[Trial], marks: list[tuple[str, ...]]) -> tuple[Any, tuple[Any, Any], str | None]:
+def _shown(
+    trials: list[Trial], marks: list[tuple[str, ...]]
+) -> tuple[object, tuple[object, object], str | None]:
     """Return the input and the answers for a judge, and why it is not to see them, if it is not."""
 
     def is_whole(value: object, placeholders: tuple[str, ...]) -> bool:
         text = as_text(value)
         return not any(mark in text for mark in placeholders)
 
-    answers = answer_of(trials[0]), answer_of(trials[1])
+    answers = _answer_of(trials[0]), _answer_of(trials[1])
     inputs = [trial.input for trial, own in zip(trials, marks) if is_whole(trial.input, own)]
     silent = [trial for trial, answer in zip(trials, answers) if answer is None]
     if any(trial.provider_limited or trial.failure_type == ENVIRONMENT_ERROR for trial in silent):
@@ -128,7 +130,7 @@ def _shown(trials: list[Trial], marks: list[tuple[str, ...]]) -> tuple[Any, tupl
     return next(iter(inputs), trials[0].input), answers, None
 
 
-def answer_of(trial: Trial) -> Any:
+def _answer_of(trial: Trial) -> object:
     """Return the whole reply without its reasoning, or all that was said if the user spoke several times."""
     if trial.status in UNANSWERED or is_blank(reply := reply_of(trial)):
         return None

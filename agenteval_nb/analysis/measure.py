@@ -18,19 +18,12 @@ from ..model.trial import UNANSWERED
 from ..tables.tables import Tables
 from .classes import MACRO_F1
 from .groups import Grouping
-from .intervals import Estimate, Estimates, Sample
+from .intervals import Estimate, Estimates, Sample, known, picked
 from .sequential import anytime_estimates
 
 USAGE = {
-    name: Metric(name, (0.0, None), "lower", unit)
-    for name, unit in {
-        "cost_usd": "USD",
-        "latency_ms": "ms",
-        "tokens": None,
-        "input_tokens": None,
-        "output_tokens": None,
-        "tool_calls": None,
-    }.items()
+    name: Metric(name, (0.0, None), "lower", {"cost_usd": "USD", "latency_ms": "ms"}.get(name))
+    for name in ("cost_usd", "latency_ms", "tokens", "input_tokens", "output_tokens", "tool_calls")
 }
 
 
@@ -88,8 +81,7 @@ class Measure:
     @cached_property
     def mean(self) -> float | None:
         """The mean over cases, or None if no case has a value."""
-        sample = Sample(self.case_means)
-        return float(sample.mean[0]) if sample.cases[0] else None
+        return known(Sample(self.case_means).mean[0])
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -98,9 +90,10 @@ class Measure:
 
     def by_group(self, groups: Grouping) -> Estimates:
         """Return the mean and its interval for each of `groups.labels`."""
-        values, clusters = groups.member_means(self.values, self.case_means), self.tables.clusters
-        clusters = None if clusters is None else clusters[groups.case]
-        return self.estimates(values, clusters, groups.group, len(groups.labels))
+        values = groups.member_means(self.values, self.case_means)
+        return self.estimates(
+            values, picked(self.tables.clusters, groups.case), groups.group, len(groups.labels)
+        )
 
     def changes(self, differences: Sample, is_rate: bool) -> Estimates:
         """Return the mean and interval of paired differences in it. `is_rate` is of both sides."""

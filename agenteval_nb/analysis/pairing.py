@@ -52,7 +52,15 @@ class _Side:
         return self._text(ids.cast(TEXT)) if as_text else ids.take(self.rows)
 
     def fields(self, place: int, names: list[str]) -> str:
-        return mask(to_text([self.tables.cases.get(name, self.rows[place]) or None for name in names]))
+        values = [self.tables.cases.get(name, self.rows[place]) or None for name in names]
+        return mask(to_text(values)) if values else ""
+
+    def keys(self, talk: list[str], names: list[str]) -> list[tuple[str, ...]]:
+        """Return each case's input, conversation, reference and other fields, as texts."""
+        texts = enumerate(zip(self.inputs.to_pylist(), self.expected.to_pylist()))
+        return [
+            (text, self.fields(at, talk), expected, self.fields(at, names)) for at, (text, expected) in texts
+        ]
 
 
 def pair_cases(new: Tables, old: Tables) -> Pairs:
@@ -127,18 +135,7 @@ def _by_content(ours: _Side, theirs: _Side) -> tuple[np.ndarray, np.ndarray]:
     sides = (ours, theirs)
     names = sorted({name for side in sides for name in side.tables.cases.columns} - {"name"})
     talk: list[str] = [name for name in ("turns", "simulated_user") if name in names]
-    keys: list[list[tuple[str, ...]]] = [
-        [
-            (
-                text,
-                (talk and side.fields(place, talk)) or "",
-                expected,
-                (names and side.fields(place, names)) or "",
-            )
-            for place, (text, expected) in enumerate(zip(side.inputs.to_pylist(), side.expected.to_pylist()))
-        ]
-        for side in sides
-    ]
+    keys = [side.keys(talk, names) for side in sides]
     found: dict[int, int] = {}
     for width in (4, 3, 2):
         waiting: dict[tuple[str, ...], deque[int]] = defaultdict(deque)

@@ -19,7 +19,7 @@ from ..scorers.judges.opinions import TIE
 from ..scorers.judges.preference import PAIRWISE, choices_of
 from ..tables.tables import Tables
 from .comparison import Change, Paired
-from .intervals import Sample, group_means
+from .intervals import Sample, group_means, known
 from .matchups import Matchups
 from .significance import sign_flip_p, verdict_of
 
@@ -154,8 +154,7 @@ class Preferences:
         return made["first"] / total if (total := made["first"] + made["second"]) else None
 
     def _mean(self, values: list[float]) -> float | None:
-        sample = Sample(self._case_means(np.array(values, float)))
-        return float(sample.mean[0]) if sample.cases[0] else None
+        return known(Sample(self._case_means(np.array(values, float))).mean[0])
 
     def frame(self) -> pd.DataFrame:
         """Return a row for each matchup."""

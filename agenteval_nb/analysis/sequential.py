@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from .intervals import Estimates, group_means
+from .intervals import Estimates, group_means, picked
 
 # Half of the 5% of false verdicts goes to stopping. The other half is left for the test at the end.
 ALPHA = 0.025
@@ -128,6 +128,6 @@ def anytime_estimates(
     low, high = np.full((2, groups), np.nan)
     for at in np.flatnonzero(cases).tolist():
         rows = members[at]
-        sample = AnytimeSample(values[rows], None if clusters is None else clusters[rows], largest)
+        sample = AnytimeSample(values[rows], picked(clusters, rows), largest)
         low[at], high[at] = sample.interval(*bounds)
     return Estimates(mean, low, high, cases)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from .._util.values import shorten
 from ..tables.tables import Tables
-from .intervals import Sample
+from .intervals import Sample, picked
 from .measure import passing
 from .significance import ALPHA, excess_p
 
@@ -54,7 +54,7 @@ def find_slices(tables: Tables) -> list[Slice]:
     """Search tags, metadata, input length and pairs of these. Return the findings, strongest first."""
     rows = np.flatnonzero(~np.isnan(tables.case_passed))
     fails = 1 - tables.case_passed[rows]
-    clusters = None if tables.clusters is None else tables.clusters[rows]
+    clusters = picked(tables.clusters, rows)
     singles = [c for c in _conditions(tables, rows) if MIN_CASES <= len(c.members) <= len(rows) - MIN_CASES]
     if not singles or fails.min() == fails.max():
         return []
@@ -75,11 +75,8 @@ def find_slices(tables: Tables) -> list[Slice]:
         ):
             unexplained[members] = False
             rest = (fails.sum() - fails[members].sum()) / (len(rows) - len(members))
-            found.append(
-                Slice(
-                    words, rows[members], float(1 - fails[members].mean()), float(1 - rest), p_value * penalty
-                )
-            )
+            rate = 1 - fails[members].mean()
+            found.append(Slice(words, rows[members], float(rate), float(1 - rest), p_value * penalty))
     return found
 
 
@@ -96,31 +93,19 @@ def slices_frame(tables: Tables) -> pd.DataFrame:
         )
     rows = []
     for found in find_slices(tables):
-        clusters = None if tables.clusters is None else tables.clusters[found.rows]
-        _, low, high, _ = passing(tables).estimates(tables.case_passed[found.rows], clusters)
-        rows.append(
-            (
-                found.name,
-                len(found.rows),
-                found.pass_rate,
-                low[0],
-                high[0],
-                found.rest_pass_rate,
-                found.p_value,
-            )
-        )
-    return pd.DataFrame(
-        rows, columns=["slice", "cases", "pass_rate", "ci_low", "ci_high", "rest_pass_rate", "p_value"]
-    )
+        clusters = picked(tables.clusters, found.rows)
+        _, (low,), (high,), _ = passing(tables).estimates(tables.case_passed[found.rows], clusters)
+        rate, rest = found.pass_rate, found.rest_pass_rate
+        rows.append((found.name, len(found.rows), rate, low, high, rest, found.p_value))
+    columns = ["slice", "cases", "pass_rate", "ci_low", "ci_high", "rest_pass_rate", "p_value"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _p(members: np.ndarray, fails: np.ndarray, among: np.ndarray | None = None) -> float:
+    if not len(members):
+        return 1.0
     population = fails if among is None else fails[among]
-    return (
-        excess_p(fails[members].sum(), len(members), population.sum(), len(population))
-        if len(members)
-        else 1.0
-    )
+    return excess_p(fails[members].sum(), len(members), population.sum(), len(population))
 
 
 def _clustered_p(members: np.ndarray, fails: np.ndarray, clusters: np.ndarray) -> float:

@@ -61,22 +61,12 @@ def summarise(tables: Tables) -> Summary:
     return _nested(mask_value(jsonable(summary)))
 
 
-def _identity(tables: Tables) -> dict[str, Any]:
+def _identity(tables: Tables) -> dict[str, object]:
     run = tables.experiment
-    copied = (
-        "id",
-        "name",
-        "status",
-        "stop_reason",
-        "subset",
-        "created_at",
-        "model",
-        "agent",
-        "config",
-        "attempts",
-    )
+    identity = ("id", "name", "status", "stop_reason", "subset", "created_at")
+    setup = ("model", "agent", "config", "attempts", "deciders", "notes", "reruns", "environment")
     return {
-        **{field: getattr(run, field) for field in (*copied, "deciders", "notes", "reruns", "environment")},
+        **{field: getattr(run, field) for field in identity + setup},
         "dataset": run.dataset_name,
         "dataset_version": run.dataset_version or tables.cases.digest,
         "suite_version": run.suite_version,
@@ -84,7 +74,7 @@ def _identity(tables: Tables) -> dict[str, Any]:
     }
 
 
-def _outcome(tables: Tables) -> dict[str, Any]:
+def _outcome(tables: Tables) -> dict[str, object]:
     rate, scores = passing(tables).estimate, tables.scores
     values = scores.value[scores.poolable]
     traced = [tables.trials[at] for at in tables.usage.traced]
@@ -110,7 +100,7 @@ def _outcome(tables: Tables) -> dict[str, Any]:
     }
 
 
-def _cost_and_time(tables: Tables) -> dict[str, Any]:
+def _cost_and_time(tables: Tables) -> dict[str, object]:
     usage, latency, passes = tables.usage, tables.finished_latency, tables.counts["passed"]
     priced = {tables.trials[at].row: tables.trials[at] for at in usage.traced if not np.isnan(usage.cost[at])}
     sources = Counter(
@@ -146,20 +136,16 @@ def _cost_and_time(tables: Tables) -> dict[str, Any]:
     }
 
 
-def _other_scores(tables: Tables, found: list[MetricSummary]) -> dict[str, Any]:
+def _other_scores(tables: Tables, found: list[MetricSummary]) -> dict[str, object]:
     builtin = {score.metric for score in tables.scores.distinct if score.evaluator == BUILTIN_EVALUATOR}
     return {
-        metric.name: {
-            "mean": metric.measure.mean,
-            "trials": metric.scored,
-            "errors": metric.errors,
-        }
+        metric.name: {"mean": metric.measure.mean, "trials": metric.scored, "errors": metric.errors}
         for metric in found
         if metric.name not in builtin
     }
 
 
-def _pooled_metrics(tables: Tables) -> dict[str, Any]:
+def _pooled_metrics(tables: Tables) -> dict[str, object]:
     scores, size = tables.scores, len(tables.scores.metrics)
     mean = group_means(scores.metric, np.where(scores.skipped, np.nan, scores.value), size)[0]
     total = np.bincount(scores.metric[~scores.skipped], None, size)
@@ -179,18 +165,14 @@ def _pooled_metrics(tables: Tables) -> dict[str, Any]:
     }
 
 
-def _tags(tables: Tables) -> dict[str, Any]:
+def _tags(tables: Tables) -> dict[str, object]:
     groups, scores = grouping(tables, "tag"), tables.scores
     size, rows = len(groups.labels), tables.rows[scores.trial[scores.poolable]]
 
     def total(per_case: np.ndarray) -> np.ndarray:
         return np.bincount(groups.group, per_case[groups.case], size)
 
-    cases, passed, failed = (
-        total(tables.case_trials > 0),
-        total(tables.case_passed == 1),
-        total(tables.case_failed),
-    )
+    cases, passed, failed = map(total, (tables.case_trials > 0, tables.case_passed == 1, tables.case_failed))
     rate = group_means(groups.group, tables.case_passed[groups.case], size)[0]
     sums = total(np.bincount(rows, scores.value[scores.poolable], len(tables.cases)))
     counts = total(np.bincount(rows, None, len(tables.cases)))
@@ -207,7 +189,7 @@ def _tags(tables: Tables) -> dict[str, Any]:
     }
 
 
-def _by_category(tables: Tables) -> dict[str, Any]:
+def _by_category(tables: Tables) -> dict[str, object]:
     found = breakdown(tables, "category", with_scores=False)
     rows = zip(found.labels, found.columns["pass_rate"], found.columns["trials"])
     return {label or "general": {"pass_rate": known(rate), "trials": trials} for label, rate, trials in rows}
@@ -227,7 +209,7 @@ def _retrieval_diagnosis(tables: Tables) -> dict[str, int]:
     return {name: int(trials.sum()) for name, trials in kinds.items()}
 
 
-def _judge(tables: Tables) -> dict[str, Any] | None:
+def _judge(tables: Tables) -> dict[str, object] | None:
     scores = tables.scores
     is_judge = np.array(["judge_status" in score.metadata for score in scores.distinct], bool)[scores.which]
     judged: list[tuple[str, Score]] = [
@@ -243,9 +225,11 @@ def _judge(tables: Tables) -> dict[str, Any] | None:
     ]
     priced = [detail for detail in details if detail.get("judge_cost_usd") is not None]
 
-    def total(key: str) -> Any:
-        values = [detail.get(key) for detail in details]
-        return None if None in values else math.fsum(values) if key == "judge_cost_usd" else sum(values)  # type: ignore[arg-type]
+    def total(key: str) -> float | None:
+        values = [detail[key] for detail in details if detail.get(key) is not None]
+        if len(values) < len(details):
+            return None
+        return math.fsum(values) if key == "judge_cost_usd" else sum(values)
 
     return {
         "judge_scores": len(judged),
@@ -265,11 +249,11 @@ def _judge(tables: Tables) -> dict[str, Any] | None:
     }
 
 
-def _live(tables: Tables) -> dict[str, Any] | None:
+def _live(tables: Tables) -> dict[str, object] | None:
     if not tables.experiment.live:
         return None
 
-    def ids(status: str) -> list[Any]:
+    def ids(status: str) -> list[object]:
         return [tables.cases.ids[row] for row in np.unique(tables.rows[tables.has_status(status)]).tolist()]
 
     timed_out, crashed, total = ids("timed_out"), ids("error"), int((tables.case_trials > 0).sum())

@@ -56,11 +56,9 @@ class Opening:
 
     def replaced(self, trials: Iterable[Trial]) -> set[int]:
         """Return the ids of the errors whose replacements are among these trials, and have finished."""
-        return (
-            {t.id for t in trials if t.id in self.errors and t.status != "cancelled"}
-            if self.errors
-            else set()
-        )
+        if not self.errors:
+            return set()
+        return {t.id for t in trials if t.id in self.errors and t.status != "cancelled"}
 
     def merged(self, trials: list[Trial]) -> list[Trial]:
         """Return the run's trials, given those that it has finished or cancelled."""
@@ -130,10 +128,8 @@ class _Sorter:
         self.outdated_errors = 0
 
     def place(self, trial: Trial) -> None:
-        cancelled, crashed = (
-            trial.status == "cancelled",
-            self._job.agent is not None and trial.status in UNANSWERED,
-        )
+        cancelled = trial.status == "cancelled"
+        crashed = self._job.agent is not None and trial.status in UNANSWERED
         rerun = self._rerun_errors and not cancelled and (crashed or is_broken(trial))
         outdated = not crashed and self._is_outdated(trial, deciding_only=False)
         answer = self.recorded.pop(trial.id, None)

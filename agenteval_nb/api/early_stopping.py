@@ -19,7 +19,7 @@ import numpy as np
 from .._util.async_calls import in_thread
 from .._util.errors import InputError, error_line
 from ..analysis.comparison import Paired
-from ..analysis.measure import Measure, find_measure, has_pass_rate, measure, passing
+from ..analysis.measure import find_measure, has_pass_rate, measure, passing
 from ..analysis.sequential import Evidence
 from ..model.caseset import CaseSet
 from ..model.experiment import RunRecord
@@ -133,9 +133,7 @@ class Entrant:
 
     def values(self, metric: str | None) -> np.ndarray:
         """Return the ready cases' values in order, from 0 for the worst to 1 for the best, and then NaN."""
-        measured: Measure | None = (
-            passing(self.tables) if metric is None else find_measure(self.tables, metric)
-        )
+        measured = passing(self.tables) if metric is None else find_measure(self.tables, metric)
         values = np.full(len(self._rows), np.nan)
         if measured is not None and measured.width and measured.scale.worst is not None:
             means = np.append(measured.case_means, np.nan)[self._rows[: self.ready]]
@@ -204,9 +202,8 @@ class Coordinator:
             return
         busy = sum(max(0, s.admission.quota - s.new_trials_finished) for s in going.values())
         waiting = [s.admission for entrant, s in going.items() if s.admission.quota < entrant.quota]
-        for admission in sorted(waiting, key=operator.attrgetter("quota"))[
-            : max(0, self._at_once - int(busy))
-        ]:
+        room = max(0, self._at_once - int(busy))
+        for admission in sorted(waiting, key=operator.attrgetter("quota"))[:room]:
             admission.quota += 1
 
     def _advance(self) -> None:
@@ -294,11 +291,8 @@ class Coordinator:
 
     def _verdict(self, entrant: Entrant, rival: Entrant) -> Paired | None:
         try:
-            paired = pair(
-                entrant.as_if_stopped(self._seen),
-                rival.as_if_stopped(self._seen),
-                self._compared or "pass_rate",
-            )
+            new, old = entrant.as_if_stopped(self._seen), rival.as_if_stopped(self._seen)
+            paired = pair(new, old, self._compared or "pass_rate")
         except InputError:
             return None
         return paired if paired.verdict in ("worse", "better" if rival is self._baseline else "") else None

@@ -5,34 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, cast, get_type_hints
 
 from .._util.errors import InputError
 from ..analysis.intervals import wilson
 from ..model.experiment import RunRecord
-from ..model.trial import STATUSES
 from ..results.results import Origin, Results
 from ..store.json_file import read_run
 from ..store.sqlite.database import DEFAULT_DATABASE, Database
 from ..store.sqlite.rows import RunRow
+from ..views.run_list import Run
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..options import RescoreOptions
     from ..scorers.arguments import UserScorerLike
-    from ..views.run_list import Run
 
 
-_HISTORY = {
-    **dict.fromkeys(("id", "name"), "str"),
-    "created_at": "datetime64[ms, UTC]",
-    **dict.fromkeys(("status", "model", "version"), "str"),
-    **dict.fromkeys(("cases", "trials"), "int64"),
-    **dict.fromkeys(("pass_rate", "ci_low", "ci_high", "cost_usd", "latency_ms"), "float64"),
-    **dict.fromkeys((*STATUSES, "not_run"), "int64"),
-    **dict.fromkeys(("agent", "dataset", "dataset_version", "git_commit", "rescored_from", "subset"), "str"),
-}
+_HISTORY = get_type_hints(Run)
+_DTYPES = {int: "int64", float | None: "float64"}
 
 
 def results_of(record: RunRecord, db: Path | None = None) -> Results:
@@ -120,7 +112,7 @@ def describe(row: RunRow) -> Run:
     figures.update(
         ci_low=low, ci_high=high, dataset=run.dataset_name, git_commit=run.environment.get("git_commit")
     )
-    return cast("Run", {name: figures[name] if name in figures else getattr(run, name) for name in _HISTORY})
+    return cast(Run, {name: figures[name] if name in figures else getattr(run, name) for name in _HISTORY})
 
 
 def history(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> pd.DataFrame:
@@ -134,4 +126,5 @@ def history(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> pd.DataFrame:
 
     frame = pd.DataFrame([describe(row) for row in Database(db).runs()], columns=list(_HISTORY))
     frame["created_at"] = pd.to_datetime(frame["created_at"], utc=True, format="ISO8601")
-    return frame.astype({column: kind for column, kind in _HISTORY.items() if kind != "str"})
+    numbers = {column: _DTYPES[kind] for column, kind in _HISTORY.items() if kind in _DTYPES}
+    return frame.astype({"created_at": "datetime64[ms, UTC]", **numbers})

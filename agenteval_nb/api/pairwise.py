@@ -10,6 +10,7 @@ from .._util.errors import InputError
 from ..analysis.matchups import Matchups
 from ..analysis.pairing import pair_cases
 from ..analysis.pairwise import Preferences
+from ..model.case import LABELS
 from ..model.caseset import CaseSet
 from ..model.trial import Trial
 from ..options import Accepts, Options, PairwiseOptions
@@ -27,7 +28,7 @@ from .resuming import fingerprint
 from .session import Session
 
 _PAIRWISE = Accepts(PairwiseOptions, concurrency="auto")
-_DESCRIBING = ("name", "category", "tags", "metadata")  # the judge's run checks no reference or requirement
+_DESCRIBING = (*LABELS, "metadata")  # the judge's run checks no reference or requirement
 
 
 @_PAIRWISE

@@ -26,16 +26,7 @@ from .corrected_cases import under_cases
 from .plans import Plan, extract_name, new_experiment, new_job, scoring_of
 
 _RESCORE = Accepts(RescoreOptions)
-_OWN = (
-    "id",
-    "created_at",
-    "pass_on",
-    "prices",
-    "environment",
-    "fingerprint",
-    "duration_ms",
-    "clustered_by",
-)
+_OWN = ("id", "created_at", "pass_on", "prices", "environment", "fingerprint", "duration_ms", "clustered_by")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -236,11 +227,9 @@ def _unmatched(old: RunRecord) -> set[int]:
 
 
 def _names(score: Score) -> list[str]:
-    return (
-        [score.metric]
-        if score.evaluator == BUILTIN_EVALUATOR
-        else [score.evaluator or score.metric, score.metric]
-    )
+    if score.evaluator == BUILTIN_EVALUATOR:
+        return [score.metric]
+    return [score.evaluator or score.metric, score.metric]
 
 
 def _reset(old: Trial, replaced: set[str], new_answers: bool) -> Trial:

@@ -78,9 +78,8 @@ class Run:
                 self._views[brief] = whole
                 brief.show(self._document(whole))
             else:
-                self._views[LiveView(self._session.progress().name, self._document(whole), self.cancel)] = (
-                    whole
-                )
+                view = LiveView(self._session.progress().name, self._document(whole), self.cancel)
+                self._views[view] = whole
 
     def _marimo_view(self, whole: bool) -> MarimoView:
         from ..views.marimo_output import MarimoView

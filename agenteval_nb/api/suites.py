@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from .._util.errors import InputError
 from ..model.configs import GateConfig
@@ -51,14 +51,14 @@ async def aevaluate_suite(
     return await Session(plan_samples(suite, samples, settings)).arun()
 
 
-def _plan(suite: SuiteLike, target: Any, workers: int, options: LiveSuiteOptions) -> Session:
+def _plan(suite: SuiteLike, target: object, workers: int, options: LiveSuiteOptions) -> Session:
     settings = _LIVE.read(options, concurrency=workers)
     return Session(plan_live("suite", target, suite_of(suite), settings, own_timeout="timeout" in options))
 
 
 @_LIVE
 def run_live_suite(
-    suite: SuiteLike, target: Any, *, max_workers: int = 1, **options: Unpack[LiveSuiteOptions]
+    suite: SuiteLike, target: object, *, max_workers: int = 1, **options: Unpack[LiveSuiteOptions]
 ) -> Results:
     """Call a target on each case of a suite, and score what it answers.
 
@@ -73,13 +73,13 @@ def run_live_suite(
 
 @_LIVE
 async def arun_live_suite(
-    suite: SuiteLike, target: Any, *, max_concurrency: int = 1, **options: Unpack[LiveSuiteOptions]
+    suite: SuiteLike, target: object, *, max_concurrency: int = 1, **options: Unpack[LiveSuiteOptions]
 ) -> Results:
     """Like `run_live_suite`, but async targets and evaluators run on the caller's event loop."""
     return await _plan(suite, target, max_concurrency, options).arun()
 
 
-def evaluate_gate(report: Results, config: GateConfig | Mapping[str, Any] | None = None) -> GateDecision:
+def evaluate_gate(report: Results, config: GateConfig | Mapping[str, object] | None = None) -> GateDecision:
     """Decide whether any `Results` meets a gate's limits. A partial run never does.
 
     Without a `config`, every case must pass and every judge must have given a verdict.

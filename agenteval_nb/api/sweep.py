@@ -9,14 +9,16 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Unpack, cast
+from typing import ClassVar, Unpack, cast
 
 from .._util.errors import InputError, OptionError, StoreError, error_line, suggestion
 from ..analysis.measure import USAGE
 from ..datasets.load import cases_to_run
 from ..engine.group import RunGroup
+from ..model.case import LABELS
 from ..model.caseset import CaseSet
 from ..model.experiment import Experiment
+from ..model.trial import UNANSWERED
 from ..options import Accepts, Options, SweepOptions, resumes
 from ..results.leaderboard import Leaderboard
 from ..results.results import Results
@@ -45,8 +47,8 @@ _log = logging.getLogger("agenteval_nb")
 
 @_SWEEP
 def sweep(
-    make_agent: Callable[..., Any] | Mapping[str, Any],
-    cases: Any,
+    make_agent: Callable[..., object] | Mapping[str, object],
+    cases: object,
     grid: Grid | None = None,
     *,
     metric: str | None = None,
@@ -144,20 +146,11 @@ class Sweep:
         scales = {**USAGE, **{scorer.name: scorer.scale for scorer in pipeline.added}}
         if metric in scales and self._options["stop_early"] and None in scales[metric].range:
             raise OptionError(f"stop_early=True needs a metric with both bounds, and {metric} lacks one.")
-        known = [
-            "pass_rate",
-            *scales,
-            *pipeline.deciding,
-            *(n for s in pipeline.added for n in s.score_names),
-        ]
+        named = [name for scorer in pipeline.added for name in scorer.score_names]
+        known = ["pass_rate", *scales, *pipeline.deciding, *named]
         if metric is None or metric in known:
             return []
-        if not pipeline.graders and session.job.cases.columns.keys() <= {
-            "metadata",
-            "tags",
-            "category",
-            "name",
-        }:
+        if not pipeline.graders and session.job.cases.columns.keys() <= {*LABELS, "metadata"}:
             raise self._unknown_metric(known)
         return [metric]
 
@@ -179,7 +172,7 @@ class Sweep:
             stays_dropped = self._options["stop_early"] and run.baseline_id in ids and self._was_dropped(run)
             outdated = session.experiment.changes_since(run).graders
             to_rerun = self._options["rerun_errors"] and any(
-                trial.status in ("error", "timed_out") or is_broken(trial) for trial in old.trials
+                trial.status in UNANSWERED or is_broken(trial) for trial in old.trials
             )
             if (run.status == "completed" or stays_dropped) and not (outdated or to_rerun):
                 self._kept[name] = old

@@ -7,20 +7,21 @@ import datetime
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from .._util.errors import InputError
 from ..datasets.formats.files import PathLike
+from ..datasets.logs.load import read_log, read_traces
+from ..datasets.logs.log import Scores, scales_of, scores_of, trials_of
+from ..model.caseset import CaseSet
+from ..model.trial import Trial
 from ..options import Accepts, TraceOptions
+from ..results.results import Results
+from ..tracing.otel.attributes import ExportedSpan
+from ..tracing.otel.trees import Trace
 from ..tracing.pricing import Prices, prices_of
-
-if TYPE_CHECKING:
-    from ..datasets.logs.log import Scores
-    from ..model.caseset import CaseSet
-    from ..model.trial import Trial
-    from ..results.results import Results
-    from ..tracing.otel.attributes import ExportedSpan
-
+from .plans import plan_answered, scoring_of
+from .session import Session
 
 _TRACES = Accepts(TraceOptions)
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -41,10 +42,6 @@ def load_traces(path: PathLike | Iterable[PathLike], **options: Unpack[TraceOpti
     Raises:
         InputError: If a file cannot be read as spans. The message names the file and the span.
     """
-    from ..datasets.logs.log import scales_of, scores_of
-    from .plans import plan_answered, scoring_of
-    from .session import Session
-
     files = _files(path)
     name = Path(path).name if isinstance(path, str | os.PathLike) else "traces"
     settings = _TRACES.read({"name": name, **options})
@@ -63,11 +60,6 @@ def load_log(path: PathLike) -> Results | None:
     Raises:
         InputError: If the log is damaged or too large, naming the place.
     """
-    from ..datasets.logs.load import read_log
-    from ..datasets.logs.log import trials_of
-    from .plans import plan_answered, scoring_of
-    from .session import Session
-
     if (log := read_log(path)) is None:
         return None
     cases, trials, scales = trials_of(log, str(path))
@@ -103,8 +95,6 @@ def _files(path: PathLike | Iterable[PathLike]) -> Sequence[PathLike]:
 
 def _by_trace(files: Sequence[PathLike]) -> tuple[dict[str, list[ExportedSpan]], dict[str, Scores]]:
     """Return each trace's spans and recorded scores. A span that was exported twice counts once."""
-    from ..datasets.logs.load import read_traces
-
     traces: dict[str, dict[object, ExportedSpan]] = {}
     scores: dict[str, Scores] = {}
     for file in files:
@@ -116,10 +106,6 @@ def _by_trace(files: Sequence[PathLike]) -> tuple[dict[str, list[ExportedSpan]],
 
 
 def _trials(spans: dict[str, list[ExportedSpan]], name: str, prices: Prices) -> tuple[CaseSet, list[Trial]]:
-    from ..model.caseset import CaseSet
-    from ..model.trial import Trial
-    from ..tracing.otel.trees import Trace
-
     traces = []
     for trace_id, own in spans.items():
         try:

@@ -7,7 +7,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._util.async_calls import name_of
 from .._util.errors import OptionError, suggestion
@@ -16,7 +16,7 @@ from .._util.values import digest, jsonable, to_text
 from ..store.redact.rewrite import marked
 from ..store.redact.run import hide_personal
 
-Grid = Mapping[str, Iterable[Any] | Mapping[str, Any]]
+Grid = Mapping[str, Iterable[object] | Mapping[str, object]]
 MAX_VARIANTS = 500
 _LONGEST_LABEL = 40
 
@@ -31,13 +31,13 @@ class Variant(NamedTuple):
     """
 
     name: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
     labels: dict[str, str]
-    build: Callable[[], Any]
+    build: Callable[[], object]
 
 
 def variants_of(
-    agents: Callable[..., Any] | Mapping[str, Any], grid: Grid | None, redact: bool
+    agents: Callable[..., object] | Mapping[str, object], grid: Grid | None, redact: bool
 ) -> list[Variant]:
     """Return the variants that `sweep`'s arguments describe, without building any."""
     if isinstance(agents, Mapping):
@@ -76,7 +76,7 @@ def _refuse_too_many(count: int) -> None:
         raise OptionError(f"A sweep can have {MAX_VARIANTS} variants, but this one has {count:,}.")
 
 
-def _refuse_unknown_settings(make_agent: Callable[..., Any], keys: list[str]) -> None:
+def _refuse_unknown_settings(make_agent: Callable[..., object], keys: list[str]) -> None:
     try:
         signature = inspect.signature(make_agent)
     except (TypeError, ValueError):  # a built-in that does not tell
@@ -97,7 +97,7 @@ def _refuse_unknown_settings(make_agent: Callable[..., Any], keys: list[str]) ->
         ) from None
 
 
-def _labelled(key: str, given: object, redact: bool) -> dict[str, Any]:
+def _labelled(key: str, given: object, redact: bool) -> dict[str, object]:
     """Return a setting's values by name."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise OptionError(

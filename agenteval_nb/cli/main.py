@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
 
 from .._util.errors import AgentEvalError
@@ -17,7 +15,7 @@ from .stored import compare, delete, gate, list_runs, push, report, serve
 class _Program(click.Group):
     """Keeps exit code 1 for a failed gate, which click would also give to an error or an interrupt."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

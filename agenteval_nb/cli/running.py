@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._util.errors import InputError, StoreError, error_line
-from .shared import db_option, emit, open_run, pairs, run_output, say, together, typed
+from .shared import db_option, emit, open_run, pairs_option, run_output, say, together, typed
 
 if TYPE_CHECKING:
     from ..results.results import Results
@@ -24,13 +24,7 @@ _scoring = together(
     click.option("--name", help="The run's name."),
     click.option("--model", help="The model, for the record and for pricing."),
     click.option("--price", nargs=2, type=float, metavar="IN OUT", help="Dollars per million tokens."),
-    click.option(
-        "--config",
-        multiple=True,
-        metavar="KEY=VALUE",
-        callback=pairs,
-        help="A setting to record. Repeatable.",
-    ),
+    pairs_option("--config", metavar="KEY=VALUE", help="A setting to record."),
     click.option("--sample", type=int, metavar="N", help="Run only N cases, spread over categories."),
     click.option(
         "--scorer",
@@ -91,13 +85,8 @@ _default_db = together(db_option, click.option("--no-db", is_flag=True, help="Do
 @click.command()
 @click.option("--agent", required=True, metavar="MODULE:FUNCTION", help="Also file.py:function.")
 @click.option("--cases", "--dataset", required=True, metavar="FILE", help="A file, or a built-in name.")
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="FIELD=HEADER",
-    callback=pairs,
-    help="Which column holds a field, as in expected=Answer. Repeatable.",
+@pairs_option(
+    "--column", "columns", metavar="FIELD=HEADER", help="Which column holds a field, as in expected=Answer."
 )
 @click.option("--baseline", metavar="RUN", help="Compare with this run: a file, or an id or name in --db.")
 @click.option("--stop-early", is_flag=True, help="Stop once it is surely better or worse than the baseline.")
@@ -149,12 +138,8 @@ def evaluate(suite: str, samples: str, fmt: str, out: list[Path], **given: Any) 
 @click.command()
 @click.argument("suite")
 @click.option("--target", required=True, metavar="URL|MODULE:FUNCTION", help="What to call on each case.")
-@click.option(
-    "--header",
-    multiple=True,
-    metavar="NAME=VARIABLE",
-    callback=pairs,
-    help="Send an HTTP header whose value is in an environment variable. Repeatable.",
+@pairs_option(
+    "--header", metavar="NAME=VARIABLE", help="Send an HTTP header whose value is in an environment variable."
 )
 @together(_calling, _scoring, _default_db, _saving)
 def live(suite: str, target: str, header: dict[str, str], fmt: str, out: list[Path], **given: Any) -> None:

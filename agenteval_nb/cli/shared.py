@@ -27,7 +27,8 @@ RUN_HELP = (
     "in --db. Without one, the latest run of --db is taken."
 )
 _INPUTS = ("cases", "suite", "samples", "run", "baseline", "gate_file", "db")
-Decorator = Callable[[Any], Any]
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 db_option = click.option(
     "--db",
@@ -43,7 +44,7 @@ db_option = click.option(
 def together(*decorators: Decorator) -> Decorator:
     """Return several options as one, in the order given."""
 
-    def apply(command: Any) -> Any:
+    def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -51,14 +52,14 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def _sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
+def _sparing_inputs(command: Command) -> Command:
     @functools.wraps(command)
-    def checked(**given: Any) -> Any:
+    def checked(**given: Any) -> None:
         read = {os.path.realpath(value) for name in _INPUTS if (value := given.get(name))}
         for file in given["out"]:
             if os.path.realpath(file) in read:
                 raise click.UsageError(f"--out would overwrite {file}, which this command reads.")
-        return command(**given)
+        command(**given)
 
     return checked
 
@@ -96,11 +97,15 @@ run_output = output_options(
 )
 
 
-def pairs(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    """Read a repeated `NAME=VALUE` option."""
-    if not all("=" in text[1:] for text in given):
-        raise click.BadParameter(f"expected {option.metavar}.")
-    return dict(text.split("=", 1) for text in given)
+def pairs_option(*names: str, metavar: str, help: str) -> Decorator:
+    """Return a repeatable `NAME=VALUE` option, whose value is a dict."""
+
+    def read(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+        if not all("=" in text[1:] for text in given):
+            raise click.BadParameter(f"expected {metavar}.")
+        return dict(text.split("=", 1) for text in given)
+
+    return click.option(*names, multiple=True, metavar=metavar, callback=read, help=f"{help} Repeatable.")
 
 
 def typed(text: str) -> object:
@@ -165,10 +170,5 @@ def open_run(reference: str | None, db: str) -> Results:
     file, _, run = reference.rpartition("#")
     if file and not os.path.isfile(reference) and os.path.isfile(file):
         return load(file, run)
-    if (
-        os.path.isfile(reference)
-        or "://" in reference
-        or reference.lower().endswith((".json", ".db", ".sqlite"))
-    ):
-        return load(reference)
-    return load(db, reference)
+    is_path = "://" in reference or reference.lower().endswith((".json", ".db", ".sqlite"))
+    return load(reference) if is_path or os.path.isfile(reference) else load(db, reference)

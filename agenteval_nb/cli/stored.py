@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .shared import GATE_FAILED, RUN_HELP, db_option, emit, open_run, output_options, pairs, run_output, say
+from .shared import (
+    GATE_FAILED,
+    RUN_HELP,
+    db_option,
+    emit,
+    open_run,
+    output_options,
+    pairs_option,
+    run_output,
+    say,
+)
 
 if TYPE_CHECKING:
     from ..views.run_list import Run
@@ -32,28 +42,13 @@ def report(run: str | None, db: str, fmt: str, out: list[Path]) -> None:
     "--config", "gate_file", metavar="FILE", help="GateConfig's fields, in YAML or JSON. Flags override it."
 )
 @click.option("--min-pass-rate", type=float, metavar="RATE", help="From 0 to 1. By default 1.")
-@click.option(
-    "--min-score",
-    "min_scores",
-    multiple=True,
-    metavar="NAME=MEAN",
-    callback=pairs,
-    help="The lowest mean of a scorer. Repeatable.",
-)
-@click.option(
-    "--min-tag-pass-rate",
-    multiple=True,
-    metavar="TAG=RATE",
-    callback=pairs,
-    help="The lowest pass rate of a tag. Repeatable.",
-)
-@click.option(
+@pairs_option("--min-score", "min_scores", metavar="NAME=MEAN", help="The lowest mean of a scorer.")
+@pairs_option("--min-tag-pass-rate", metavar="TAG=RATE", help="The lowest pass rate of a tag.")
+@pairs_option(
     "--max-score",
     "max_scores",
-    multiple=True,
     metavar="NAME=MEAN",
-    callback=pairs,
-    help="The highest mean of a metric on which lower is better. Repeatable.",
+    help="The highest mean of a metric on which lower is better.",
 )
 @click.option("--min-macro-f1", type=float, metavar="F1", help="The lowest macro F1 of a classifier.")
 @_max_unscored
@@ -76,14 +71,14 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
     results = open_run(run, db)
     from ..model.configs import GateConfig
 
-    limits = GateConfig().model_dump()
+    limits = {}
     if gate_file is not None:
         from ..datasets.formats.documents import read_model
 
-        limits = read_model(gate_file, GateConfig).model_dump()
+        limits = read_model(gate_file, GateConfig).model_dump(exclude_unset=True)
     for name, value in flags.items():
         if value is not None:
-            limits[name] = {**limits[name], **value} if isinstance(value, dict) else value
+            limits[name] = limits.get(name, {}) | value if isinstance(value, dict) else value
     decision = results._gate(GateConfig.checked(limits, "The gate"))
     emit(decision, fmt, out)
     if not decision:

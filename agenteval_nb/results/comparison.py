@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._util.files import write_file
 from ..analysis.comparison import Paired
 from ..model.configs import ComparisonLimits
+from ..store.redact.run import redact_record
 from ..tables.tables import Tables
 from ..views.comparison import comparison_report, shortfall
 from ..views.document import Document
@@ -27,8 +25,6 @@ def alike_in_redaction(runs: Sequence[Tables]) -> list[Tables]:
     """If any run is redacted, return redacted copies of the others, so that no joint view leaks."""
     if len({run.experiment.redacted for run in runs}) == 1:
         return list(runs)
-    from ..store.redact.run import redact_record
-
     copies = [run if run.experiment.redacted else Tables(redact_record(run.record)) for run in runs]
     for copy, run in zip(copies, runs):
         copy.clusters = run.clusters
@@ -140,17 +136,16 @@ class Comparison(Reportable):
 
     def explore(self) -> ComparisonExplorer:
         """Return a widget with the verdict, the change by tag, and the cases that flipped, side by side."""
-        from ..views.explorer.widget import explore_comparison
+        from ..views.explorer.comparison_source import ComparisonSource
+        from ..views.explorer.widget import ComparisonExplorer
 
-        return explore_comparison(self._paired)
+        return ComparisonExplorer(ComparisonSource(self._paired))
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write `.html` with the explorer, `.md` fit for a pull request, or `.txt`. Return the path."""
-        if Path(path).suffix.lower() not in (".html", ".htm"):
-            return super().save(path)
+    def _page(self) -> str:
+        from ..views.explorer.comparison_source import ComparisonSource
         from ..views.explorer.page import comparison_page
 
-        return write_file(path, comparison_page(self._paired))
+        return comparison_page(ComparisonSource(self._paired))
 
     def _document(self) -> Document:
         return comparison_report(self._paired)

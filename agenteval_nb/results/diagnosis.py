@@ -1,4 +1,4 @@
-"""`Calibration` of a judge, and `Alignment` of two traces."""
+"""`Calibration` of a judge, `LabelAgreement` between people, and `Alignment` of two traces."""
 
 from __future__ import annotations
 
@@ -7,10 +7,19 @@ from typing import TYPE_CHECKING
 
 from .._util.errors import InputError
 from ..analysis.alignment import diverge
-from ..analysis.calibration import Agreement, GivenLabels, errors_of, labels_of, verdicts_of
+from ..analysis.calibration import (
+    Agreement,
+    GivenLabels,
+    PeopleAgreement,
+    errors_of,
+    labels_in,
+    labels_of,
+    verdicts_of,
+)
+from ..model.experiment import Label, Labels, all_labels
 from ..model.trial import Trial
 from ..tables.tables import Tables
-from ..views.diagnosis import calibration_report, divergence_report
+from ..views.diagnosis import calibration_report, divergence_report, people_report
 from ..views.document import Document
 from ..views.words import STATUS_WORDS
 from .reportable import Reportable
@@ -37,9 +46,8 @@ class Calibration(Reportable):
 
     def __init__(self, tables: Tables, scorer: str, labels: GivenLabels, threshold: float | None) -> None:
         self._tables, self._scorer = tables, scorer
-        found = self._found = Agreement(
-            tables, verdicts_of(tables, scorer, threshold), labels_of(tables, labels)
-        )
+        verdicts = verdicts_of(tables, scorer, threshold)
+        found = self._found = Agreement(tables, verdicts, labels_of(tables, labels))
         if not found.labelled:
             raise InputError(
                 f"No trial has both a label and a score from {scorer}. Add labels with label() or "
@@ -48,11 +56,8 @@ class Calibration(Reportable):
         self.errors = int(errors_of(tables, scorer).sum())
         self.labelled, self.agreement, self.kappa = found.labelled, found.agreement, found.kappa
         self.true_positive_rate, self.true_negative_rate = found.true_positive_rate, found.true_negative_rate
-        self.judged_rate, self.corrected_rate, self.interval = (
-            found.judged_rate,
-            found.corrected_rate,
-            found.interval,
-        )
+        self.judged_rate, self.corrected_rate = found.judged_rate, found.corrected_rate
+        self.interval = found.interval
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:
@@ -63,6 +68,39 @@ class Calibration(Reportable):
 
     def _document(self) -> Document:
         return calibration_report(self._found, self._scorer, self._tables)
+
+
+def labels_frame(labels: Labels) -> pd.DataFrame:
+    """Return labels in the order of their trials, and then of their authors."""
+    import pandas as pd
+
+    rows = sorted(all_labels(labels), key=lambda one: (one.trial_id, one.by))
+    return pd.DataFrame(rows, columns=list(Label._fields))
+
+
+class LabelAgreement(Reportable):
+    """How far the people who labelled the same trials agree. A figure that the labels cannot give is None.
+
+    Attributes:
+        people: How many labels each person gave, by name.
+        shared: How many trials have labels by several people.
+        agreement: On those trials, the mean share of pairs of people who agree.
+        kappa: Fleiss' kappa: 0 is chance, and 1 is perfect.
+        unsettled: The ids of the trials with as many passes as fails. `calibrate` leaves them out.
+    """
+
+    def __init__(self, tables: Tables) -> None:
+        found = self._found = PeopleAgreement(labels_in(tables))
+        self.people, self.shared, self.unsettled = found.people, found.shared, found.unsettled
+        self.agreement, self.kappa = found.agreement, found.kappa
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        """Every label of the trials on which people differ."""
+        return labels_frame(self._found.disputed)
+
+    def _document(self) -> Document:
+        return people_report(self._found)
 
 
 class Alignment(Reportable):
@@ -78,17 +116,9 @@ class Alignment(Reportable):
 
     def __init__(self, first: Trial, second: Trial) -> None:
         found = self._found = diverge(first, second)
-        self.step, self.tools, self.argument, self.values = (
-            found.step,
-            found.tools,
-            found.argument,
-            found.values,
-        )
-        self.kind = found.kind
-        self._names = (
-            f"trial {first.id} ({STATUS_WORDS[first.status]})",
-            f"trial {second.id} ({STATUS_WORDS[second.status]})",
-        )
+        self.step, self.kind, self.tools = found.step, found.kind, found.tools
+        self.argument, self.values = found.argument, found.values
+        self._names = [f"trial {one.id} ({STATUS_WORDS[one.status]})" for one in (first, second)]
 
     def _document(self) -> Document:
         return divergence_report(self._found, self._names)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from ..analysis.gates import Finding
 from ..analysis.summary import Summary
@@ -26,11 +25,13 @@ class GateDecision(Reportable):
         observed: The run's value for each limit. None if unknown.
     """
 
+    _suffixes = ".html, .md, .txt, .json or .xml"
+
     def __init__(self, findings: list[Finding], summary: Summary, run: Experiment) -> None:
         self._findings, self._run = findings, run
         self.reasons = [finding.reason for finding in findings if finding.reason]
         self.passed = not self.reasons
-        self.observed: dict[str, Any] = {key: summary[key] for key in _ALWAYS_OBSERVED}
+        self.observed: dict[str, float | None] = {key: summary[key] for key in _ALWAYS_OBSERVED}
         self.observed.update({finding.key: finding.observed for finding in findings})
 
     def _document(self) -> Document:
@@ -43,9 +44,6 @@ class GateDecision(Reportable):
             "json": lambda: json.dumps(plain, indent=2) + "\n",
             "junit": lambda: gate_junit(self._findings),
         }
-
-    def _suffixes(self) -> str:
-        return ".html, .md, .txt, .json or .xml"
 
     def __bool__(self) -> bool:
         return self.passed

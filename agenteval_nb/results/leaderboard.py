@@ -10,7 +10,7 @@ from ..analysis.effects import effects_frame
 from ..analysis.leaderboard import Standings
 from ..views.document import Document
 from ..views.leaderboard import leaderboard_report
-from .comparison import alike_in_redaction, pair
+from .comparison import alike_in_redaction
 from .reportable import Reportable
 from .results import Results
 
@@ -33,7 +33,7 @@ class Leaderboard(Reportable):
         self, runs: Mapping[str, Results], metric: str | None = None, failed: Mapping[str, str] | None = None
     ) -> None:
         tables = alike_in_redaction([run._tables for run in runs.values()])
-        self._standings = standings = Standings(dict(zip(runs, tables)), pair, metric)
+        self._standings = standings = Standings(dict(zip(runs, tables)), metric)
         self.runs, self.failed = {name: runs[name] for name in standings.rows}, dict(failed or {})
         self.contenders = list(standings.contenders)
         self.best = next(iter(self.runs)) if self.contenders else None

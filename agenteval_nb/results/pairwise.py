@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._util.errors import InputError
-from .._util.files import write_file
 from ..analysis.pairwise import Preferences, win_rate_of
 from ..model.experiment import Experiment
 from ..views.document import Document
@@ -54,11 +51,8 @@ class Pairwise(Reportable):
         self.interval = (win_rate_of(shares.change.low), win_rate_of(shares.change.high)) if shares else None
         self.verdict = shares.verdict if shares else "inconclusive"
         self.p_value = shares.p_value if shares else None
-        self.consistency, self.longer_won, self.first_won = (
-            found.consistency,
-            found.longer_won,
-            found.first_won,
-        )
+        self.consistency = found.consistency
+        self.longer_won, self.first_won = found.longer_won, found.first_won
         self.cost, self.warnings = found.judged.usage.side.get("judge", 0.0), warnings_of(found)
 
     @property
@@ -83,19 +77,16 @@ class Pairwise(Reportable):
 
     def explore(self) -> ComparisonExplorer:
         """Return a widget with each case's two answers side by side, and the judge's reasons."""
-        from ..views.explorer.pairwise_source import PairwiseSource
+        from ..views.explorer.comparison_source import PairwiseSource
         from ..views.explorer.widget import ComparisonExplorer
 
         return ComparisonExplorer(PairwiseSource(self._found))
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write `.html` with the explorer, `.md` fit for a pull request, or `.txt`. Return the path."""
-        if Path(path).suffix.lower() not in (".html", ".htm") or not self.cases:
-            return super().save(path)
+    def _page(self) -> str:
+        from ..views.explorer.comparison_source import PairwiseSource
         from ..views.explorer.page import comparison_page
-        from ..views.explorer.pairwise_source import PairwiseSource
 
-        return write_file(path, comparison_page(PairwiseSource(self._found)))
+        return comparison_page(PairwiseSource(self._found)) if self.cases else super()._page()
 
     def _document(self) -> Document:
         return pairwise_report(self._found)

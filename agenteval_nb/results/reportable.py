@@ -1,4 +1,4 @@
-"""What everything that is displayed has in common, and the other formats in which a run is saved."""
+"""What everything that is displayed has in common."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from pathlib import Path
 
 from .._util.errors import InputError, suggestion
 from .._util.files import write_file
-from ..tables.tables import Tables
-from ..views import exports
 from ..views.document import Document
 from ..views.html import render_html, render_page
 from ..views.text import render_markdown, render_text
@@ -30,8 +28,14 @@ _FORMAT_OF_SUFFIX = {
 class Reportable:
     """Prints as text, displays as static HTML, and saves as either or as Markdown, all from one document."""
 
+    _suffixes = ".html, .md or .txt"
+
     def _document(self) -> Document:
         raise NotImplementedError
+
+    def _page(self) -> str:
+        """Return what is saved as `.html`: the report, unless there is an explorer."""
+        return self.report("html")
 
     def _formats(self) -> dict[str, Callable[[], str]]:
         return {
@@ -50,41 +54,17 @@ class Reportable:
         return formats[fmt]()
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the report in the format that the file's extension names, and return the path."""
-        suffix = Path(path).suffix.lower()
-        if _FORMAT_OF_SUFFIX.get(suffix) not in self._formats():
-            raise InputError(f"{path}: {suffix} is not a format that can be saved. Use {self._suffixes()}.")
-        return write_file(path, self.report(_FORMAT_OF_SUFFIX[suffix]))
+        """Write the format that the file's extension names, and return the path.
 
-    def _suffixes(self) -> str:
-        return ".html, .md or .txt"
+        `.html` has the explorer, where there is one. `.md` is fit for a pull request.
+        """
+        suffix = Path(path).suffix.lower()
+        if (fmt := _FORMAT_OF_SUFFIX.get(suffix, "")) not in self._formats():
+            raise InputError(f"{path}: {suffix} is not a format that can be saved. Use {self._suffixes}.")
+        return write_file(path, self._page() if fmt == "html" else self.report(fmt))
 
     def _repr_html_(self) -> str:
         return render_html(self._document())
 
     def __repr__(self) -> str:
         return self.report().rstrip()
-
-
-def run_file(tables: Tables, path: Path) -> str | bytes | None:
-    """Return the content that a path's extension asks for, or None if it asks for the static report."""
-    match path.suffix.lower():
-        case ".csv":
-            return exports.csv_bytes(tables)
-        case ".parquet":
-            return exports.parquet_bytes(tables)
-        case ".json":
-            from ..store.json_file import dump_run
-
-            return dump_run(tables.record)
-        case ".html" | ".htm":
-            from ..views.explorer.page import run_page
-
-            return run_page(tables)
-        case ".ipynb":
-            from ..store.json_file import dump_run
-            from ..views.notebook import analysis_notebook
-
-            beside = write_file(path.with_suffix(".run.json"), dump_run(tables.record))
-            return analysis_notebook(tables, beside.name)
-    return None

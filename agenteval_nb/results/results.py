@@ -16,7 +16,7 @@ import pyarrow as pa
 from .._util.errors import InputError
 from .._util.files import write_file
 from ..analysis import breakdown
-from ..analysis.calibration import GivenLabels
+from ..analysis.calibration import GivenLabels, labels_in
 from ..analysis.classes import MACRO_F1, Confusion, macro_f1
 from ..analysis.failure_groups import failure_groups_frame
 from ..analysis.gates import findings
@@ -29,16 +29,18 @@ from ..model.score import Score
 from ..model.trial import Trial
 from ..options import Accepts, RescoreOptions
 from ..scorers.arguments import UserScorerLike
+from ..store.json_file import dump_run
+from ..store.labels import RunLabels
 from ..tables.tables import Tables
 from ..views import exports
 from ..views.document import Document
+from ..views.notebook import analysis_notebook
 from ..views.report import first_failures, notices, one_line, run_report, run_title
 from ..views.text import printable, render_text
 from .comparison import Comparison, pair
-from .diagnosis import Calibration
+from .diagnosis import Calibration, LabelAgreement, labels_frame
 from .gate import GateDecision
-from .labels import LabelAgreement, RunLabels, labels_frame
-from .reportable import Reportable, run_file
+from .reportable import Reportable
 from .sequences import Cases, Trials
 from .subsets import Names, choose, subset
 
@@ -69,6 +71,8 @@ class Results(Reportable):
 
     `EvalResult` and `EvaluationReport` are this class. Polars and DuckDB read it as the trials table.
     """
+
+    _suffixes = ".json, .html, .ipynb, .csv, .parquet, .xml, .md or .txt"
 
     def __init__(self, record: RunRecord, origin: Origin) -> None:
         self._record, self._origin = record, origin
@@ -195,7 +199,7 @@ class Results(Reportable):
         min_scores: Mapping[str, float] | None = None,
         max_cost: float | None = None,
         max_failures: int | None = None,
-        **limits: Any,
+        **limits: object,
     ) -> Results:
         """Return these results if they meet the limits. Without limits, all trials must have passed.
 
@@ -211,17 +215,12 @@ class Results(Reportable):
         """
         __tracebackhide__ = True
         named = {"min_pass_rate": min_pass_rate, "min_scores": min_scores, "max_total_cost_usd": max_cost}
-        given = {
-            k: v
-            for k, v in (*named.items(), ("max_failures", max_failures), *limits.items())
-            if v not in (None, {})
-        }
-        asked = (
-            given if given.keys() - {"max_unscored"} else {"min_pass_rate": 1.0, "max_failures": 0, **given}
-        )
-        config = GateConfig.checked(
-            {"min_pass_rate": None, "max_judge_unavailable_scores": None, **asked}, "check()"
-        )
+        every = (*named.items(), ("max_failures", max_failures), *limits.items())
+        given = {name: limit for name, limit in every if limit not in (None, {})}
+        if given.keys() <= {"max_unscored"}:
+            given |= {"min_pass_rate": 1.0, "max_failures": 0}
+        unset = {"min_pass_rate": None, "max_judge_unavailable_scores": None}
+        config = GateConfig.checked(unset | given, "check()")
         reasons = self._gate(config).reasons
         if reasons:
             failures = first_failures(self._tables)
@@ -295,7 +294,7 @@ class Results(Reportable):
     def labels(self) -> pd.DataFrame:
         """Everyone's labels so far: `trial_id`, `passed`, `note`, `labelled_at` and `by`."""
         self._labels.refresh()
-        return labels_frame(self._tables)
+        return labels_frame(labels_in(self._tables))
 
     def label_agreement(self) -> LabelAgreement:
         """Return how far the people who labelled the same trials agree, and where they do not."""
@@ -324,9 +323,10 @@ class Results(Reportable):
 
     def explore(self, view: str = "failures") -> RunExplorer:
         """Return a widget that opens on one of its views. Its `selection` is a DataFrame."""
-        from ..views.explorer.widget import explore_run
+        from ..views.explorer.run_source import RunSource
+        from ..views.explorer.widget import RunExplorer
 
-        return explore_run(self._tables, view, self._labels)
+        return RunExplorer(RunSource(self._tables, self._labels, self._labels.author(None)), view)
 
     def to_arrow(self, table: str = "trials") -> pa.Table:
         """Return the table `trials`, `cases`, `scores` or `spans`."""
@@ -350,8 +350,17 @@ class Results(Reportable):
         a notebook of findings. `.csv` and `.parquet` are the trials, `.xml` is JUnit, and `.md` and
         `.txt` are the report.
         """
-        content = run_file(self._tables, Path(path))
-        return super().save(path) if content is None else write_file(path, content)
+        match Path(path).suffix.lower():
+            case ".parquet":
+                return write_file(path, exports.parquet_bytes(self._tables))
+            case ".csv":
+                return write_file(path, exports.csv_bytes(self._tables))
+            case ".json":
+                return write_file(path, dump_run(self._record))
+            case ".ipynb":
+                beside = self.save(Path(path).with_suffix(".run.json"))
+                return write_file(path, analysis_notebook(self._tables, beside.name))
+        return super().save(path)
 
     def push(self, url: str, token: str | None = None) -> str:
         """Send the run to an `agenteval-nb serve` server, and return its id there.
@@ -364,8 +373,10 @@ class Results(Reportable):
 
         return push(self._record, url, token)
 
-    def _suffixes(self) -> str:
-        return ".json, .html, .ipynb, .csv, .parquet, .xml, .md or .txt"
+    def _page(self) -> str:
+        from ..views.explorer.page import run_page
+
+        return run_page(self._tables)
 
     def _document(self) -> Document:
         return run_report(self._tables)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .._util.values import digest
 from ..results.comparison import pair
-from ..results.labels import RunLabels
+from ..store.labels import RunLabels
 from ..store.sqlite.database import Database
 from ..store.sqlite.rows import RunRow
 from ..tables.tables import Tables

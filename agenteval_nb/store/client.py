@@ -12,7 +12,6 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import zlib
-from typing import Any
 
 from .._util.errors import InputError, StoreError
 from .._util.secrets import mask
@@ -101,7 +100,7 @@ class _Server:
 
     def _exchange(
         self, path: str, headers: dict[str, str], body: bytes | None, seconds: float
-    ) -> tuple[int, Any, bytes]:
+    ) -> tuple[int, http.client.HTTPMessage, bytes]:
         request = urllib.request.Request(f"{self.address}/api/{path}", body, headers)
         try:
             try:

@@ -42,7 +42,7 @@ def labels_of(dots: Sequence[Dot], limit: int = 40) -> list[str]:
     return [literal(name, limit + 2) for name in told_apart([excerpt(dot.label, 400) for dot in dots], limit)]
 
 
-def figure(title: str, subtitle: str, height: int = 380, **layout: Any) -> Figure:
+def figure(title: str, subtitle: str, height: int = 380, **layout: object) -> Figure:
     """Return an empty figure. `title` and `subtitle` must already be `literal`."""
     from plotly.graph_objects import Figure
 
@@ -81,7 +81,7 @@ def blank(title: str, why: str) -> Figure:
     return figure(title, literal(why, 200), 140, xaxis=hidden, yaxis=hidden)
 
 
-def points_with_intervals(dots: Sequence[Dot], places: Sequence[Any], across: bool) -> dict[str, Any]:
+def points_with_intervals(dots: Sequence[Dot], places: Sequence[object], across: bool) -> dict[str, Any]:
     """Return a trace of dots with error bars, whose values run `across` or up."""
     value, other = ("x", "y") if across else ("y", "x")
     return {

@@ -1,8 +1,8 @@
-"""The report of a comparison, and of a leaderboard."""
+"""The report of a comparison, and the message of its failed check."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -29,9 +29,10 @@ from .document import (
 from .report import run_title, why_failed
 from .scales import Wording
 from .text import printable
-from .words import count, dollars, duration, excerpt, excerpts, told_apart
+from .words import count, dollars, duration, excerpt, excerpts, first_of, told_apart
 
 MAX_GROUPS, MAX_METRICS, MAX_FLIPS, MAX_NAMED = 12, 12, 3, 20
+FLIP_STATUSES = {"broken": "failed", "fixed": "passed", "flaky": "score_error"}  # whose mark each kind takes
 
 
 def p_words(p_value: float) -> str:
@@ -54,7 +55,7 @@ def wording_of(paired: Paired) -> Wording:
     return Wording(paired.measure, paired.is_rate)
 
 
-def verdict_blocks(paired: Paired) -> Document:
+def _verdict(paired: Paired) -> Document:
     """Return the top of the report: the verdict, its evidence, and the warnings."""
     change, words = paired.change, wording_of(paired)
     moved = ", ".join(
@@ -93,9 +94,9 @@ def verdict_blocks(paired: Paired) -> Document:
 
 def comparison_report(paired: Paired) -> Document:
     """Return a comparison's whole report."""
-    examples = [_flips(paired, kind) for kind in ("broken", "fixed", "flaky")]
+    examples = [_flips(paired, kind) for kind in FLIP_STATUSES]
     return [
-        *verdict_blocks(paired),
+        *_verdict(paired),
         *_groups(paired),
         *filter(None, [_metrics(paired), _changes(paired), *examples]),
     ]
@@ -108,9 +109,14 @@ def drawn_change(delta: float, low: float, high: float, sign: int, reach: float 
     return Range(delta, -reach if low != low else low, reach if high != high else high, reach, tone)
 
 
-def reach_of(values: Sequence[float]) -> float:
+def reach_of(values: Iterable[float]) -> float:
     """Return how far from zero such cells must reach to fit some values."""
     return max((abs(value) for value in values if value == value), default=0) or 1.0
+
+
+def both_ends(order: list[int]) -> list[int]:
+    """Return the groups that a table has room for: mostly the first, and the last few."""
+    return order if len(order) <= MAX_GROUPS else order[: MAX_GROUPS - 4] + order[-4:]
 
 
 def _groups(paired: Paired) -> Document:
@@ -120,7 +126,7 @@ def _groups(paired: Paired) -> Document:
     cases, before, after, delta, low, high, _, verdict = groups.columns.values()
     worse = high < 0 if sign > 0 else low > 0
     order = np.lexsort((delta * sign, ~worse)).tolist()
-    shown = order if len(order) <= MAX_GROUPS else order[: MAX_GROUPS - 4] + order[-4:]
+    shown = both_ends(order)
     reach = reach_of([*delta[shown], *low[shown], *high[shown]])
     rows: list[list[str | Range]] = [
         [
@@ -138,26 +144,17 @@ def _groups(paired: Paired) -> Document:
     name = excerpt(groups.names[0], 40)
     footer = f"Verdicts allow for looking at {len(order):,} groups."
     footer += f" breakdown({name!r}) has them all." * (len(shown) < len(order))
-    headers = [
-        name,
-        "cases",
-        "before",
-        "after",
-        "points" if paired.is_rate else "change",
-        "",
-        "95% interval",
-        "verdict",
-    ]
+    unit = "points" if paired.is_rate else "change"
+    headers = [name, "cases", "before", "after", unit, "", "95% interval", "verdict"]
     doubt = {"worse": "", "inconclusive": ", which may be chance"}
     fell = [
         f"{excerpt(groups.labels[at], 60)} ({words.amount(delta[at])}{doubt[verdict[at]]})"
         for at in order[:5]
         if worse[at] and paired.verdict != "worse"
     ]
-    notice = [Paragraph(f"It {'fell' if sign > 0 else 'rose'} in {', '.join(fell)}.", notice=True)] * bool(
-        fell
-    )
-    return [*notice, Table(f"By {name}", headers, "lrrrrlrl", rows, footer)]
+    notice = Paragraph(f"It {'fell' if sign > 0 else 'rose'} in {', '.join(fell)}.", notice=True)
+    table = Table(f"By {name}", headers, "lrrrrlrl", rows, footer)
+    return [notice, table] if fell else [table]
 
 
 def metric_wording(paired: Paired, name: str) -> Wording:
@@ -186,9 +183,7 @@ def _metrics(paired: Paired) -> Block | None:
                 words.value(before),
                 words.value(after),
                 words.amount(delta),
-                drawn_change(
-                    delta, low, high, 1 if words.scale.better == "higher" else -1, reach * (name in usual)
-                ),
+                drawn_change(delta, low, high, words.sign, reach * (name in usual)),
                 words.change_span(low, high),
             ]
         )
@@ -203,12 +198,9 @@ def _changes(paired: Paired) -> Block:
         if change is None:
             return "unknown"
         before, after = shown(change.baseline), shown(change.new)
-        ratio = (
-            f" ({change.delta / change.baseline:+.0%})"
-            if change.baseline and "<" not in before + after
-            else ""
-        )
-        return f"{before} → {after} a trial{ratio}"
+        if not change.baseline or "<" in before + after:
+            return f"{before} → {after} a trial"
+        return f"{before} → {after} a trial ({change.delta / change.baseline:+.0%})"
 
     items = [("Cost", moved(paired.cost, dollars)), ("Latency", moved(paired.latency, duration))]
     changes = paired.new.experiment.changes_since(paired.old.experiment)
@@ -227,7 +219,7 @@ def _changes(paired: Paired) -> Block:
     return Facts("What changed", items + (found or [("Settings", "no recorded change")]))
 
 
-def _said(before: Trial, after: Trial) -> list[str]:
+def outputs_of(before: Trial, after: Trial) -> list[str]:
     """Return two trials' outputs, or for one without any, why."""
     return [
         excerpt(why_failed(trial), 240) if trial.output is None and trial.failure_type else text
@@ -246,16 +238,13 @@ def _flips(paired: Paired, kind: str) -> Block | None:
         fields = [("Input", excerpt(after.input, 240))]
         fields += [("Expected", excerpt(after.expected, 160))] * (after.expected is not None)
         if before.output is not None or after.output is not None or after.failure_type or before.failure_type:
-            fields += zip(("Before", "After"), _said(before, after))
-        means = f": {words.value(paired.old_means[place])} → {words.value(paired.new_means[place])}"
-        heading = f"Case {excerpt(after.case_id, 60)}" + means * (
-            kind == "flaky" or paired.metric is not None
-        )
-        items.append(
-            Example(heading, fields, {"fixed": "passed", "broken": "failed", "flaky": "score_error"}[kind])
-        )
-    which, member = "first" if paired.is_rate else "largest", "flaky" if kind == "flaky" else called
-    more = f"The {which} {len(items)} of {len(every):,}; .{member} has them all." * (len(every) > len(items))
+            fields += zip(("Before", "After"), outputs_of(before, after))
+        heading = f"Case {excerpt(after.case_id, 60)}"
+        if kind == "flaky" or paired.metric is not None:
+            heading += f": {words.value(paired.old_means[place])} → {words.value(paired.new_means[place])}"
+        items.append(Example(heading, fields, FLIP_STATUSES[kind]))
+    member = ".flaky" if kind == "flaky" else f".{called}"
+    more = first_of(len(items), len(every), member, "first" if paired.is_rate else "largest")
     return Examples(called.title(), items, more) if items else None
 
 

@@ -1,4 +1,4 @@
-"""The reports of a judge's calibration, and of two traces side by side."""
+"""The reports of a judge's calibration, of people's agreement, and of two traces side by side."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from ..model.span import Span
 from ..tables.tables import Tables
 from .document import Document, Example, Examples, Facts, Headline, Paragraph, Table, Title
 from .report import notices
-from .words import count, excerpt, percent, percent_range
+from .words import count, excerpt, first_of, percent, percent_range
 
 MAX_DISAGREEMENTS, MAX_PEOPLE, MAX_CALLS = 3, 20, 30
+_WEIGHTED = "What the scorer gets right, with labels weighted to the whole run's verdicts"
 
 
 def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Document:
@@ -24,7 +25,7 @@ def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Documen
             f"The scorer passes {percent(found.judged_rate)}. Corrected by the labels, the pass rate is "
             f"{percent(found.corrected_rate)} (95% interval {percent_range(*found.interval)})."
         )
-    kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
+    kappa = kappa_words(found.kappa) or "undefined"
     rows = [
         ["passed", f"{true_passes:,}", f"{false_passes:,}"],
         ["failed", f"{missed_passes:,}", f"{true_fails:,}"],
@@ -37,22 +38,16 @@ def calibration_report(found: Agreement, scorer: str, tables: Tables) -> Documen
         Title(f"{excerpt(scorer, 60)} against labels", count(found.labelled, "labelled trial")),
         Headline(percent(found.agreement), f"agreement (kappa {kappa}, where 0 is chance and 1 is perfect)"),
         Paragraph(corrected, notice=found.interval is None),
-        *(
-            Paragraph(excerpt(text, 500), notice=True)
-            for text in (*left_out(tables, scorer), *notices(tables))
-        ),
+        *(Paragraph(excerpt(text, 500), notice=True) for text in left_out(tables, scorer) + notices(tables)),
         Table("Verdicts", ["scorer", "labelled pass", "labelled fail"], "lrr", rows),
-        *(
-            [
-                Facts(
-                    "What the scorer gets right, with labels weighted to the whole run's verdicts",
-                    rates,
-                )
-            ]
-            * (found.interval is not None)
-        ),
+        *([] if found.interval is None else [Facts(_WEIGHTED, rates)]),
         *_disagreements(found, scorer, tables),
     ]
+
+
+def kappa_words(kappa: float | None) -> str | None:
+    """Return a kappa with two decimals, if it is defined."""
+    return None if kappa is None else f"{kappa:.2f}"
 
 
 def left_out(tables: Tables, scorer: str) -> list[str]:
@@ -65,7 +60,7 @@ def left_out(tables: Tables, scorer: str) -> list[str]:
     return [f"{text} {'It is' if n == 1 else 'They are'} left out here." for text, n in said.items() if n]
 
 
-def person(by: str) -> str:
+def _person(by: str) -> str:
     """Return the name of a label's author."""
     return excerpt(by, 80) if by else "(no name)"
 
@@ -74,10 +69,10 @@ def people_report(found: PeopleAgreement) -> Document:
     """Return how far people agree, and the first trials on which they do not."""
     headline = Headline("No agreement yet:", "no trial has labels by two people")
     if found.shared:
-        kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
+        kappa = kappa_words(found.kappa) or "undefined"
         rest = f"agreement on {count(found.shared, 'trial')} that several people labelled (kappa {kappa})"
         headline = Headline(percent(found.agreement), rest)
-    people = [[person(by), f"{total:,}"] for by, total in list(found.people.items())[:MAX_PEOPLE]]
+    people = [[_person(by), f"{total:,}"] for by, total in list(found.people.items())[:MAX_PEOPLE]]
     blocks: Document = [Title("Labels, person against person"), headline]
     if found.unsettled:
         ties = count(len(found.unsettled), "trial")
@@ -88,15 +83,17 @@ def people_report(found: PeopleAgreement) -> Document:
         Example(
             f"Trial {id}",
             [
-                (person(one.by), excerpt(f"{'pass' if one.passed else 'fail'} {one.note}".strip(), 200))
+                (_person(one.by), excerpt(f"{'pass' if one.passed else 'fail'} {one.note}".strip(), 200))
                 for one in given[:MAX_PEOPLE]
             ],
         )
         for id, given in list(found.disputed.items())[:MAX_DISAGREEMENTS]
     ]
-    more = f"The first {len(items)} of {len(found.disputed):,}; .disagreements has them all."
-    examples = Examples("Disagreements", items, more * (len(found.disputed) > len(items)))
-    return [*blocks, Table("", ["person", "labels"], "lr", people), *[examples] * bool(items)]
+    return [*blocks, Table("", ["person", "labels"], "lr", people), *_listed(items, len(found.disputed))]
+
+
+def _listed(items: list[Example], total: int) -> Document:
+    return [Examples("Disagreements", items, first_of(len(items), total, ".disagreements"))] if items else []
 
 
 def _disagreements(found: Agreement, scorer: str, tables: Tables) -> Document:
@@ -106,17 +103,12 @@ def _disagreements(found: Agreement, scorer: str, tables: Tables) -> Document:
         fields = [("Input", excerpt(trial.input, 240)), ("Output", excerpt(trial.output, 240))]
         if score is not None and score.explanation:
             fields.append(("Scorer", excerpt(score.explanation, 300)))
-        said = (
-            "the scorer passed it, the label fails it"
-            if found.verdicts[at]
-            else "the scorer failed it, the label passes it"
-        )
-        items.append(Example(f"Trial {trial.id}: {said}", fields))
-    more = f"The first {len(items)} of {len(found.disagreeing):,}; .disagreements has them all."
-    return [Examples("Disagreements", items, more * (len(found.disagreeing) > len(items)))] if items else []
+        said = "passed it, the label fails it" if found.verdicts[at] else "failed it, the label passes it"
+        items.append(Example(f"Trial {trial.id}: the scorer {said}", fields))
+    return _listed(items, len(found.disagreeing))
 
 
-def divergence_report(found: Divergence, names: tuple[str, str]) -> Document:
+def divergence_report(found: Divergence, names: list[str]) -> Document:
     """Return two trials' tool calls side by side, from shortly before they part."""
 
     def call(span: Span | None) -> str:

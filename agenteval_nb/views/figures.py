@@ -46,11 +46,6 @@ MAX_RUNS = 500
 _RATE = {**RATE_AXIS, "title": "Pass rate, with 95% interval"}
 
 
-def _rate(label: object, rate: float, low: float, high: float, more: str, partial: bool = False) -> Dot:
-    words = f"{percent(rate)} ({percent_range(low, high)}) · {more}"
-    return Dot(label, float(rate), float(low), float(high), words, "warn" if partial else "plain")
-
-
 def _dot(label: object, one: Estimate, words: Wording, more: str, doubted: bool = False) -> Dot:
     said = literal(f"{words.value(one.mean)} ({words.span(one.low, one.high)})", 80)
     return Dot(label, *one[:3], f"{said} · {more}", "warn" if doubted else "plain")
@@ -89,22 +84,11 @@ class RunPlots:
         for metric in metrics(self._tables):
             if found := metric.measure.estimate:
                 words, crashed = Wording(metric.measure), len(metric.measure.crashed)
-                more = [
-                    words.about,
-                    count(found.cases, "case"),
-                    metric.errors and count(metric.errors, "error"),
-                ]
-                said = [words.value(found.mean), *more, crashed and f"{crashed:,} crashed"]
-                bar = words.bar(found)
-                dots.append(
-                    Dot(
-                        metric.name,
-                        bar.value,
-                        bar.low,
-                        bar.high,
-                        literal(" · ".join(s for s in said if s), 120),
-                    )
-                )
+                said = [words.value(found.mean), words.about, count(found.cases, "case")]
+                said += [count(metric.errors, "error")] if metric.errors else []
+                said += [f"{crashed:,} crashed"] if crashed else []
+                bar, beside = words.bar(found), literal(" · ".join(filter(None, said)), 120)
+                dots.append(Dot(metric.name, bar.value, bar.low, bar.high, beside))
                 usual &= words.scale.range == (0, 1)
         if not dots:
             return blank("Scores", "Nothing was scored.")
@@ -215,11 +199,8 @@ def leaderboard_figure(standings: Standings) -> Figure:
     for (name, row), cost in zip(rows, costs.tolist()):
         said = "cost unknown" if cost != cost else f"{literal(dollars(cost))} a trial"
         mark = row.problem or ("dropped" if row.dropped else "stopped early" * row.measure.tables.stopped)
-        dots.append(
-            _dot(
-                name, row.estimate, words, said + f" · {mark}" * bool(mark), bool(row.problem or row.dropped)
-            )
-        )
+        said += f" · {mark}" if mark else ""
+        dots.append(_dot(name, row.estimate, words, said, bool(row.problem or row.dropped)))
     quality = _axis(words, [row.estimate for _, row in rows])
     if np.isnan(costs).any() or standings.metric == "cost_usd":
         unknown = int(np.isnan(costs).sum())
@@ -228,11 +209,8 @@ def leaderboard_figure(standings: Standings) -> Figure:
         return dot_plot("Leaderboard", " · ".join(notes), dots[:MAX_ROWS], quality, None)
     wide = bool(costs.min() > 0 and costs.max() > 20 * costs.min())
     across = np.log10(costs) if wide else costs
-    ends = (
-        [across.min() - 0.15, across.max() + 0.15]
-        if wide
-        else [-0.03 * (across.max() or 1), (across.max() or 1) * 1.1]
-    )
+    most = across.max() or 1
+    ends = [across.min() - 0.15, across.max() + 0.15] if wide else [-0.03 * most, most * 1.1]
     axis = {"title": "US dollars a trial" + " (log scale)" * wide, "range": ends}
     axis |= {"type": "log", **log_ticks(costs.min(), costs.max())} if wide else {}
     about = "up" if sign > 0 else "down"
@@ -299,10 +277,7 @@ def plot_history(history: pd.DataFrame) -> Figure:
     colours = [COLOURS[key] for key in ("plain", "warn", "good", "error", "bad", "score_error")]
     symbols = ["circle", "square", "diamond", "triangle-up", "star"]
     for at, (name, rows) in enumerate(runs.groupby("name", sort=False)):
-        dots = [
-            _rate(name, run.pass_rate, run.ci_low, run.ci_high, _run_words(run), run.status != "completed")
-            for run in rows.itertuples()
-        ]
+        dots = [_stored_run(run) for run in rows.itertuples()]
         trace = points_with_intervals(dots, [time.isoformat() for time in rows["created_at"]], across=False)
         colour, symbol = colours[at % len(colours)], symbols[at % len(symbols)]
         trace["marker"] |= {"color": colour, "symbol": [symbol + "-open" * (d.tone == "warn") for d in dots]}
@@ -310,6 +285,10 @@ def plot_history(history: pd.DataFrame) -> Figure:
     return made.update_layout(showlegend=True)
 
 
-def _run_words(run: Any) -> str:
+def _stored_run(run: Any) -> Dot:
+    """Return the dot of a row of `history`."""
     cost = "cost unknown" if run.cost_usd is None or run.cost_usd != run.cost_usd else dollars(run.cost_usd)
-    return " · ".join(literal(part) for part in (run.model, cost, run.status) if isinstance(part, str))
+    said = [literal(part) for part in (run.model, cost, run.status) if isinstance(part, str)]
+    rate, low, high = float(run.pass_rate), float(run.ci_low), float(run.ci_high)
+    words = " · ".join([f"{percent(rate)} ({percent_range(low, high)})", *said])
+    return Dot(run.name, rate, low, high, words, "plain" if run.status == "completed" else "warn")

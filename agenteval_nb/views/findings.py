@@ -48,13 +48,8 @@ def class_table(classes: Confusion | None) -> Block | None:
         ]
         for at, name in enumerate(classes.classes)
     ]
-    headers = [
-        "expected",
-        *(f"→\xa0{excerpt(name, 20)}" for name in classes.columns),
-        "precision",
-        "recall",
-        "F1",
-    ]
+    answered = [f"→\xa0{excerpt(name, 20)}" for name in classes.columns]
+    headers = ["expected", *answered, "precision", "recall", "F1"]
     footer = "Trials by the class expected (rows) and the class answered (columns)."
     return Table("Classes", headers, "l" + "r" * (len(headers) - 1), rows, footer)
 

@@ -104,14 +104,8 @@ def _effects(standings: Standings) -> Document:
         ]
         for effect in shown
     ]
-    headers = [
-        "setting",
-        "points" if words.is_rate else "change",
-        "",
-        "95% interval",
-        "cases",
-        "cost a trial",
-    ]
+    unit = "points" if words.is_rate else "change"
+    headers = ["setting", unit, "", "95% interval", "cases", "cost a trial"]
     footer = "The mean change between runs that differ in that setting alone, on the cases that all have."
     footer += " effects() has them all." * (len(standings.effects) > len(shown))
     return [Table("What each setting is worth", headers, "lrlrrr", rows, footer)] * bool(rows)

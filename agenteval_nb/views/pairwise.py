@@ -6,7 +6,7 @@ import numpy as np
 
 from ..analysis.pairwise import Preferences, Shares, win_rate_of
 from ..scorers.judges.preference import PAIRWISE
-from .comparison import MAX_FLIPS, MAX_GROUPS, p_words, run_names
+from .comparison import FLIP_STATUSES, MAX_FLIPS, both_ends, outputs_of, p_words, run_names
 from .document import (
     TONES,
     Block,
@@ -20,10 +20,8 @@ from .document import (
     Table,
     Title,
 )
-from .report import why_failed
-from .words import count, dollars, excerpt, percent, percent_range
+from .words import count, dollars, excerpt, first_of, percent, percent_range
 
-_STATUSES = {"broken": "failed", "fixed": "passed"}
 _LEAST_CONSISTENCY = 0.6
 
 
@@ -64,7 +62,7 @@ def pairwise_report(found: Preferences) -> Document:
         Paragraph(f"A tie counts as half a win. Against the 50% of equal runs, {p_words(shares.p_value)}."),
         *notices,
         _judge(found),
-        *filter(None, [_groups(shares), *(_examples(shares, kind) for kind in _STATUSES)]),
+        *filter(None, [_groups(shares), *(_examples(shares, kind) for kind in ("broken", "fixed"))]),
     ]
 
 
@@ -91,7 +89,7 @@ def _groups(shares: Shares) -> Block | None:
     if len(groups.labels) < 2:
         return None
     columns, order = groups.columns, np.argsort(groups.columns["delta"], kind="stable").tolist()
-    shown = order if len(order) <= MAX_GROUPS else order[: MAX_GROUPS - 4] + order[-4:]
+    shown = both_ends(order)
     rows: list[list[str | Range]] = []
     for at in shown:
         lead, verdict = [columns[name][at] for name in ("delta", "ci_low", "ci_high")], columns["verdict"][at]
@@ -117,13 +115,10 @@ def _examples(shares: Shares, kind: str) -> Block | None:
     every, items = shares.flips[kind], []
     for ours, theirs in zip(*shares.telling_trials(every[:MAX_FLIPS])):
         new, old = shares.new.trials[ours], shares.old.trials[theirs]
-        fields = [("Input", excerpt(new.input, 240))]
-        for label, trial in (("Old", old), ("New", new)):
-            crashed = trial.output is None and trial.failure_type
-            fields.append((label, excerpt(why_failed(trial) if crashed else trial.output, 240)))
+        fields = [("Input", excerpt(new.input, 240)), *zip(("Old", "New"), outputs_of(old, new))]
         reasons = [
             ("The judge's reason", excerpt(s.explanation, 800)) for s in new.scores if s.name == PAIRWISE
         ]
-        items.append(Example(f"Case {excerpt(new.case_id, 60)}", fields, _STATUSES[kind], reasons))
-    more = f"The first {len(items)} of {len(every):,}; to_pandas() has them all." * (len(every) > len(items))
+        items.append(Example(f"Case {excerpt(new.case_id, 60)}", fields, FLIP_STATUSES[kind], reasons))
+    more = first_of(len(items), len(every), "to_pandas()")
     return Examples(shares.flip_words[kind].title(), items, more) if items else None

@@ -44,6 +44,7 @@ from .words import (
     duration,
     excerpt,
     excerpts,
+    first_of,
     sentence,
     tally,
 )
@@ -56,12 +57,7 @@ _OTHER_SPEND = {"unattributed": "in calls that belong to no trial", "nested": "i
 def run_report(tables: Tables) -> Document:
     """Return a run's whole report."""
     lead, classes = measure(tables), evident_confusion(tables)
-    sections = [
-        _scorers(tables),
-        class_table(classes),
-        _weakest_tags(lead),
-        _cost_and_latency(tables),
-    ]
+    sections = [_scorers(tables), class_table(classes), _weakest_tags(lead), _cost_and_latency(tables)]
     return [
         *_overview(lead),
         *reliability_lines(tables),
@@ -141,10 +137,8 @@ def _basis(lead: Measure) -> Paragraph | None:
             said.append(f"Nothing passed, but the mean {words.name} is {words.value(mean.mean)}.")
         said.append(f"pass_on={{{words.name!r}: …}} sets the value that passes.")
     if tables.clusters is not None:
-        clusters, cases = (
-            int(np.count_nonzero(np.bincount(tables.clusters[tables.case_rows]))),
-            len(tables.case_rows),
-        )
+        clusters = int(np.count_nonzero(np.bincount(tables.clusters[tables.case_rows])))
+        cases = len(tables.case_rows)
         if run.clustered_by:
             said.append(
                 f"Intervals count {count(clusters, 'group')} by {excerpt(run.clustered_by, 40)}, "
@@ -189,24 +183,17 @@ def one_line(tables: Tables) -> str:
     result, words = "no pass rate", Wording(lead)
     if found := lead.estimate:
         result = f"{words.value(found.mean)} ({words.span(found.low, found.high)})"
-        result = (
-            f"mean {words.name} {result}"
-            if lead.name
-            else f"{result}, by {excerpt(', '.join(run.deciders), 80)}"
-        )
-    against = (
-        "" if run.outcome is None else f"; {run.outcome.verdict} against {excerpt(run.outcome.name, 60)}"
-    )
+        deciding = excerpt(", ".join(run.deciders), 80)
+        result = f"mean {words.name} {result}" if lead.name else f"{result}, by {deciding}"
+    against = f"; {run.outcome.verdict} against {excerpt(run.outcome.name, 60)}" if run.outcome else ""
     statuses = tally(tables.counts) or "no trials"
     return f"{excerpt(run_title(run), 60)}: {result}{_left_out(lead)}{against}; {statuses}"
 
 
 def _scorers(tables: Tables) -> Block | None:
     found = sorted(metrics(tables), key=lambda metric: (not metric.decides, not metric.errors))
-    erred, crashed = (
-        any(metric.errors for metric in found),
-        any(len(metric.measure.crashed) for metric in found),
-    )
+    erred = any(metric.errors for metric in found)
+    crashed = any(len(metric.measure.crashed) for metric in found)
     rows: list[list[str | Range]] = []
     for metric in found[:MAX_SCORERS]:
         words, mean = Wording(metric.measure), metric.measure.estimate
@@ -323,12 +310,8 @@ def trial_example(trial: Trial, tables: Tables) -> Example:
     )
     attempt = f", attempt {trial.attempt}" if tables.experiment.attempts > 1 else ""
     folded = [("Traceback", excerpt(report, 1000))] if report != headline(report) else []
-    return Example(
-        f"Case {excerpt(trial.case_id, 60)}{attempt}: {STATUS_WORDS[trial.status]}",
-        fields,
-        trial.status,
-        folded,
-    )
+    heading = f"Case {excerpt(trial.case_id, 60)}{attempt}: {STATUS_WORDS[trial.status]}"
+    return Example(heading, fields, trial.status, folded)
 
 
 def trials_report(trials: Sequence[Trial]) -> Document:
@@ -343,7 +326,7 @@ def trials_report(trials: Sequence[Trial]) -> Document:
         ]
         for trial in trials[:MAX_TRIAL_ROWS]
     ]
-    more = f"The first {len(rows)} of {len(trials):,}; to_pandas() has them all." * (len(trials) > len(rows))
+    more = first_of(len(rows), len(trials), "to_pandas()")
     headers = ["case", "attempt", "status", "input", "expected", "answer", "why"]
     return [Table("", headers, "lrlllll", rows, more)] if rows else [Paragraph("No trials.")]
 

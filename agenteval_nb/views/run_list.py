@@ -147,17 +147,8 @@ def _trends(runs: Sequence[Run], agents: Mapping[str, str]) -> list[Trend]:
 
 def _matches(run: Run, words: Sequence[str]) -> bool:
     started = run["created_at"][:16].replace("T", " ")
-    texts = (
-        title_of(run),
-        run["agent"],
-        run["model"],
-        run["dataset"],
-        run["id"],
-        run["git_commit"],
-        run["status"],
-        started,
-    )
-    text = "\n".join(filter(None, texts)).casefold()
+    texts = [run[field] for field in ("agent", "model", "dataset", "id", "git_commit", "status")]
+    text = "\n".join(filter(None, [title_of(run), *texts, started])).casefold()
     return all(word in text for word in words)
 
 

@@ -29,7 +29,7 @@ class Wording:
     """
 
     def __init__(self, measure: Measure, is_rate: bool | None = None) -> None:
-        self.is_passing, self.scale = measure.name is None, measure.scale
+        self.is_passing, self.scale, self.sign = measure.name is None, measure.scale, measure.sign
         self.is_rate = measure.is_rate if is_rate is None else is_rate
         self.name = "pass rate" if measure.name is None else excerpt(measure.name, 60)
         self._usual = self.scale.range == (0, 1) and not self.scale.unit

@@ -82,6 +82,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def first_of(shown: int, total: int, where: str, which: str = "first") -> str:
+    """Return a footer such as `The first 3 of 12; .broken has them all.`, or nothing if all are shown."""
+    return f"The {which} {shown} of {total:,}; {where} has them all." if total > shown else ""
+
+
 def tally(counts: dict[str, int]) -> str:
     """Return `6 passed, 4 errored` for the statuses that occur."""
     return ", ".join(f"{number:,} {STATUS_WORDS[status]}" for status, number in counts.items() if number)

@@ -273,3 +273,17 @@ from agenteval_nb import load
 assert len(load("agenteval.db").to_pandas()) == 3
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_gate_overlooks_unscored_cases_outside_its_limits_as_in_python():
+    rows = [
+        {"input": "a", "expected": "a", "output": "a", "tags": ["gated"]},
+        {"input": "b", "output": "b", "tags": ["other"]},
+    ]
+    limits = {"min_pass_rate": None, "min_tag_pass_rate": {"gated": 1}}
+    Path("gate.json").write_text(json.dumps(limits))
+    results = ae.evaluate_recorded(rows)
+    command = ["gate", str(results.save("run.json")), "--config", "gate.json"]
+    assert ae.evaluate_gate(results, limits).passed
+    assert CliRunner().invoke(main, command).exit_code == 0
+    assert CliRunner().invoke(main, [*command, "--max-unscored", "0"]).exit_code == 1

@@ -11,7 +11,7 @@ from views.sample_runs import KEY
 
 import agenteval_nb as ae
 from agenteval_nb.model.span import Span
-from agenteval_nb.results.labels import RunLabels
+from agenteval_nb.store.labels import RunLabels
 from agenteval_nb.views.explorer.comparison_source import ComparisonSource
 from agenteval_nb.views.explorer.run_source import RunSource
 from agenteval_nb.views.explorer.texts import Cutter
@@ -223,3 +223,11 @@ def test_a_finished_step_of_unknown_length_is_a_mark_on_the_timeline():
         Span("llm", "model", start=50, end=100),
     )
     assert [step["bar"] for step in asker(results)("trial", id=1)["steps"]] == [[0, 0], [0, 1], [0.5, 0.5]]
+
+
+def test_a_tag_that_reads_like_having_none_can_be_filtered_by():
+    tags = [["(untagged)"], [], ["other"]]
+    rows = [{"input": str(n), "expected": "a", "output": "b", "tags": own} for n, own in enumerate(tags)]
+    results = ae.evaluate_recorded(rows)
+    assert [row["id"] for row in asker(results)("trials", tag="(untagged)")["rows"]] == [1, 2]
+    assert [trial.id for trial in results.where(tag="(untagged)").trials] == [1, 2]

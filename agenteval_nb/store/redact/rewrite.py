@@ -43,7 +43,7 @@ def _under(key: str, name: str) -> str:
     return f"{key[-40:]}-{name}" if key else name
 
 
-def marked(original: Any, changed: Any) -> Any:
+def marked(original: object, changed: Any) -> Any:
     """Return `changed` with a digest of `original` after each placeholder, as in `[EMAIL]#kdbmgafnhc`."""
     mark = digest(original)[:10].translate(_LETTERS)
     return hidden(changed, lambda v, _: PLACEHOLDERS.sub(rf"\g<0>#{mark}", v) if type(v) is str else v)
@@ -63,7 +63,7 @@ def kept_apart(originals: list[Any], changed: list[Any]) -> list[Any]:
     ]
 
 
-def may_hold_secret(plain: Any) -> bool:
+def may_hold_secret(plain: object) -> bool:
     """Whether plain data needs masking. One pass of RE2 spares Python from reading a large batch."""
     data = to_json(plain)
     return len(data) < _WORTH_A_SCAN or occurs(HINT_PATTERN, data)

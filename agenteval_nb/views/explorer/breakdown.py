@@ -13,7 +13,7 @@ from ...analysis.groups import Grouping
 from ...analysis.intervals import Estimate
 from ...analysis.measure import Measure, has_pass_rate, measure, passing, scorer_measures
 from ...tables.tables import Tables
-from ..comparison import metric_wording, wording_of
+from ..comparison import metric_wording, reach_of, wording_of
 from ..document import TONES
 from ..scales import Wording
 from ..words import decimal, points
@@ -53,6 +53,7 @@ def _cells(measured: Measure, groups: Grouping, shown: np.ndarray) -> MetricCell
     found = [estimates.at(at) for at in shown.tolist()]
     start, end = words.extent(filter(None, [measured.estimate, *found]))
     is_scorer = measured.name in measured.tables.scores.metrics
+    sort = f"score:{measured.name}" if is_scorer else _USAGE_SORTS.get(str(measured.name))
 
     def cell(one: Estimate | None) -> Cell | None:
         if one is None or not one.cases:
@@ -64,11 +65,7 @@ def _cells(measured: Measure, groups: Grouping, shown: np.ndarray) -> MetricCell
     return {
         "scorer": measured.name,
         "in_map": is_scorer,
-        "sort": None
-        if measured.is_rate
-        else f"score:{measured.name}"
-        if is_scorer
-        else _USAGE_SORTS[str(measured.name)],
+        "sort": None if measured.is_rate else sort,
         "lower_is_better": measured.sign < 0,
         "ticks": [words.value(tick) for tick in (start, (start + end) / 2, end)],
         "overall": cell(measured.estimate),
@@ -125,16 +122,12 @@ def changes_by_group(paired: Paired, grouping: Grouping | None) -> Changes:
 
 def _reach(changes: Iterable[Change]) -> float:
     """Return how far from zero an axis must go to hold some changes."""
-    return (
-        max((abs(value) for change in changes for value in change[2:5] if value == value), default=0) or 1.0
-    )
+    return reach_of(value for change in changes for value in change[2:5])
 
 
 def _change_row(label: str, change: Change, words: Wording, reach: float, verdict: str = "") -> ChangeRow:
     before, after, delta, low, high = map(float, change[:5])
-    gain, *ends = (
-        np.array([delta, low, high]) / reach * (1 if words.scale.better == "higher" else -1)
-    ).tolist()
+    gain, *ends = (np.array([delta, low, high]) / reach * words.sign).tolist()
     return {
         "label": label,
         "cases": int(change.cases),

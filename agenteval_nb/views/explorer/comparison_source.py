@@ -1,4 +1,4 @@
-"""What the explorer can ask about a comparison."""
+"""What the explorer can ask about a comparison, or about a judge's choices between two runs."""
 
 from __future__ import annotations
 
@@ -10,21 +10,15 @@ import pydantic
 
 from ..._util.errors import InputError
 from ...analysis.comparison import Paired
+from ...analysis.pairwise import Preferences
+from ...model.trial import Trial
 from ..comparison import comparison_report, run_names, wording_of
 from ..document import Document
-from ..words import excerpts
+from ..pairwise import pairwise_report
+from ..words import excerpts, percent
 from .breakdown import changes_by_group
 from .detail import side_by_side, trial_detail, trial_row
-from .replies import (
-    ChangedCase,
-    Changes,
-    ComparisonOverview,
-    Count,
-    Page,
-    Pair,
-    Request,
-    TrialDetail,
-)
+from .replies import ChangedCase, Changes, ComparisonOverview, Count, Page, Pair, Request, TrialDetail
 from .run_source import RunSource
 from .source import Offset, Source, TrialId, one_of, operation, page_of
 from .texts import line
@@ -153,10 +147,13 @@ class ComparisonSource(Source):
         """Return a page of the changed cases that meet the filters."""
         return page_of(self.ids(CaseFilters.model_validate(filters)), offset, self.row, holding)
 
+    def _trials(self, id: int) -> list[Trial]:
+        return [run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items()]
+
     def row(self, id: int) -> ChangedCase:
         """Return what a list shows of a changed case."""
         paired, place, kind = self.paired, self.places[id], list(CHANGES)[self.kinds[id]]
-        old, new = (run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items())
+        old, new = self._trials(id)
         before, after = (t.error if t.answer is None and t.error else t.answer for t in (old, new))
         said = [line(text, 70) for text in excerpts(before, after, 60)]
         means = [self._words.value(means[place]) for means in (paired.old_means, paired.new_means)]
@@ -183,7 +180,7 @@ class ComparisonSource(Source):
         """Return the differences between a changed case's trials in the two runs."""
         if id >= len(self.places):
             raise InputError(f"There is no changed case {id}.")
-        old, new = (run.tables.trials[self.shown_trials[side][id]] for side, run in self._runs.items())
+        old, new = self._trials(id)
         return side_by_side(old, new, full)
 
     @operation
@@ -196,3 +193,34 @@ class ComparisonSource(Source):
     def changes(self, by: str | None = None) -> Changes:
         """Return the change overall, in each scorer, and in the largest groups by a column."""
         return changes_by_group(self.paired, None if by is None else self.finder.grouping(by))
+
+
+class PairwiseSource(ComparisonSource):
+    """Lists every judged case: those lost, then those won, then the ties."""
+
+    def __init__(self, found: Preferences) -> None:
+        if found.shares is None:
+            raise InputError("No case was judged, so there is nothing to explore. The report says why.")
+        super().__init__(found.shares)
+        self._found = found
+
+    @cached_property
+    def document(self) -> Document:
+        """The static report."""
+        return pairwise_report(self._found)
+
+    @operation
+    def overview(self) -> ComparisonOverview:
+        """Return a comparison's overview, in words that also fit ties."""
+        overview = super().overview()
+        overview["views"] = [
+            (name, "Cases" if name == "cases" else label, n) for name, label, n in overview["views"]
+        ]
+        overview["changes"][0] = ("all", "All cases", len(self.places))
+        return overview
+
+    def row(self, id: int) -> ChangedCase:
+        """Return what a list shows of a case, with its win rate if its attempts fared differently."""
+        row, rate = super().row(id), self.paired.new_means[self.places[id]]
+        row["means"] = None if rate in (0, 0.5, 1) else percent(rate)
+        return row

@@ -16,7 +16,7 @@ from ..._util.values import encodable, to_text
 from ...analysis.calibration import failed_by
 from ...analysis.classes import Confusion, evident_confusion
 from ...analysis.failure_groups import FailureGroup, group_failures
-from ...analysis.groups import Grouping, grouping
+from ...analysis.groups import Grouping, grouping, trial_groups
 from ...analysis.measure import scorer_measures
 from ...analysis.slices import Slice, find_slices
 from ...model.trial import STATUSES, Trial
@@ -149,10 +149,8 @@ class Finder:
         cuts = np.array([float(end.replace(",", "")) for end in ends])  # so that the labels are true
         between = [f"over {low}, up to {high}" for low, high in zip(ends, ends[1:])]  # noqa: RUF007
         labels = [f"up to {ends[0]}", *between, f"over {ends[-1]}", name(None)]
-        trial = np.flatnonzero(~tables.has_status("cancelled"))
-        group = np.where(np.isnan(values), len(labels) - 1, np.searchsorted(cuts, values))[trial]
-        members, member = np.unique(tables.rows[trial] * len(labels) + group, return_inverse=True)
-        return Grouping([by], labels, members // len(labels), members % len(labels), trial, member)
+        group = np.where(np.isnan(values), len(labels) - 1, np.searchsorted(cuts, values))
+        return trial_groups(tables, [by], labels, np.arange(len(values)), group)
 
     def meeting(self, field: str, value: object) -> np.ndarray:
         """Return, for each trial, whether it meets one filter other than the search.
@@ -198,12 +196,7 @@ class Finder:
             groups = grouping(self.tables, by)
             return groups.trials_of(one_of(by, label, groups.labels), self.tables)
         label = one_of(by, label if label in groups.labels else name(label), groups.labels)
-        if groups.labels.count(label) == 1:
-            return groups.trials_of(label, self.tables)
-        # Long values can be cut to the same label, and a missing value reads like the text "(none)".
-        same = np.array([other == label for other in groups.labels])[groups.group]
-        assert groups.trial is not None and groups.member is not None
-        return np.bincount(groups.trial[same[groups.member]], minlength=len(self.tables.trials)) > 0
+        return groups.trials_of(label, self.tables)
 
     def positions(self, filters: Filters) -> np.ndarray:
         """Return the positions of the trials that meet the filters, in order."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import zlib
 from collections.abc import Collection
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 
 from ...analysis.calibration import Agreement, PeopleAgreement, labels_in, labels_of, majority, verdicts_of
 from ...model.experiment import Label
 from ...tables.tables import Tables
-from ..diagnosis import left_out
+from ..diagnosis import kappa_words, left_out
 from ..words import percent, percent_range
 from .replies import GivenLabel, ScorerTally, Tally
 from .texts import whole
@@ -22,24 +22,6 @@ Listed = Literal["all", "mine", "disputed", "unsettled"]
 
 _JUDGES = ("llm_judge", "llm_rubric")
 _MAX_PEOPLE = 50
-
-
-class LabelStore(Protocol):
-    """Where a run's labels are changed. `results.labels.RunLabels` is one, and describes each member."""
-
-    durable: bool
-
-    def author(self, by: str | None) -> str:
-        """Return a name as it is stored."""
-
-    def put(self, trial_id: int, passed: bool, note: str, by: str | None) -> None:
-        """Keep a label."""
-
-    def remove(self, trial_id: int, by: str | None) -> None:
-        """Remove a label."""
-
-    def refresh(self) -> None:
-        """Take in others' changes."""
 
 
 @functools.lru_cache(maxsize=8)
@@ -118,7 +100,7 @@ class Labelling:
             "people": [(whole(by), total) for by, total in people.people.items()][:_MAX_PEOPLE],
             "shared": people.shared,
             "agreement": percent(people.agreement),
-            "kappa": _kappa(people.kappa),
+            "kappa": kappa_words(people.kappa),
             "unsettled": len(people.unsettled),
             "scorer": None if scorer is None else self._scorer_tally(scorer),
         }
@@ -129,17 +111,13 @@ class Labelling:
         return {
             "matrix": found.matrix,
             "agreement": percent(found.agreement),
-            "kappa": _kappa(found.kappa),
+            "kappa": kappa_words(found.kappa),
             "judged": (found.judged_rate, percent(found.judged_rate)),
             "corrected": None
             if rate is None or interval is None
             else {"range": (rate, *interval), "shown": percent(rate), "interval": percent_range(*interval)},
             "left_out": left_out(self._tables, scorer),
         }
-
-
-def _kappa(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}"
 
 
 def _given(label: Label) -> GivenLabel:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from ...analysis.comparison import Paired
 from ...tables.tables import Tables
 from ..document import Title
 from ..html import template
@@ -30,9 +29,8 @@ def run_page(tables: Tables) -> str:
     return _page(source, run_data(source))
 
 
-def comparison_page(compared: Paired | ComparisonSource) -> str:
+def comparison_page(source: ComparisonSource) -> str:
     """Return a file with a comparison's explorer, which reads as the static report without scripts."""
-    source = compared if isinstance(compared, ComparisonSource) else ComparisonSource(compared)
     return _page(source, comparison_data(source))
 
 

@@ -11,6 +11,7 @@ import pydantic
 from ..._util.errors import InputError
 from ...analysis.measure import measure
 from ...model.trial import STATUSES
+from ...store.labels import RunLabels
 from ...tables.tables import Tables
 from ..comparison import p_words
 from ..document import Document
@@ -21,7 +22,7 @@ from .breakdown import by_class, by_group
 from .detail import side_by_side, trial_detail, trial_row
 from .filters import Filters, Finder
 from .inputs import Previews
-from .labelling import Deal, Labelling, LabelStore, Listed
+from .labelling import Deal, Labelling, Listed
 from .source import MAX_CHOICES, Offset, Source, TrialId, operation, page_of
 from .texts import name
 from .view_list import tabs
@@ -40,7 +41,7 @@ class RunSource(Source):
 
     kind = "run"
 
-    def __init__(self, tables: Tables, labels: LabelStore | None = None, labeller: str | None = None) -> None:
+    def __init__(self, tables: Tables, labels: RunLabels | None = None, labeller: str | None = None) -> None:
         super().__init__()
         self.tables, self.finder, self.previews = tables, Finder(tables), Previews(tables.cases)
         self._labels, self._labeller, self._labelling = labels, labeller, Labelling(tables)
@@ -183,7 +184,7 @@ class RunSource(Source):
         trials = self.tables.trials
         return side_by_side(trials[self.position(left)], trials[self.position(right)], full)
 
-    def _store(self) -> LabelStore:
+    def _store(self) -> RunLabels:
         if self._labels is None:
             raise InputError("This run cannot be labelled here.")
         return self._labels

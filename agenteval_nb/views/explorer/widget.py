@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import traitlets
 
-from ...analysis.comparison import Paired
 from ...datasets.editing import EditableCases
-from ...tables.tables import Tables
 from ..report import one_line
 from ..text import printable
 from . import case_edits
 from .base import Explorer
 from .comparison_source import CaseFilters, ComparisonSource
 from .filters import FILTERS, Filters, is_set
-from .labelling import LabelStore
 from .replies import Request
 from .run_source import RunSource
 from .source import one_of
@@ -179,13 +176,3 @@ class ComparisonExplorer(Explorer):
 
     def __repr__(self) -> str:
         return f"<Explorer of a comparison: {self._source.paired.verdict}>"
-
-
-def explore_run(tables: Tables, view: str = "failures", labels: LabelStore | None = None) -> RunExplorer:
-    """Return a run's explorer, which labels under the login name."""
-    return RunExplorer(RunSource(tables, labels, None if labels is None else labels.author(None)), view)
-
-
-def explore_comparison(paired: Paired) -> ComparisonExplorer:
-    """Return a comparison's explorer."""
-    return ComparisonExplorer(ComparisonSource(paired))

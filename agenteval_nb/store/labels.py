@@ -1,28 +1,19 @@
-"""People's verdicts on a run's trials, and how far those people agree."""
+"""Giving and removing people's verdicts on a run's trials."""
 
 from __future__ import annotations
 
 import contextlib
 import getpass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._util.errors import AgentEvalError, InputError
 from .._util.secrets import mask
 from .._util.values import digest, encodable, quote, to_text
-from ..analysis.calibration import PeopleAgreement, labels_in
-from ..model.experiment import Label, RunRecord, all_labels, now, put_label
-from ..tables.tables import Tables
-from ..views.diagnosis import people_report
-from ..views.document import Document
-from .reportable import Reportable
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ..store.sqlite.database import Database
+from ..model.experiment import Label, RunRecord, now, put_label
+from .redact.run import redact_text
+from .sqlite.database import Database
 
 MAX_NAME = 80
 
@@ -35,7 +26,8 @@ class RunLabels:
     """
 
     def __init__(self, record: RunRecord, db: Path | None) -> None:
-        self._record, self._db, self.durable = record, db, db is not None
+        self._record, self.durable = record, db is not None
+        self._database = None if db is None else Database(db)
 
     def author(self, by: str | None) -> str:
         """Return a person's name as it is stored. None stands for the login name."""
@@ -55,8 +47,8 @@ class RunLabels:
         if not isinstance(passed, bool | int | np.bool_ | np.integer) or passed not in (0, 1):
             raise InputError(f"A label is True or False, but got {passed!r}.")
         label = Label(trial_id, bool(passed), self._hidden(to_text(note or "")), now(), self.author(by))
-        if database := self._database():
-            database.label(self._record.experiment.id, [label])
+        if self._database is not None:
+            self._database.label(self._record.experiment.id, [label])
         put_label(self._record.labels, label)
 
     def remove(self, trial_id: int, by: str | None) -> None:
@@ -68,17 +60,17 @@ class RunLabels:
         if others == given:
             known = f" It has labels by {', '.join(repr(label.by) for label in given)}." * bool(given)
             raise InputError(f"Trial {trial_id} has no label by {author!r}.{known}")
-        if database := self._database():
-            database.unlabel(self._record.experiment.id, trial_id, author)
+        if self._database is not None:
+            self._database.unlabel(self._record.experiment.id, trial_id, author)
         labels[trial_id] = others
         if not others:
             del labels[trial_id]
 
     def refresh(self) -> None:
         """Take in what others have changed in the database. If it cannot be read, what is known stays."""
-        if database := self._database():
+        if self._database is not None:
             with contextlib.suppress(AgentEvalError):
-                labels, stored = self._record.labels, database.labels(self._record.experiment.id)
+                labels, stored = self._record.labels, self._database.labels(self._record.experiment.id)
                 trials = self._record.trials
                 last = trials[-1].id if trials else 0
                 for trial_id in labels.keys() - stored.keys():
@@ -87,54 +79,4 @@ class RunLabels:
                 labels.update({id: given for id, given in stored.items() if id in known})
 
     def _hidden(self, text: str) -> str:
-        if not self._record.experiment.redacted:
-            return mask(text)
-        from ..store.redact.run import redact_text
-
-        return redact_text(mask(text))
-
-    def _database(self) -> Database | None:
-        from ..store.sqlite.database import Database
-
-        return None if self._db is None else Database(self._db)
-
-
-def add_label(record: RunRecord, db: Path | None, trial_id: int, passed: bool, note: str) -> None:
-    """Keep a label with a run."""
-    RunLabels(record, db).put(trial_id, passed, note, None)
-
-
-def labels_frame(tables: Tables) -> pd.DataFrame:
-    """Return the labels of a run's trials, in the order of their ids."""
-    return _frame(all_labels(labels_in(tables)))
-
-
-def _frame(labels: list[Label]) -> pd.DataFrame:
-    import pandas as pd
-
-    return pd.DataFrame(sorted(labels, key=lambda one: (one.trial_id, one.by)), columns=list(Label._fields))
-
-
-class LabelAgreement(Reportable):
-    """How far the people who labelled the same trials agree. A figure that the labels cannot give is None.
-
-    Attributes:
-        people: How many labels each person gave, by name.
-        shared: How many trials have labels by several people.
-        agreement: On those trials, the mean share of pairs of people who agree.
-        kappa: Fleiss' kappa: 0 is chance, and 1 is perfect.
-        unsettled: The ids of the trials with as many passes as fails. `calibrate` leaves them out.
-    """
-
-    def __init__(self, tables: Tables) -> None:
-        found = self._found = PeopleAgreement(labels_in(tables))
-        self.people, self.shared, self.unsettled = found.people, found.shared, found.unsettled
-        self.agreement, self.kappa = found.agreement, found.kappa
-
-    @property
-    def disagreements(self) -> pd.DataFrame:
-        """Every label of the trials on which people differ."""
-        return _frame(all_labels(self._found.disputed))
-
-    def _document(self) -> Document:
-        return people_report(self._found)
+        return redact_text(mask(text)) if self._record.experiment.redacted else mask(text)
