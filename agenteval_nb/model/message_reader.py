@@ -64,7 +64,7 @@ def read_messages(items: object) -> list[Message]:
     return messages
 
 
-def read_calls(calls: Any) -> list[Message]:
+def read_calls(calls: object) -> list[Message]:
     """Read one tool call or a list, each a name or an object, as the messages that make and answer them.
 
     Raises:
@@ -113,7 +113,7 @@ def stop_reasons(reply: Fields) -> list[object]:
     return [part[key] for part in parts if isinstance(part, Mapping) for key in _STOP_KEYS if key in part]
 
 
-def _is_from_assistant(value: Any) -> bool:
+def _is_from_assistant(value: object) -> bool:
     said = {"content", "parts", "blocks", "data", *_CALL_LISTS}
     return isinstance(value, Mapping) and _role(value) == "assistant" and not said.isdisjoint(value)
 
@@ -261,11 +261,12 @@ def _result(result: Fields) -> Message:
     content = _first(result, "content", "output", "response", "result", "error")
     if isinstance(content, list) and content and all(_is_text_block(block) for block in content):
         content = _joined(content)
+    tool = _first(result, "name", "toolName", "tool_name")
     return Message(
         "tool",
         "" if content is None else to_text(content),
         call_id=_first(result, "tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id"),
-        tool=_first(result, "name", "toolName", "tool_name"),
+        tool=tool if isinstance(tool, str) else None,
         failed=bool(result.get("error") or result.get("is_error") or result.get("status") == "error"),
     )
 
@@ -295,7 +296,7 @@ def _joined(parts: list[Fields]) -> str:
     return ("" if any(part.get("citations") for part in parts) else "\n").join(texts)
 
 
-def _parts(content: Any) -> list[Fields]:
+def _parts(content: object) -> list[Fields]:
     content = array_as_list(content)
     if isinstance(content, Mapping) and _is_call(content) and "type" in content:
         content = [content]
@@ -308,19 +309,19 @@ def _first(fields: Fields, *keys: str, given: Callable[[Any], bool] = lambda val
     return next(filter(given, map(fields.get, keys)), None)
 
 
-def array_as_list(value: Any) -> Any:
+def array_as_list(value: object) -> Any:
     """Return a NumPy array, as a frame's cell may hold, as a list, and any other value as it is."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _listed(value: Any, what: str) -> Sequence[object]:
+def _listed(value: object, what: str) -> Sequence[object]:
     value = array_as_list(value)
     if not isinstance(value, list | tuple | None):
         raise ValueError(f"{what} must be a list, but found {quote(value, 60)}.")
     return value or ()
 
 
-def _fields(value: Any) -> Fields:
+def _fields(value: object) -> Fields:
     """Return a mapping or an SDK's object as a dict, with None for the NaN that a frame leaves."""
     if type(value) is dict or isinstance(value, Mapping):
         return dict(zip(value, without_nan(list(value.values()))))
