@@ -58,7 +58,7 @@ class UserSimulator:
         self,
         model: str,
         provider: str = "openai",
-        client: Any = None,
+        client: object = None,
         base_url: str | None = None,
         api_key_env: str | None = None,
         *,

@@ -27,13 +27,13 @@ class Validated(BaseModel):
         return data
 
     @classmethod
-    def checked(cls, data: Any, place: str) -> Self:
+    def checked(cls, data: object, place: str) -> Self:
         """Return `data` as this model, or raise an `InputError` that begins with `place`."""
         return validate(data, cls, place)
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown(cls, data: Any) -> Any:
+    def _refuse_unknown(cls, data: object) -> Any:
         if not isinstance(data, dict):
             return data
         data = cls._respell(data)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._util.errors import InputError, OptionError
 from ..model.caseset import CaseSet
 from .columns import Columns, Layout, check_columns, named_headers
@@ -23,7 +21,7 @@ from .sources import open_source
 from .trial_tables import restore_trial_table
 
 
-def read_cases(source: Any, columns: Columns | None = None) -> CaseSet:
+def read_cases(source: object, columns: Columns | None = None) -> CaseSet:
     """Read what `load_cases` takes."""
     chosen = check_columns(columns, CASE_HEADERS)
     found = open_source(source, KnownHeaders(("input", "turns"), named_headers(chosen)))

@@ -70,7 +70,7 @@ def convert(table: Table, column: Column, function: Callable[[Any], Any]) -> lis
     return results
 
 
-def _label(value: Any) -> Any:
+def _label(value: object) -> object:
     """Return a name or a category as text, even if it looks like a number."""
     if isinstance(value, str):
         return value.strip() or None
@@ -105,7 +105,7 @@ def names_in(text: str) -> list[str]:
     return _split("tags", text)
 
 
-def _list(field: str, value: Any) -> Any:
+def _list(field: str, value: object) -> object:
     if isinstance(value, str):
         if not value.strip():
             return None
@@ -128,7 +128,7 @@ def _list(field: str, value: Any) -> Any:
     return value
 
 
-def _relevant_docs(value: Any) -> Any:
+def _relevant_docs(value: object) -> object:
     """Read a list of ids, or a dict of id to grade."""
     if isinstance(value, str) and re.match(r"\s*\{(?:\s*\}|.*:)", value, re.DOTALL):
         value = decode(value)
@@ -137,7 +137,7 @@ def _relevant_docs(value: Any) -> Any:
     return {str(id): grade for id, grade in value.items() if grade is not None}
 
 
-def _retrieved_docs(value: Any) -> Any:
+def _retrieved_docs(value: object) -> object:
     """Read a ranking. Text is split only if it is a list of ids, since a passage has commas of its own."""
     if isinstance(value, str):
         if _LIST_START.match(value):
@@ -150,14 +150,14 @@ def _retrieved_docs(value: Any) -> Any:
     return [value] if isinstance(value, numbers.Number) else value
 
 
-def _choices(value: Any) -> Any:
+def _choices(value: object) -> object:
     """Read a list of options, a dict of them by letter, or ARC's `{"text": [...], "label": [...]}`."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         value = decode(value)
     elif isinstance(value, str):
         mark = next((mark for mark in "\n|;" if mark in value.strip()), ",")
         value = [part.strip() for part in value.split(mark) if part.strip()]
-    value = unpadded(value)
+    value = _unpadded(value)
     if isinstance(value, dict) and value:
         pairs = zip(value["label"], value["text"]) if _is_labelled(value) else value.items()
         by_label = {str(label).upper(): text for label, text in pairs}
@@ -178,27 +178,32 @@ def _is_labelled(choices: dict[Any, Any]) -> bool:
     return choices.keys() == {"label", "text"} and all(type(part) is list for part in choices.values())
 
 
-def _dict(value: Any) -> Any:
+def _dict(value: object) -> object:
     if isinstance(value, str):
         return decode(value) if value.strip() else None
     return value
 
 
-def unpadded(value: Any, depth: int = MAX_NESTING) -> Any:
+def _unpadded(value: object, depth: int = MAX_NESTING) -> Any:
     """Drop the nulls that a typed column adds for the keys of other rows, and turn arrays into lists."""
     if type(value) is str or not depth:
         return value
     if isinstance(value, dict):
-        return {key: unpadded(item, depth - 1) for key, item in value.items() if item is not None}
+        return {key: _unpadded(item, depth - 1) for key, item in value.items() if item is not None}
     value = array_as_list(value)
-    return [unpadded(item, depth - 1) for item in value] if isinstance(value, list) else value
+    return [_unpadded(item, depth - 1) for item in value] if isinstance(value, list) else value
+
+
+def without_padding(table: Table, column: Column) -> Column:
+    """Return a column of nested values as its rows had them before they were put in a frame."""
+    return Column(column.header, list(map(_unpadded, column.values))) if table.origin == "frame" else column
 
 
 def _prepared(table: Table, field: str, column: Column) -> list[Any]:
     if field in _NUMBER_UNITS:
         return read_optional_numbers(table, column, _NUMBER_UNITS[field])
-    if table.origin == "frame" and (field in DICT_FIELDS or field == "evaluators"):
-        column = Column(column.header, [unpadded(value) for value in column.values])
+    if field in DICT_FIELDS or field == "evaluators":
+        column = without_padding(table, column)
     if field in DICT_FIELDS:
         return convert(table, column, _dict)
     if field in ("name", "category", "simulated_user", "expected_tool", "expects_tool_error"):

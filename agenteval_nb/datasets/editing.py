@@ -217,7 +217,7 @@ def _put(cases: CaseSet, row: int, id: CaseId, fields: Fields) -> None:
     cases.ids[row : row + 1] = [id]
 
 
-def _equal(one: Any, other: Any) -> bool:
+def _equal(one: object, other: object) -> bool:
     return same(one, other) or jsonable(one) == jsonable(other)
 
 

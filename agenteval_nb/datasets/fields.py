@@ -46,7 +46,7 @@ def take_reference(layout: Layout) -> list[Any] | None:
     return convert(layout.table, column, _accepted_answers) if name == "groundtruths" else column.values
 
 
-def _accepted_answers(cell: Any) -> Any:
+def _accepted_answers(cell: object) -> Any:
     return decode(cell) if isinstance(cell, str) and cell.startswith(("['", '["')) else cell
 
 
@@ -135,7 +135,7 @@ def _add_entry(table: Table, metadata: list[dict[str, Any]], column: Column) -> 
                 raise table.error(f"the row's metadata gives another value, {quote(held, 60)}.", row, key)
 
 
-def same(one: Any, other: Any) -> bool:
+def same(one: object, other: object) -> bool:
     """Whether two values are equal. Those that cannot say, such as arrays, count as different."""
     try:
         return one is other or bool(one == other)

@@ -37,7 +37,7 @@ def load_cases(source: Any, columns: Columns | None = None) -> EditableCases:
     return EditableCases.of(read_cases(source, columns))
 
 
-def cases_to_run(source: Any, columns: Columns | None = None) -> CaseSet:
+def cases_to_run(source: object, columns: Columns | None = None) -> CaseSet:
     """Read the cases that an agent is to be run on, refusing any whose text was masked when it was saved."""
     cases = read_cases(source, columns)
     cases.refuse_masked()

@@ -131,7 +131,7 @@ def _open_file(path: PathLike, known: KnownHeaders) -> Table | CaseSet:
     return table_of_rows(Table(name, unit="line", numbers=lines), rows)
 
 
-def _open_document(table: Table, document: Any, known: KnownHeaders) -> Table | CaseSet:
+def _open_document(table: Table, document: object, known: KnownHeaders) -> Table | CaseSet:
     """Read a list of rows, a suite, an object that holds the rows, a dict of columns or a lone row."""
     if isinstance(document, Mapping):
         if _is_suite(document):

@@ -53,7 +53,7 @@ def _typed(row: Any, foreign_trace: bool) -> Any:
     return sample
 
 
-def _sample(row: Any, place: str, trace_adapter: Callable[[Any], Any] | None) -> EvaluationSample:
+def _sample(row: object, place: str, trace_adapter: Callable[[Any], Any] | None) -> EvaluationSample:
     if trace_adapter is not None and isinstance(row, dict) and "trace" in row:
         try:
             row = {**row, "trace": trace_adapter(row["trace"])}

@@ -77,7 +77,7 @@ def _refuse_placeholders(table: Table, header: str) -> None:
             raise table.error(cause, row, header)
 
 
-def _reference(value: Any, answers: set[str]) -> Any:
+def _reference(value: object, answers: set[str]) -> Any:
     """Return the list or dict that a reference was written from. Text that was answered stays text."""
     if not isinstance(value, str) or not value.startswith(('["', '{"')) or value in answers:
         return value

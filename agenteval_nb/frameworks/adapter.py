@@ -45,7 +45,7 @@ class Adapter:
     def __init__(self, agent: Any, given: Given) -> None:
         self.agent = agent
 
-    def start(self, env: Any) -> Ask:
+    def start(self, env: object) -> Ask:
         """Begin a trial. What it returns remembers that trial's earlier turns, and nothing else."""
         raise NotImplementedError
 
@@ -73,7 +73,7 @@ def with_history_as_text(ask: Ask) -> Ask:
     """Let a sync agent that takes only a question hold a conversation, by showing it all of it."""
     history: Transcript = []
 
-    def ask_again(question: Any) -> Any:
+    def ask_again(question: object) -> Any:
         history.extend(as_messages(question))
         result = ask(as_one_text(history))
         history.append({"role": "assistant", "content": to_text(answer_of(result))})
@@ -82,7 +82,7 @@ def with_history_as_text(ask: Ask) -> Ask:
     return ask_again
 
 
-def split_last(question: Any) -> tuple[Transcript, Any]:
+def split_last(question: object) -> tuple[Transcript, Any]:
     """Return the messages that an input holds before its last, and the last one's content."""
     *earlier, last = as_messages(question)
     return earlier, last.get("content")
@@ -93,7 +93,7 @@ _NEW_LOCK: dict[type, Callable[[], object]] = {
 }
 
 
-def fresh_copy(agent: Any, is_state: Callable[[Any], bool], prepare: Callable[[Any], None]) -> Any:
+def fresh_copy(agent: object, is_state: Callable[[Any], bool], prepare: Callable[[Any], None]) -> Any:
     """Copy an agent that keeps state, with the objects in it for which `is_state` holds.
 
     All else is shared, such as its model and the user's tools. Bound methods and weak references follow

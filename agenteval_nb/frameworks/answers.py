@@ -22,7 +22,7 @@ class ChainOutput(dict[str, Any]):
         self.inputs = inputs
 
 
-def answer_of(value: Any, expected: Any = None) -> Any:
+def answer_of(value: Any, expected: object = None) -> Any:
     """Return the answer that a result object holds, and any other value as it is.
 
     A graph's state or DSPy's prediction is given whole, as a dict, if `expected` is a dict of its keys.
@@ -69,7 +69,7 @@ def _reader(readers: Mapping[str, Callable[[Any], Any]], value: object) -> Calla
     return next((readers[name] for name in class_names(value) if name in readers), None)
 
 
-def _first(*values: Any) -> Any:
+def _first(*values: Any) -> object:
     return next((value for value in values if value is not None), None)
 
 
@@ -83,7 +83,7 @@ def _has_fields(result: Any, expected: Any) -> bool:
     return isinstance(expected, dict) and bool(expected) and all(key in result for key in expected)
 
 
-def _of_state(state: dict[str, Any]) -> Any:
+def _of_state(state: dict[str, Any]) -> object:
     if state.get("__interrupt__"):  # the graph has stopped to ask the user something
         return state["__interrupt__"][0].value
     if state.get("structured_response") is not None:
@@ -99,7 +99,7 @@ def _of_state(state: dict[str, Any]) -> Any:
     return answer_of(others[named[0]]) if named else others or None
 
 
-def _of_list(items: list[Any]) -> Any:
+def _of_list(items: list[Any]) -> object:
     """Join a stream's chunks, or read the last of a list of messages."""
     if is_a(items[-1], "langchain_core.AIMessage") and not is_a(items[-1], "langchain_core.AIMessageChunk"):
         return _message_text(items[-1])
@@ -117,15 +117,15 @@ def _message_text(message: Any) -> str:
     return "".join(b if isinstance(b, str) else b["text"] if b.get("type") == "text" else "" for b in blocks)
 
 
-def _of_completion(completion: Any) -> Any:
+def _of_completion(completion: Any) -> object:
     return _of_chat_message(completion.choices[0].message) if completion.choices else None
 
 
-def _of_chat_message(message: Any) -> Any:
+def _of_chat_message(message: Any) -> object:
     return _first(getattr(message, "parsed", None), message.content, getattr(message, "refusal", None))
 
 
-def _of_response(response: Any) -> Any:
+def _of_response(response: Any) -> object:
     parts = [part for item in response.output if item.type == "message" for part in item.content]
     refusal = "".join(part.refusal for part in parts if part.type == "refusal")
     return _first(getattr(response, "output_parsed", None), response.output_text or refusal)
@@ -135,21 +135,21 @@ def _joined(blocks: Iterable[Any]) -> str:
     return "".join(block.text for block in blocks if block.type == "text")
 
 
-def _of_anthropic(message: Any) -> Any:
+def _of_anthropic(message: Any) -> object:
     return _first(getattr(message, "parsed_output", None), _joined(message.content))
 
 
-def _of_prediction(prediction: Any) -> Any:
+def _of_prediction(prediction: Any) -> object:
     fields = dict(prediction.items())
     fields = {name: value for name, value in fields.items() if name not in _DSPY_WORKINGS} or fields
     return next(iter(fields.values())) if len(fields) == 1 else fields
 
 
-def _of_strands(result: Any) -> Any:
+def _of_strands(result: Any) -> object:
     return _first(result.structured_output, str(result).removesuffix("\n"))
 
 
-def _of_crew(output: Any) -> Any:
+def _of_crew(output: Any) -> object:
     return _first(output.pydantic, getattr(output, "json_dict", None), output.raw)
 
 

@@ -27,10 +27,10 @@ class DSPy(Adapter):
         asked = [name for name in inputs if name != self._history]
         self._question = question_name(asked, f"The module {type(agent).__name__}") if given.text else ""
 
-    def start(self, env: Any) -> Ask:
+    def start(self, env: object) -> Ask:
         turns: list[dict[str, Any]] = []
 
-        def ask_with_history(question: Any) -> Any:
+        def ask_with_history(question: object) -> Any:
             history = import_module("dspy").History(messages=list(turns))
             result = self._call({self._question: question, str(self._history): history})
             turns.append({self._question: question, **(result if is_a(result, "dspy.Prediction") else {})})
@@ -38,7 +38,7 @@ class DSPy(Adapter):
 
         ask_in_text = with_history_as_text(lambda text: self._call({self._question: text}))
 
-        def ask(question: Any) -> Any:
+        def ask(question: object) -> Any:
             if isinstance(question, dict):
                 return self._call(question)
             if self._history and not isinstance(question, list):

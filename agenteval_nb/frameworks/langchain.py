@@ -63,7 +63,7 @@ class LangChain(Adapter):
 
         return ask
 
-    def _input(self, said: Transcript, state: dict[str, Any], question: Any) -> Any:
+    def _input(self, said: Transcript, state: dict[str, Any], question: object) -> Any:
         convert = import_module("langchain_core.messages").convert_to_messages
         new = as_messages(question)
         if self._question == "messages":

@@ -39,7 +39,7 @@ class Smolagents(Adapter):
                 "Pass a function that makes an agent and returns agent.run(question)."
             )
 
-    def start(self, env: Any) -> Ask:
+    def start(self, env: object) -> Ask:
         agent = fresh_copy(self.agent, _is_state, _prepare)
         turns = itertools.count()
         return lambda question: agent.run(as_one_text(as_messages(question)), reset=not next(turns))

@@ -14,10 +14,10 @@ from .adapter import Adapter, Ask, Given, split_last, with_history_as_text
 class OpenAIAgents(Adapter):
     """An `Agent` of the OpenAI Agents SDK. The environment is its `context`."""
 
-    def start(self, env: Any) -> Ask:
+    def start(self, env: object) -> Ask:
         agent, history = self.agent, list[object]()
 
-        async def ask(question: Any) -> Any:
+        async def ask(question: object) -> Any:
             nonlocal agent, history
             runner = import_module("agents").Runner
             result = await runner.run(agent, [*history, *as_messages(question)], context=env)

@@ -29,10 +29,10 @@ class Strands(Adapter):
                 "Pass an agent without one, or a function that makes an agent and calls it."
             )
 
-    def start(self, env: Any) -> Ask:
+    def start(self, env: object) -> Ask:
         agent = fresh_copy(self.agent, _is_state, _prepare)
 
-        async def ask(question: Any) -> Any:
+        async def ask(question: object) -> Any:
             messages = as_messages(question)
             if system := [to_text(m["content"]) for m in messages if m["role"] == "system"]:
                 agent.system_prompt = "\n\n".join(filter(None, [agent.system_prompt, *system]))
@@ -46,7 +46,7 @@ class Strands(Adapter):
         return ask
 
 
-def _is_state(value: Any) -> bool:
+def _is_state(value: object) -> bool:
     module = type(value).__module__
     own = module.startswith("strands.") and not module.startswith(_SHARED)
     return own or is_a(value, "strands.Agent") or is_a(value, "strands.ConversationManager")

@@ -52,9 +52,9 @@ def complete_with(client: Any, model: str, **request_options: Any) -> Callable[[
     return functools.partial(complete, client, model, **request_options)
 
 
-def _complete(client: Any, model: str, prompt: Any, /, **options: Any) -> str:
+def _complete(client: object, model: str, prompt: object, /, **options: Any) -> str:
     return text_of(request_text(client, model, as_messages(prompt), options))
 
 
-async def _acomplete(client: Any, model: str, prompt: Any, /, **options: Any) -> str:
+async def _acomplete(client: object, model: str, prompt: object, /, **options: Any) -> str:
     return text_of(await request_text(client, model, as_messages(prompt), options))

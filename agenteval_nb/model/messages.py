@@ -66,7 +66,7 @@ def is_chat(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
 
 
-def as_messages(question: Any) -> Transcript:
+def as_messages(question: object) -> Transcript:
     """Return an input as chat messages: a copy of it if it is already a list of them."""
     if is_chat(question):
         return detach(question)

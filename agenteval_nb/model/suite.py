@@ -116,7 +116,7 @@ def attach_trace(trial: Trial, trace: EvalTrace) -> None:
         }
 
 
-def sample_of(trial: Trial, output: Any) -> EvaluationSample:
+def sample_of(trial: Trial, output: object) -> EvaluationSample:
     """Show a trial to an evaluator as a sample, whichever entry point made it."""
     steps = []
     for span in trial.spans:

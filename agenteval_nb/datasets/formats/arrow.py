@@ -24,7 +24,7 @@ def _is_pandas(source: object) -> bool:
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
-def read_frame(source: Any) -> Table:
+def read_frame(source: object) -> Table:
     """Read what `is_frame` accepts."""
     if _is_pandas(source):
         return _from_pandas(source)

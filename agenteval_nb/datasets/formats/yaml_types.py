@@ -31,7 +31,7 @@ class Unquoted(str):
     __slots__ = ()
 
 
-def _typed(text: str) -> Any:
+def _typed(text: str) -> object:
     if text in _NULLS:
         return None
     if _INTEGER.fullmatch(text):
@@ -43,7 +43,7 @@ def _typed(text: str) -> Any:
     return _BOOLEANS.get(text, text)
 
 
-def _throughout(convert: Callable[[str], Any], value: Any) -> Any:
+def _throughout(convert: Callable[[str], Any], value: object) -> object:
     if type(value) is Unquoted:
         return convert(str(value))
     if type(value) is dict:
@@ -51,12 +51,12 @@ def _throughout(convert: Callable[[str], Any], value: Any) -> Any:
     return [_throughout(convert, item) for item in value] if type(value) is list else value
 
 
-def as_data(value: Any) -> Any:
+def as_data(value: object) -> Any:
     """Read numbers, `true`, `false` and `null` as such. `007`, `no`, `12:30` and dates stay text."""
     return _throughout(_typed, value)
 
 
-def as_written(value: Any) -> Any:
+def as_written(value: object) -> Any:
     """Like `as_data`, but a lone number that would print differently, such as `1.10`, stays text."""
     if type(value) is list:
         return [as_written(item) for item in value]
@@ -65,19 +65,19 @@ def as_written(value: Any) -> Any:
     return str(value) if prints_differently else typed
 
 
-def as_text(value: Any) -> Any:
+def as_text(value: object) -> Any:
     """Keep a scalar other than `null` as text."""
     if type(value) is Unquoted:
         return None if value in _NULLS else str(value)
     return as_written(value)
 
 
-def _as_id(value: Any) -> Any:
+def _as_id(value: object) -> object:
     typed = as_written(value)
     return typed if type(typed) is int else as_text(value)
 
 
-def _as_setting(key: str, value: Any) -> Any:
+def _as_setting(key: str, value: object) -> object:
     if key in ("pattern", "reference"):
         return as_text(value) if key == "pattern" else as_written(value)
     return _SWITCHES.get(value.lower(), as_data(value)) if type(value) is Unquoted else as_data(value)
@@ -89,7 +89,7 @@ def _mapping(rule: Callable[[str, Any], Any]) -> Rule:
     )
 
 
-def _rule_for_type(wanted: Any) -> Rule:
+def _rule_for_type(wanted: object) -> Rule:
     origin, parts = get_origin(wanted), [part for part in get_args(wanted) if part is not type(None)]
     if origin in (Union, types.UnionType):
         return _rule_for_type(parts[0]) if len(parts) == 1 else _as_id if str in parts else as_data
@@ -121,7 +121,7 @@ def rule_for(model: type[BaseModel], field: str) -> Rule:
     return _rule_for_type(model.model_fields[field].annotation)
 
 
-def typed_for(value: Any, model: type[BaseModel]) -> Any:
+def typed_for(value: object, model: type[BaseModel]) -> Any:
     """Type the scalars of a mapping for `model`. A field left blank is dropped, if it has a default."""
     if type(value) is not dict:
         return as_data(value)

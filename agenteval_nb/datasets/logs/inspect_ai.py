@@ -63,23 +63,23 @@ class _Event(Part):
     """The fields of all the kinds of event that are read."""
 
     event: str
-    type: Any = None
-    action: Any = None
-    id: Any = None
+    type: object = None
+    action: object = None
+    id: object = None
     parent_id: str | None = None
     span_id: str | None = None
     timestamp: datetime.datetime | None = None
     completed: datetime.datetime | None = None
     working_time: Seconds = 0
-    model: Any = None
-    cache: Any = None
-    input: Any = None
+    model: object = None
+    cache: object = None
+    input: object = None
     input_refs: list[tuple[Count, Count]] = Field(default_factory=list)
-    output: Any = None
-    function: Any = None
-    arguments: Any = None
-    result: Any = None
-    error: Any = None
+    output: object = None
+    function: object = None
+    arguments: object = None
+    result: object = None
+    error: object = None
     events: list[_Event] = Field(default_factory=list)
 
 
@@ -91,7 +91,7 @@ class _Score(Part):
 class _Shared(Part):
     """Newer logs keep each message of the prompts once, and events give ranges of them."""
 
-    messages: list[Any] = Field(default_factory=list)
+    messages: list[object] = Field(default_factory=list)
 
 
 class _Sample(Part):
@@ -100,7 +100,7 @@ class _Sample(Part):
     input: str | list[Any]
     target: str | list[str] = ""
     choices: list[str] = Field(default_factory=list)
-    messages: list[Any] = Field(default_factory=list)
+    messages: list[object] = Field(default_factory=list)
     output: _Output = Field(default_factory=_Output)
     scores: dict[str, _Score] = Field(default_factory=dict)
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -195,7 +195,7 @@ def _log(document: object, samples: Iterable[tuple[str, Any]], name: str) -> Log
     return log
 
 
-def _attached(value: Any, attachments: dict[str, Any]) -> Any:
+def _attached(value: object, attachments: dict[str, Any]) -> Any:
     """Put back the long texts that a sample keeps apart."""
     if type(value) is str:
         return attachments.get(link[1], value) if (link := _ATTACHMENT.fullmatch(value)) else value

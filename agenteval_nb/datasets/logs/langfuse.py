@@ -49,15 +49,15 @@ class _Observation(_Part):
     parent_observation_id: str | None = None
     type: str
     name: str = ""
-    start_time: Any = None
-    end_time: Any = None
+    start_time: object = None
+    end_time: object = None
     level: str = "DEFAULT"
     status_message: str = ""
     model: str | None = None
     provided_model_name: str | None = None
-    input: Any = None
-    output: Any = None
-    metadata: Any = None
+    input: object = None
+    output: object = None
+    metadata: object = None
     input_usage: Count | None = None
     output_usage: Count | None = None
     usage: _Usage = Field(default_factory=_Usage)
@@ -77,9 +77,9 @@ class _Score(_Part):
 class _Trace(_Part):
     id: str
     name: str = ""
-    timestamp: Any = None
-    input: Any = None
-    output: Any = None
+    timestamp: object = None
+    input: object = None
+    output: object = None
     scores: list[_Score | str] = Field(default_factory=list)  # a list of traces has only their ids
 
 
@@ -174,7 +174,7 @@ def _texts(record: _Trace | _Observation) -> Json:
     return {name: to_text(_unquoted(value)) for name, value in sides.items() if value is not None}
 
 
-def _unquoted(value: Any) -> Any:
+def _unquoted(value: object) -> Any:
     """Some exports write plain text as JSON too."""
     if isinstance(value, str) and value.startswith('"') and isinstance(held := decoded(f"[{value}]"), list):
         return held[0] if len(held) == 1 else value

@@ -57,7 +57,7 @@ def _plain_keys(record: Json) -> Json:
     return {key.lower().replace("_", ""): value for key, value in record.items()}
 
 
-def _records(value: Any, in_spans: bool = False) -> Iterator[Any]:
+def _records(value: object, in_spans: bool = False) -> Iterator[Any]:
     """Yield each span's fields by their plain keys, and as they were written under the empty key."""
     if isinstance(value, list):
         for item in value:
@@ -74,7 +74,7 @@ def _records(value: Any, in_spans: bool = False) -> Iterator[Any]:
         yield value
 
 
-def _span(record: Any) -> ExportedSpan:
+def _span(record: object) -> ExportedSpan:
     if not isinstance(record, dict):
         raise ValueError(f"expected a span, but found {quote(record, 60)}.")
     context = record.get("context") or {}
@@ -117,7 +117,7 @@ def _parent(record: Json) -> Any:
     return _plain_keys(parent).get("spanid") if isinstance(parent, dict) else parent
 
 
-def _id(value: Any, digits: int) -> str | None:
+def _id(value: object, digits: int) -> str | None:
     """Return an id as hex digits, whether it was written so, as a number or as base64."""
     if not value:
         return None
@@ -141,7 +141,7 @@ def _times(record: Json) -> tuple[int | None, int | None]:
     return moment(record.get("starttime")), moment(record.get("endtime"))
 
 
-def moment(value: Any, unit: int | None = None) -> int | None:
+def moment(value: object, unit: int | None = None) -> int | None:
     """Return a time in nanoseconds. Where the format does not fix the unit, a date's size gives it away."""
     if value is None or value == "":
         return None
@@ -177,7 +177,7 @@ def _event(event: Json) -> tuple[str, Json]:
     return str(event.get("name") or event.get("event_name") or details.get("event") or ""), details
 
 
-def _attributes(given: Any) -> Json:
+def _attributes(given: object) -> Json:
     """Return attributes by dotted name, from a list of keys and values or from an object."""
     if isinstance(given, list):
         return dict(map(_attribute, given))
@@ -194,7 +194,7 @@ def _dotted(members: Json, prefix: str) -> Iterator[tuple[str, Any]]:
             yield from _dotted(value, f"{prefix}{key}.")
 
 
-def _attribute(pair: Any) -> tuple[str, Any]:
+def _attribute(pair: object) -> tuple[str, Any]:
     if not isinstance(pair, dict) or "key" not in pair:
         raise ValueError(f"expected an attribute with a key and a value, but found {quote(pair, 60)}.")
     try:
@@ -206,7 +206,7 @@ def _attribute(pair: Any) -> tuple[str, Any]:
         ) from error
 
 
-def _value(value: Any) -> Any:
+def _value(value: object) -> Any:
     """Return the value in OTLP's typed form, and any other as it is."""
     if not isinstance(value, dict):
         return value

@@ -44,8 +44,8 @@ class _Tokens(_Part):
 
 
 class _Response(_Part):
-    output: Any = None
-    error: Any = None
+    output: object = None
+    error: object = None
     cached: bool = False
     token_usage: _Tokens | None = None
     finish_reason: str | None = None
@@ -59,7 +59,7 @@ class _Assertion(_Part):
 
 class _Grading(_Part):
     score: Any = None
-    reason: Any = ""
+    reason: object = ""
     assertion: _Assertion | None = None
     component_results: list[_Grading] = Field(default_factory=list)
 
@@ -73,7 +73,7 @@ class _Test(_Part):
 class _Named(_Part):
     id: str = ""
     label: str = ""
-    raw: Any = None
+    raw: object = None
 
 
 class _Result(_Part):
@@ -88,7 +88,7 @@ class _Result(_Part):
     grading_result: _Grading | None = None
     score: Any = None
     named_scores: dict[str, Any] = Field(default_factory=dict)
-    error: Any = None
+    error: object = None
     failure_reason: int | None = None
     latency_ms: Amount | None = None
     cost: Amount | None = None
@@ -103,7 +103,7 @@ def promptfoo_results(document: object) -> list[Any] | None:
     return document if is_result and isinstance(document, list) else None
 
 
-def read_promptfoo(document: Any, name: str, stem: str) -> Log:
+def read_promptfoo(document: object, name: str, stem: str) -> Log:
     """Read results. Each test is a case, and each provider and prompt makes an attempt at it."""
     listed = enumerate(promptfoo_results(document) or (), 1)
     results = [(number, validate(data, _Result, f"{name}, result {number}")) for number, data in listed]
@@ -127,7 +127,7 @@ def read_promptfoo(document: Any, name: str, stem: str) -> Log:
     return log
 
 
-def _text_at(document: Any, *keys: str) -> str | None:
+def _text_at(document: object, *keys: str) -> str | None:
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document if isinstance(document, str) else None
@@ -179,7 +179,7 @@ def _reference(result: _Result) -> Any:
     return result.vars.get("expected")
 
 
-def _reply(output: Any) -> list[Message] | None:
+def _reply(output: object) -> list[Message] | None:
     """When a model calls tools, the output is its message, or only the calls."""
     first = output[0] if isinstance(output, list) and output else output
     if isinstance(first, dict) and first.get("type") in ("function", "tool_use") and first.keys() - {"type"}:

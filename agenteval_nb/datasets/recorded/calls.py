@@ -15,7 +15,7 @@ from ...tracing.langchain_usage import read_langchain_usage
 from ...tracing.pricing import Prices, price_call
 from ...tracing.providers.protocol import stop_cause
 from ...tracing.usage import count_of, read_usage
-from ..cells import convert, decode, names_in, unpadded
+from ..cells import convert, decode, names_in, without_padding
 from ..columns import Column, Layout
 from ..fields import same
 from ..headers import CALL_HEADERS, TOKEN_HEADERS
@@ -51,17 +51,12 @@ def read_conversation(cell: object) -> Conversation:
     return Conversation(question, last_text(messages, "assistant"), *pair_tool_calls(messages))
 
 
-def _unpadded(layout: Layout, column: Column) -> Column:
-    is_padded = layout.table.origin == "frame"
-    return Column(column.header, [unpadded(cell) for cell in column.values]) if is_padded else column
-
-
 def take_conversations(layout: Layout) -> list[Conversation | None] | None:
     """Return each row's conversation, if there is such a column."""
     column = layout.take("messages", ("messages",))
     if column is None:
         return None
-    cells = _unpadded(layout, column)
+    cells = without_padding(layout.table, column)
     return convert(layout.table, cells, lambda cell: None if same(cell, "") else read_conversation(cell))
 
 
@@ -99,7 +94,7 @@ def find_replies(layout: Layout, outputs: list[Any], expected: list[Any] | None)
     return replies
 
 
-def _calls(cell: Any) -> list[Span]:
+def _calls(cell: object) -> list[Span]:
     if isinstance(cell, str):
         if cell.strip().lower() in UNKNOWN:
             return []
@@ -116,7 +111,7 @@ def take_calls(layout: Layout) -> list[list[Span] | None] | None:
         columns = [c for c in named if holds_calls(c.values) or all(v in (None, "[]") for v in c.values)]
     if not columns:
         return None
-    read = [convert(layout.table, _unpadded(layout, column), _calls) for column in columns]
+    read = [convert(layout.table, without_padding(layout.table, column), _calls) for column in columns]
     return [functools.reduce(with_missing, lists) for lists in zip(*read)]
 
 
@@ -157,7 +152,7 @@ def take_usage(
             counts[field] = convert(table, Column(column.header, numbers), _count)
     usages = {row: reply.usage for row, reply in replies.items() if reply.usage}
     for header in layout.candidates("usage", "token_usage", "usage_metadata"):
-        cells = map(_as_data, _unpadded(layout, layout.named(header)).values)
+        cells = map(_as_data, without_padding(layout.table, layout.named(header)).values)
         usages.update({row: usage for row, usage in enumerate(cells) if isinstance(usage, Mapping) and usage})
     models = next((layout.named(header).values for header in layout.candidates("model", "model_name")), None)
     stops = {row: reply.stop_cause for row, reply in replies.items() if reply.stop_cause}

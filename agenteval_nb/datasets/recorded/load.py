@@ -64,7 +64,7 @@ class _Rows:
 
 
 def load_recorded(
-    source: Any,
+    source: object,
     columns: Columns | None = None,
     score_columns: ScoreColumns = (),
     model: str | None = None,

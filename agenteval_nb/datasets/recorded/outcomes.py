@@ -97,7 +97,7 @@ def take_failures(layout: Layout, outputs: list[Any] | None, with_status: bool) 
     return failures
 
 
-def _error_text(error: Any) -> str | None:
+def _error_text(error: object) -> str | None:
     if isinstance(error, str):
         return None if error.strip().lower() in _NO_ERROR else mask(error)
     if isinstance(error, BaseException):
@@ -118,7 +118,7 @@ def score_scales(score_columns: Any) -> dict[str, Metric]:
     return {name: _scale(name, given) for name, given in ranges.items()}
 
 
-def _scale(name: str, given: Any) -> Metric:
+def _scale(name: str, given: object) -> Metric:
     if isinstance(given, Metric):
         return given
     pair = given

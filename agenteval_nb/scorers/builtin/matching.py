@@ -19,12 +19,12 @@ _PLAIN_NUMBER = re.compile(
 )
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """Return an output or a reference as text: nothing for None, JSON for what is not text."""
     return value if isinstance(value, str) else "" if value is None else to_text(value)
 
 
-def is_blank(value: Any) -> bool:
+def is_blank(value: object) -> bool:
     """Whether a value is None, or text with nothing but white space."""
     return value is None or (isinstance(value, str) and not value.strip())
 
@@ -99,7 +99,7 @@ def holds_reference(answer: object, reference: object) -> bool:
     return False
 
 
-def structure_of(answer: Any) -> Any:
+def structure_of(answer: object) -> Any:
     """Return an answer as JSON data. Text may be JSON, or hold one JSON value in a fence or a sentence."""
     if not isinstance(answer, str):
         return jsonable(answer)
@@ -127,19 +127,19 @@ def texts_in(plain: object) -> Iterator[str]:
         yield as_text(plain)
 
 
-def has_reference(expected: Any, strict: bool) -> bool:
+def has_reference(expected: object, strict: bool) -> bool:
     """Whether a case has something to match. Only in a suite does an empty reference count."""
     if strict or expected is None:
         return expected is not None
     return bool(expected.strip()) if isinstance(expected, str) else jsonable(expected) not in ([], {})
 
 
-def matches_reference(answer: Any, reference: Any, strict: bool) -> bool:
+def matches_reference(answer: object, reference: object, strict: bool) -> bool:
     """Whether an answer is its reference: as trimmed text if `strict`, as in suites, or by `same_answer`."""
     return as_text(answer).strip() == as_text(reference).strip() if strict else same_answer(answer, reference)
 
 
-def same_answer(answer: Any, reference: Any) -> bool:
+def same_answer(answer: object, reference: object) -> bool:
     """Whether an answer matches a reference by the rules of `evaluate`."""
     if type(answer) is str is type(reference) and "{" not in reference and "[" not in reference:
         return answer == reference or _same_text(answer, reference)
@@ -186,7 +186,7 @@ def field_verdicts(fields: object, reference: dict[str, object], prefix: str = "
     return verdicts
 
 
-def first_difference(first: Any, second: Any, path: str = "$") -> tuple[str, Any, Any] | None:
+def first_difference(first: object, second: object, path: str = "$") -> tuple[str, Any, Any] | None:
     """Return the path at which two JSON values first differ, and what each has there or `ABSENT`.
 
     `1` equals `1.0`, but not `true`.
@@ -203,7 +203,7 @@ def first_difference(first: Any, second: Any, path: str = "$") -> tuple[str, Any
     return next(filter(None, itertools.starmap(first_difference, parts)), None)
 
 
-def json_difference(actual: Any, expected: Any, path: str = "$") -> str | None:
+def json_difference(actual: object, expected: object, path: str = "$") -> str | None:
     """Describe the first place where a JSON value is not what was expected."""
     found = first_difference(actual, expected, path)
     if found is None:

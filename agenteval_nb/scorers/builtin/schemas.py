@@ -57,7 +57,7 @@ def _follow_references(resource: SchemaResource, resolver: Resolver[Schema]) -> 
         _follow_references(part, resolver.in_subresource(part))
 
 
-def schema_violation(value: Any, schema: dict[str, Any]) -> str | None:
+def schema_violation(value: object, schema: dict[str, Any]) -> str | None:
     """Describe where `value` breaks the schema, if it does."""
     from jsonschema.exceptions import best_match
 

@@ -94,7 +94,7 @@ class Judge:
         """Return what to ask: one question, or the same one in both orders."""
         raise NotImplementedError
 
-    def _read(self, reply: Any, material: Material) -> Score:
+    def _read(self, reply: object, material: Material) -> Score:
         raise NotImplementedError
 
     def _text_and_usage(self, reply: object) -> tuple[str, JudgeResponse]:

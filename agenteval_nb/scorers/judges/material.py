@@ -68,7 +68,7 @@ class Material:
             return self.metadata["context"]
         return "\n\n".join(f"[{nth}] {text}" for nth, text in enumerate(texts, 1)) or "Nothing was retrieved."
 
-    def filled(self, value: Any) -> Any:
+    def filled(self, value: object) -> Any:
         """Return a setting's value. A function is called, with what its parameters name."""
         if not callable(value) or isinstance(value, type):
             return value
