@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections import deque
+from collections import Counter, deque
 from time import perf_counter, process_time
 from typing import NamedTuple, cast
 
@@ -12,7 +12,7 @@ from ..model.trial import Trial, spend_of
 from ..tracing.admission import Admission
 from ..tracing.pacing.pace import RateCap
 from ..tracing.scope import Scope
-from .concurrency import START, Reading
+from .concurrency import START, CpuLimit, Reading
 from .group import RunGroup
 from .job import Job
 from .overload import OverloadCheck
@@ -21,7 +21,6 @@ from .run_state import RunState
 UNTRACED_TRIALS = 10
 _LONG_PAUSE = 30
 _RECENT_SECONDS, _RECENT_TRIALS, _SHOWN_AS_LIMITED = 20, 500, 2.0
-_CPU_SECONDS, _CPU_BUSY = 0.5, 0.9  # with this share of one core in use, more trials only wait for the GIL
 _BROKEN = ("error", "timed_out", "score_error")
 
 
@@ -78,10 +77,11 @@ class RunAdmission(Admission):
         self._unfinished: dict[int, _Start] = {}
         self._started = self._ran_again = 0
         self._at_once: deque[tuple[float, int]] = deque(maxlen=10_000)
+        self._ran_among: Counter[int] = Counter()  # finished trials, by the most that ran while they did
         self._recent = deque([(perf_counter(), state.meter.spent, 0)], maxlen=_RECENT_SECONDS)
         self._held_at, self._wanted = -math.inf, job.concurrency
         self._is_capped = False
-        self._cpu, self._cpu_cap = (perf_counter(), process_time()), math.inf
+        self._cpu, self._cpu_cap = CpuLimit(perf_counter(), process_time()), math.inf
         self._lock = threading.Lock()
         self._set_limit()
 
@@ -168,6 +168,7 @@ class RunAdmission(Admission):
             if self._job.auto_concurrency and self._job.agent is not None:
                 at_once = max(start.at_once, self._most_since(start.at)) if start else self._most_since(0)
                 is_rerun = start is not None and start.is_rerun
+                self._ran_among[at_once] += 1
                 self.again += self._overload.see(trial, at_once, _has_broken(trial), is_rerun)
                 if len(self._state.done) == self._state.planned and not self._unfinished:
                     self.again += self._overload.conclude()
@@ -194,22 +195,16 @@ class RunAdmission(Admission):
             self._held_at = now
         if now - self._recent[-1][0] >= 1:
             self._recent.append((now, meter.spent, reading.finished))
-        self._check_cpu(now, reading)
+        if self._job.auto_concurrency:
+            self._cpu_cap = self._cpu.observe(now, process_time(), reading.running)
         with self._lock:
-            if self._job.auto_concurrency and self._is_capped:
+            if self._job.auto_concurrency and (self._is_capped or self._cpu_cap <= START):
+                # A framework's first steps import and build much. Beside those, anything would seem a gain.
                 self._group.auto.look_away()
             elif self._job.auto_concurrency and (self.follows_trials or self.paces or reading.calling):
                 self.follows_trials = True
                 self._group.observe(now)
             self._set_limit()
-
-    def _check_cpu(self, now: float, reading: Reading) -> None:
-        """While this process is the slowest part, run fewer: trials would count their turns as latency."""
-        since, used = self._cpu
-        if now - since >= _CPU_SECONDS and self._job.auto_concurrency:
-            self._cpu = now, process_time()
-            is_busy = self._cpu[1] - used > _CPU_BUSY * (now - since) and reading.calls > START
-            self._cpu_cap = max(START, int(0.9 * self.limit)) if is_busy else 1.25 * self._cpu_cap + 1
 
     def worker_added(self) -> None:
         """Note that `running` has just risen."""
@@ -267,12 +262,19 @@ class RunAdmission(Admission):
         return Load(reading.running, reading.held, reason, (meter.spent - spent) * 60 / seconds, rate, each)
 
     def close(self) -> None:
-        """Leave the group, forget the providers' paces, and say what was done about failures."""
+        """Leave the group, forget the providers' paces, and say what running many at once did."""
         self._member.ended, self._member.reading = (
             True,
             self._member.reading._replace(running=0, held=0, calling=0),
         )
-        self.paces = {}
+        self.paces, auto = {}, self._group.auto
+        queued = sum(count for at_once, count in self._ran_among.items() if at_once >= 2 * auto.served)
+        if auto.is_full and queued > self._finished / 3:
+            self._state.note(
+                "queued",
+                f"The model or a tool serves about {auto.served} at once. The latency of {queued:,} trials "
+                f"includes queueing from before that was clear. To avoid it, use concurrency={auto.served}.",
+            )
         if self._ran_again:
             self._state.note(
                 "overload",

@@ -1,22 +1,24 @@
-"""Finding how many trials to run at once. It reads no clock and does no I/O.
-
-A step is a model call with its share of the trial's other work. By Little's law, the trials that keep the
-slowest part busy without queueing for it are its throughput times the length of a step that meets no queue.
-"""
+"""Choosing how many trials to run at once. It reads no clock and does no I/O."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from .capacity import Capacity, Throughputs
 
 START = 4
-CEILING = 400
+CEILING = 500
 
-_SLOWED = 1.35  # how much longer than an unqueued step counts as slowing down
-_SPARE = 1.15
 _UNPROVEN = 32  # the most that run at once until whole trials have finished
-_CALLING, _MOSTLY_CALLING, _HELD = 0.1, 0.6, 0.12  # shares of the trials' time
+_ROUND = 6  # the fewest steps between two choices
+_CALLING, _HELD = 0.1, 0.12  # shares of the trials' time
+_SURE = 2.0  # the evidence for a limit, below which more trials are tried
+_LAG = 0.45  # the share of a step by which throughput follows the number of trials
+_HALF_LIFE = 200  # of what has been seen, in steps. It is longer where many trials are served at once
+_CPU_SHARE = 0.5  # of one core. Waits for it grow fast above this, and a busy machine gives little more
+_CPU_SECONDS = 0.5  # about how far back its use is averaged
 
 
 class Reading(NamedTuple):
@@ -38,202 +40,135 @@ class Reading(NamedTuple):
 
 @dataclass(slots=True)
 class _Round:
-    """Totals over a stretch of time. Those of trials are in trial-seconds."""
+    """Totals since the last choice: the steps, those that the fit `expected`, and trial-seconds."""
 
     seconds: float = 0.0
-    calls: float = 0.0
+    steps: float = 0.0
+    expected: float = 0.0
     working: float = 0.0
     held: float = 0.0
     calling: float = 0.0
     most_working: int = 0
 
-    @property
-    def throughput(self) -> float:
-        return self.calls / self.seconds
-
-    @property
-    def step(self) -> float:
-        return self.working / self.calls
+    def add(self, seconds: float, during: Reading, steps: int) -> None:
+        self.seconds += seconds
+        self.steps += steps
+        self.working += (during.running - during.held) * seconds
+        self.held += during.held * seconds
+        self.calling += during.calling * seconds
+        self.most_working = max(self.most_working, during.running - during.held)
 
     @property
     def is_held(self) -> bool:
         return self.held > _HELD * (self.held + self.working)
 
 
+class CpuLimit:
+    """How many trials this process has time for. More would wait for the GIL, and count that as latency."""
+
+    def __init__(self, now: float, cpu_seconds: float) -> None:
+        self._last = now, cpu_seconds
+        self._used = self._trial_seconds = 0.0
+
+    def observe(self, now: float, cpu_seconds: float, running: int) -> float:
+        """Take the processor time used so far and the trials in flight, and return the most to run."""
+        (then, before), self._last = self._last, (now, cpu_seconds)
+        kept = math.exp((then - now) / _CPU_SECONDS)
+        self._used = kept * self._used + cpu_seconds - before
+        self._trial_seconds = kept * self._trial_seconds + running * (now - then)
+        return max(START, _CPU_SHARE * self._trial_seconds / self._used) if self._used else math.inf
+
+
 class AutoConcurrency:
-    """Raises the number of trials for as long as that raises throughput, and lowers it when they slow down.
+    """Raises the number of trials for as long as that raises throughput, and then keeps to what is served.
 
     Attributes:
         limit: How many trials may run at once.
-        served: How many are known to be served at once without queueing.
+        served: How many are served at once without queueing, as far as is known.
+        is_full: Whether more than that are known to queue.
         throughput: The model calls a second at that level.
         fewest: The lowest limit that can be kept.
     """
 
     def __init__(self, ceiling: int = CEILING) -> None:
         self.ceiling, self.fewest = ceiling, 1
-        self.limit = self.served = self._target = min(START, ceiling)
-        self.throughput = 0.0
-        self._phase: Literal["start", "steady", "up", "down"] = "start"
-        self._round, self._whole = _Round(), _Round()
+        self.limit = self.served = self._before = self._target = min(START, ceiling)
+        self.throughput, self.is_full = 0.0, False
+        self._seen, self._round = Throughputs(), _Round()
         self._last: tuple[float, Reading] | None = None
-        self._step = self._first_step = math.inf
-        self._before = self._floor = self.limit
-        self._capacity = 0.0
-        self._tried_for: float | None = None
-        self._factor, self._rest, self._rounds_to_rest = 4.0, 1, 0
-        self._settles_at, self._is_warm = 0.0, False
+        self._step = self._trials = 0.0
+        self._first_step: float | None = None
+        self._factor = 4
 
     def observe(self, now: float, reading: Reading) -> None:
         """Take a reading. They are to come many times a second."""
-        self.limit, self._target = max(self.limit, self.fewest), max(self._target, self.fewest)
         then, before = self._last or (now, reading)
-        self._last, working = (now, reading), before.running - before.held
-        is_settled = now > self._settles_at and before.running <= self._target
-        for totals in (self._whole, self._round) if is_settled else (self._whole,):
-            totals.seconds += now - then
-            totals.calls += reading.calls - before.calls
-            totals.working += working * (now - then)
-            totals.held += before.held * (now - then)
-            totals.calling += before.calling * (now - then)
-            totals.most_working = max(totals.most_working, working)
-        if before.running > self._target:
-            self._settles_at = now + self._step / 2
-        if not (self._whole.calls and self._whole.working):
-            return
-        if self._whole.is_held and reading.held and 0 < reading.unstarted <= self._target / 2:
+        self._last, last = (now, reading), self._round
+        self._count(now - then, before, reading.calls - before.calls)
+        if last.is_held and reading.held and 0 < reading.unstarted <= self._target / 2:
             # The provider sets the pace, and the last trials to start would otherwise end alone.
             self.limit = min(reading.running + reading.unstarted, self.ceiling)
-        elif self._phase == "start":
-            self._start(now, reading)
-        elif self._phase == "up":
-            self._go_up(now, reading)
-        elif self._round.calls >= self._calls_in_round():
-            (self._go_down if self._phase == "down" else self._hold)(now, reading)
+            return
+        is_blocked = reading.held > max(1, self.limit / 10)
+        needed = max(_ROUND, self._target / 2) if self._step else self.limit / 2
+        is_tried = self.limit >= self._target or is_blocked
+        if is_tried and last.steps >= max(1, needed) and last.working and self._seen.steps() > 0:
+            self._choose(reading)
+        if self._target <= self.limit:
+            self.limit = self._target
+        elif not is_blocked:  # gradually, so that a rate limit shows before many requests have met it
+            share = min(1.0, 4 * self._round.seconds / self._step)
+            self.limit = max(self.limit, self._before + math.ceil((self._target - self._before) * share))
+        self.limit = max(self.limit, self.fewest)
 
     def look_away(self) -> None:
         """Count nothing until the next reading, because something else is holding the run back."""
         self._last = None
 
-    def _begin(self, phase: Literal["steady", "up", "down"], now: float, target: float) -> None:
-        self._phase, self._before = phase, self.limit
-        self._target = max(self.fewest, min(round(target), self.ceiling))
-        self._round, self._whole = _Round(), _Round()
-        self._settles_at = now + self._step if phase == "up" else now
-        if phase != "up":
-            self.limit = self._target
-
-    def _start(self, now: float, reading: Reading) -> None:
-        first = self._whole
-        if not self._is_warm:
-            self._first_step = min(self._first_step, first.working / first.most_working)
-        if first.calls < self.limit * (2 if self._is_warm else 1) - 1:
-            return
-        if not self._is_warm and first.calling + first.held < _MOSTLY_CALLING * (first.working + first.held):
-            # A framework imports and builds much in its first steps. Beside those, anything is a gain.
-            self._is_warm, self._whole = True, _Round()
-            return
-        first.calls += 0 if self._is_warm else 0.3 * reading.running  # for the steps that are under way
-        self._step, self.throughput = first.step, first.throughput
-        self._try_more(now, reading, first)
-
-    def _try_more(self, now: float, reading: Reading, last: _Round) -> None:
-        target = min(self.limit * self._factor, _UNPROVEN + 8 * reading.finished, self.ceiling)
-        could_help = last.calling > _CALLING * last.working and reading.running >= 0.75 * self.limit
-        if could_help and round(target) > self.limit and not (last.is_held and reading.held):
-            self._begin("up", now, target)
-        else:
-            self._begin("steady", now, self.limit)
-
-    def _calls_in_round(self) -> float:
-        if self._phase == "down":
-            return max(min(4 * self.limit, 12), 6, self.limit)
-        return max(24, 1.5 * self._round.most_working)
-
-    def _go_up(self, now: float, reading: Reading) -> None:
-        """Add trials gradually, so that a limit shows before many requests have met it."""
-        whole, settled, added = self._whole, self._round, self._target - self._before
-        if reading.held <= max(1, self.limit / 10):
-            share = min(1.0, 4 * whole.seconds / self._step)
-            self.limit = max(self.limit, self._before + math.ceil(added * share))
-        needed = self.throughput * math.sqrt(self._target / self._before)
-        is_sure = whole.calls >= max(8 if self._factor > 2 else 16, self._target / 2)
-        if reading.held > max(2, self.limit / 4) and whole.seconds > self._step / 2:
-            self._factor, self.served = 2.0, self.limit
-            self._begin("steady", now, self.limit)
-        elif is_sure and whole.throughput >= needed and self.limit == self._target:
-            # Many of the added trials are still in their first step, so the throughput has yet to peak.
-            self.served, self.throughput = self.limit, min(self.limit / self._step, 1.7 * whole.throughput)
-            self._try_more(now, reading, whole)
-        elif (
-            whole.calls >= max(12, 0.4 * self._target)
-            and settled.calls >= 4
-            and settled.seconds >= self._step
-        ):
-            if settled.throughput < needed:
-                self._no_gain(now, whole, settled)
-            elif whole.seconds > 6 * self._step:
-                self._begin("steady", now, self.limit)
-
-    def _no_gain(self, now: float, whole: _Round, settled: _Round) -> None:
-        """Something seems saturated, and its throughput is known. What is left is the unqueued step."""
-        before, tried, is_first = self._before, self._target, self._factor > 2
-        self._factor, self._rounds_to_rest, self._rest = 2.0, self._rest, min(self._rest * 4, 20)
-        if whole.is_held:
-            self._begin("steady", now, before)
-            return
-        self.throughput = self._capacity = max(whole.throughput, settled.throughput)
-        self.served = min(self._enough(), tried)
-        if not is_first:
-            self._begin("steady", now, max(self.served, min(before, START)))
-            return
-        self._tried_for = whole.seconds
-        if before <= START and self._capacity * self._first_step < 1.5:  # only the first call met no queue
-            self._try_fewer(now, 2, tried)
-        else:
-            self._try_fewer(now, max(START, 0.7 * self.served), tried)
-
-    def _enough(self) -> int:
-        return max(1, round(self._capacity * self._step * _SPARE))
-
-    def _hold(self, now: float, reading: Reading) -> None:
+    def _count(self, seconds: float, during: Reading, steps: int) -> None:
+        kept = math.exp(-seconds / (_LAG * self._step)) if self._step else 0.0
+        self._trials = kept * self._trials + (1 - kept) * (during.running - during.held)
+        self._seen.add(self._trials, seconds, steps)
         last = self._round
-        self.throughput = last.throughput
+        last.add(seconds, during, steps)
+        last.expected += min(self._trials, self.served) * seconds / self._step if self._step else 0.0
+        if self._first_step is None and last.steps > 0 and last.working:
+            self._first_step = last.working / last.most_working
+
+    def _choose(self, reading: Reading) -> None:
+        last, self._round = self._round, _Round()
+        if last.steps + 3 * math.sqrt(last.expected) < 0.75 * last.expected:
+            # Suppose that steps have begun to queue. Fewer trials will show if they are only longer.
+            self._seen = Throughputs()
+            self._seen.add(1, _ROUND * self._step, _ROUND)
+            self._seen.add(last.working / last.seconds, last.seconds, last.steps)
+        elif self._step:
+            self._seen.age(0.5 ** (last.steps / (_HALF_LIFE + 10 * self.served)))
+        else:
+            self._seen.add(self._trials, 0.0, 1.0)  # for the steps that are under way
+        capacity = self._seen.capacity()
+        if capacity.is_reached and self._first_step:
+            # The first step met no queue, as if it had run alone. But it was the shortest of several.
+            self._seen.add(1, 1.5 * self._first_step, 1)
+            self._first_step, self._factor, capacity = 0.0, 2, self._seen.capacity()
+        self._step, self.served = capacity.step, round(capacity.served)
+        self.throughput = capacity.served / capacity.step
+        self.is_full = capacity.is_reached and capacity.evidence >= _SURE
+        target = min(self._wanted(capacity, last, reading), _UNPROVEN + 8 * reading.finished, self.ceiling)
+        self._before, self._target = self.limit, max(self.fewest, round(target))
+
+    def _wanted(self, capacity: Capacity, last: _Round, reading: Reading) -> float:
         if last.is_held:  # more trials would only wait, and their own deadlines might expire
-            self._step = last.step
-            self._begin("steady", now, min(self.limit, max(START, 1.2 * last.most_working)))
-            return
-        if self.limit <= self._floor or last.step < self._step:
-            self._step = (self._step + last.step) / 2
-        if last.step > _SLOWED * self._step and self.limit > self._floor and last.calling:
-            self._capacity = last.throughput
-            fewer = max(self.limit / 4, last.throughput * self._step, self._floor)
-            self._try_fewer(now, min(fewer, self.limit - 1), self.limit)
-            return
-        self.served, self._rounds_to_rest = max(self.served, self.limit), self._rounds_to_rest - 1
-        if self._rounds_to_rest < 0 or last.throughput < 0.75 * self._capacity:
-            self._try_more(now, reading, last)
-        else:
-            self._begin("steady", now, self.limit)
-
-    def _try_fewer(self, now: float, fewer: float, at_most: int) -> None:
-        self._begin("down", now, fewer)
-        self._before, self._floor = at_most, min(self._floor, self._target)
-
-    def _go_down(self, now: float, reading: Reading) -> None:
-        """Fewer trials show how long a step takes without the queue. If no shorter, they all come back."""
-        last, tried_for, self._tried_for = self._round, self._tried_for, None
-        self._step, before = last.step, self._before
-        is_saturated = last.throughput > 0.85 * self._capacity
-        self.served = max(
-            self.limit, min(self._enough(), round(1.25 * self.limit) if is_saturated else before)
-        )
-        if tried_for is not None and (self.served > 0.7 * before or tried_for < 1.3 * self._step):
-            # The first steps were short by chance, and nothing was saturated.
-            self._factor, self._rest, self._capacity, self._floor = 4.0, 1, 0.0, START
-            self.limit, self.throughput = self.served, self.served / self._step
-            self._begin("up", now, min(4 * self.limit, _UNPROVEN + 8 * reading.finished))
-        elif is_saturated and (self.limit == 2 or self.limit > 2 * START):
-            self._try_fewer(now, 0.7 * self.limit, self.served)
-        else:
-            self._begin("steady", now, self.served)
+            self._factor = 2
+            return min(self.limit, max(START, 1.2 * last.most_working))
+        could_help = last.calling > _CALLING * last.working and reading.running >= 0.75 * self.limit
+        served = capacity.served
+        if not capacity.is_reached:
+            return self._factor * self.limit if could_help else self.limit
+        # The fit needs steps on both sides. Without any below, it would be no lower than the lowest tried.
+        fewer = min(round(0.7 * served), round(served) - 1)
+        if fewer and self._seen.steps(most=1.15 * fewer) < min(max(_ROUND, 1.5 * served), 5 * _ROUND):
+            return fewer
+        if could_help and capacity.evidence < _SURE:
+            return 2 * served
+        return 1.1 * served

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _RECENT = 64
 _FEWEST_FAILURES, _LOWEST_SHARE = 3, 0.08
+_SAFE_AFTER = 3  # times as many trials as run at once, without a failure
 _CERTAIN, _CERTAIN_AT_END = 0.005, 0.05
 
 
@@ -39,7 +40,7 @@ class OverloadCheck(Generic[T]):
         self._few = self._few_failed = 0
         self._check_after = _FEWEST_FAILURES
         self._check_until: int | None = None
-        self._lowest_failing = math.inf
+        self._lowest_failing, self._safe, self._in_a_row = math.inf, START, 0
         self._again: int | None = None  # how many are still being run again, once overload is certain
 
     def see(self, trial: T, at_once: int, failed: bool, is_rerun: bool = False) -> list[T]:
@@ -82,6 +83,7 @@ class OverloadCheck(Generic[T]):
         failing = [ended.at_once for ended in self._many if ended.failed]
         if chance_of(len(failing), len(self._many), self._few_failed, self._few) < certain:
             self._check_until, self._again, self._lowest_failing = None, 0, min(failing)
+            self._safe, self._in_a_row = START, 0
             return self._take_suspects()
         if self._few >= self._check_until or not self._is_suspicious():
             self._dismiss()
@@ -106,9 +108,16 @@ class OverloadCheck(Generic[T]):
             self._dismiss()
             return []
         if failed and at_once > START:
-            self._lowest_failing = min(self._lowest_failing, at_once)
+            self._lowest_failing, self._in_a_row = min(self._lowest_failing, at_once), 0
+            self._safe = self._safe if self._safe < at_once else max(START, at_once // 2)
+        elif at_once == self.cap:
+            self._in_a_row += 1
+            if self._in_a_row >= _SAFE_AFTER * at_once:
+                self._safe, self._in_a_row = max(self._safe, at_once), 0
         taken = self._take_suspects()
-        self.cap = START if self._again else max(START, self._lowest_failing // 2)
+        # Each failure is paid for twice, so the limit is approached from below.
+        higher = min(math.ceil(1.25 * self._safe), self._lowest_failing - 1)
+        self.cap = self._safe if self._again else max(self._safe, higher)
         return taken
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import datetime
-import email.utils
 import random
 from typing import Annotated
 
 from pydantic import Field, FiniteFloat
 
 from .._util.validation import Validated
+from .._util.waits import wait_asked
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
@@ -101,14 +100,7 @@ class RetryPolicy(Validated):
 
 def retry_after(error: BaseException) -> float:
     """Return the seconds that an error's `Retry-After` header or `retry_after` attribute asks for."""
-    try:
-        asked = getattr(error, "retry_after", None)
-        if asked is None:
-            headers = getattr(error, "headers", None) or error.response.headers  # type: ignore[attr-defined]
-            asked = next(value for name, value in headers.items() if name.lower() == "retry-after")
-        if isinstance(asked, str) and "," in asked:
-            when = email.utils.parsedate_to_datetime(asked)
-            asked = (when - datetime.datetime.now(datetime.UTC)).total_seconds()
-        return min(MAX_RETRY_AFTER, max(0.0, float(asked)))
-    except (AttributeError, StopIteration, TypeError, ValueError):
-        return 0.0
+    asked = getattr(error, "retry_after", None)
+    headers = getattr(error, "headers", None) or getattr(getattr(error, "response", None), "headers", None)
+    headers = headers if asked is None else {"retry-after": asked}
+    return min(MAX_RETRY_AFTER, wait_asked(headers)) if headers and hasattr(headers, "items") else 0.0

@@ -1,5 +1,6 @@
 """Providers that are slow, limited or down for a while, as rules with no clock and no I/O."""
 
+import itertools
 import math
 import random
 from dataclasses import dataclass
@@ -28,6 +29,12 @@ class Scenario:
         """Return the size of a case's requests. Under a token limit they differ twentyfold."""
         return (100, 200, 2000, 300, 400)[case % 5] if self.token_rate else 25
 
+    def lengths(self):
+        """Yield the seconds that the server takes over each call."""
+        chance = random.Random(0)
+        while True:
+            yield self.seconds * chance.uniform(0.5, 1.5)
+
     @property
     def requests(self) -> int:
         return self.cases * (self.calls + self.judged)
@@ -49,8 +56,10 @@ class Scenario:
         if self.per_minute:
             least.append((self.requests - 1) // self.per_minute * 60 + 1.5 * self.seconds)
         if self.slots:
-            least.append(self.requests * self.seconds / self.slots)
-        if self.tool_slots:
+            least.append(sum(itertools.islice(self.lengths(), self.requests)) / self.slots)
+        if self.tool_fails:  # with any more trials than slots, some meet a full tool
+            least.append(self.cases * self.idle_latency / self.tool_slots)
+        elif self.tool_slots:
             least.append(self.cases * self.tool_seconds / self.tool_slots + self.seconds)
         return max(least) + self.outage[1] - self.outage[0]
 

@@ -12,7 +12,6 @@ import concurrent.futures
 import contextlib
 import json
 import os
-import random
 import subprocess
 import sys
 import tempfile
@@ -31,7 +30,7 @@ async def serve(scenario):
     from aiohttp import web
 
     limits, counts, began = Limits(scenario), {"answered": 0, "refused": 0}, []
-    slots, chance = asyncio.Semaphore(scenario.slots or 10**6), random.Random(0)
+    slots, lengths = asyncio.Semaphore(scenario.slots or 10**6), scenario.lengths()
 
     async def chat(request):
         body = await request.json()
@@ -43,7 +42,7 @@ async def serve(scenario):
             error = {"message": "Try again later.", "code": "rate_limit_exceeded" if status == 429 else None}
             return web.json_response({"error": error}, status=status, headers=headers)
         async with slots:
-            await asyncio.sleep(scenario.seconds * chance.uniform(0.5, 1.5))
+            await asyncio.sleep(next(lengths))
         counts["answered"] += 1
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "yes"}}
         usage = {

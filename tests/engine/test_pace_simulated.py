@@ -8,7 +8,8 @@ import pytest
 from benchmarks.limits import SCENARIOS, Scenario
 from engine.simulated_provider import simulate
 
-from agenteval_nb.engine.concurrency import CEILING, START, AutoConcurrency, Reading
+from agenteval_nb.engine.capacity import Throughputs
+from agenteval_nb.engine.concurrency import CEILING, START, AutoConcurrency, CpuLimit, Reading
 from agenteval_nb.engine.overload import OverloadCheck, chance_of
 from agenteval_nb.tracing.pacing.holds import Holds
 from agenteval_nb.tracing.pacing.pace import MAX_TRIES, Pace, RateCap, Ticket, rank_of
@@ -33,12 +34,41 @@ def test_a_run_keeps_close_to_what_the_provider_allows(name):
     for run in runs:
         assert (run.answered, run.given_back) == (scenario.requests, 0)
         assert run.refused <= run.answered / 4
-        assert run.seconds <= (31 if name == "roomy" else 1.2 * scenario.ideal)
+        assert run.seconds <= (28 if name == "roomy" else 1.2 * scenario.ideal)
     assert sorted(run.median_latency for run in runs)[1] <= 1.5 * scenario.idle_latency
 
 
-def test_calls_of_very_different_lengths_do_not_keep_a_run_small():
-    assert all(simulate(SCENARIOS["roomy"], seed, spread=0.7).most_at_once == CEILING for seed in range(6))
+@pytest.mark.parametrize("slots, cases, fewest", [(0, 1000, 400), (16, 500, 16), (4, 200, 4)])
+def test_calls_of_very_different_lengths_do_not_keep_a_run_small(slots, cases, fewest):
+    scenario = Scenario(cases, 1 if slots else 4, slots=slots)
+    for seed in range(10):
+        run = simulate(scenario, seed, spread=0.7)
+        assert run.most_at_once >= fewest and run.seconds < (1.5 * scenario.ideal if slots else 80)
+
+
+def test_a_server_with_one_slot_ends_up_with_one_trial():
+    assert [simulate(SCENARIOS["one-slot"], seed).median_latency < 0.6 for seed in range(20)] == [True] * 20
+
+
+def test_the_rate_is_not_measured_across_an_outage():
+    assert max(simulate(SCENARIOS["outage"], seed).seconds for seed in range(40)) < 35
+
+
+@pytest.mark.parametrize("served", [1, 4, 30])
+def test_the_fit_finds_the_trials_served_at_once_and_the_length_of_a_step(served):
+    seen = Throughputs()
+    for trials in (1, 4, 16, 64):
+        seen.add(trials, 40, 40 * min(trials, served) / 2)
+    fit = seen.capacity()
+    assert fit.is_reached and (fit.served, fit.step) == pytest.approx((served, 2), rel=0.1)
+
+
+@pytest.mark.parametrize("cpu_seconds_a_trial, most", [(0.001, 500), (0.02, 25), (0.5, START)])
+def test_trials_are_kept_to_half_of_a_core(cpu_seconds_a_trial, most):
+    limit = CpuLimit(0, 0)
+    limit.observe(1, 1, START)  # a second of imports
+    caps = [limit.observe(1 + n / 50, 1 + 2 * cpu_seconds_a_trial * n / 50, 2) for n in range(1, 500)]
+    assert caps[0] == START and caps[-1] == pytest.approx(most, rel=0.01)
 
 
 def test_stated_limits_are_kept_with_fewer_refusals():
@@ -48,8 +78,9 @@ def test_stated_limits_are_kept_with_fewer_refusals():
 
 @pytest.mark.parametrize("status, share", [(429, 0.05), (429, 0.3), (529, 0.1)])
 def test_refusals_that_come_at_any_rate_do_not_bring_a_run_to_a_crawl(status, share):
-    run = simulate(Scenario(1000, 2, random_refusals=(status, share)), round_trip=0.1)
-    assert run.given_back == 0 and run.most_at_once > 100 and run.seconds < 120
+    for seed in range(4):
+        run = simulate(Scenario(1000, 2, random_refusals=(status, share)), seed, round_trip=0.1)
+        assert run.given_back == 0 and run.most_at_once > 100 and run.seconds < 40 + 200 * share
 
 
 def test_an_outage_is_waited_out_quietly_when_refusals_are_slow_to_come():
@@ -150,6 +181,17 @@ def test_failures_that_come_with_numbers_are_run_again(room):
     chance = random.Random(0)
     failures, again = overloaded_run(lambda _, at_once: chance.random() > room / at_once)
     assert failures == 0 < again < 40
+
+
+@pytest.mark.parametrize("room", [4, 5, 20])
+def test_a_limit_above_which_trials_fail_is_approached_from_below(room):
+    check, failures = OverloadCheck(), 0
+    for trial in range(600):
+        at_once = min(check.cap, START if trial < START else 64)
+        failures += at_once > room
+        for again in check.see(trial, at_once, at_once > room):
+            check.see(again, min(check.cap, 64), False, is_rerun=True)
+    assert check.cap == room and failures < 10
 
 
 @pytest.mark.parametrize("share", [0.03, 0.1, 0.3, 0.6])

@@ -295,6 +295,7 @@ def test_trying_more_trials_times_none_out_on_a_server_with_one_slot(provider):
     provider.rule, provider.asked = one_at_a_time, []
     results = run(ask, 24, timeout=1.5)
     assert (results.pass_rate, len(provider.asked)) == (1, 24)
+    assert "includes queueing" in repr(results) or max(t.latency_ms for t in results.trials) < 1000
 
 
 @pytest.mark.parametrize("concurrency", ["auto", 100])

@@ -203,7 +203,7 @@ class Pace:
     def _may_be_random(self, ticket: Ticket, refusal: Refusal) -> bool:
         is_brief = refusal.retry_after <= 2
         if self._at_random is None:
-            if is_brief and self.refusing_since is None and self._learnt.has_fallen():
+            if is_brief and self.refusing_since is None and self._learnt.is_doubtful():
                 self._at_random, self._learnt = (RandomRefusals(self._sends), self._learnt), LearntRate()
             return self._at_random is not None
         test, learnt = self._at_random

@@ -45,7 +45,7 @@ class LearntRate:
 
     def __init__(self, doubted: bool = False) -> None:
         self._rate, self._highest, self._doubted = math.inf, 0.0, doubted
-        self._fall = 0.7
+        self._fall, self._sent, self._test_after = 0.7, 0, _SHARE_OF
         self._sent_since, self._is_measured = 0, False
 
     @property
@@ -53,11 +53,16 @@ class LearntRate:
         """The seconds between requests. 0 while there is no known limit."""
         return 1 / (self._rate * _HEADROOM * 2 ** self._rounds() ** 2)
 
-    def has_fallen(self) -> bool:
-        """Return whether requests are refused at well below a rate that was allowed. It says so once."""
-        if self._rate >= self._fall * self._highest:
+    def is_doubtful(self) -> bool:
+        """Return whether it is time to test if the refusals come at any rate. It says so once for each test.
+
+        That is when the rate has fallen well below one that was allowed, and otherwise ever more rarely.
+        """
+        if self._rate < self._fall * self._highest:
+            self._highest, self._doubted, self._fall = self._rate, False, max(0.4, 0.8 * self._fall)
+        elif self._sent < self._test_after or not self._is_measured:
             return False
-        self._highest, self._doubted, self._fall = self._rate, False, max(0.4, 0.8 * self._fall)
+        self._test_after = 4 * self._sent
         return True
 
     def _rounds(self) -> float:
@@ -67,7 +72,7 @@ class LearntRate:
 
     def sent(self) -> None:
         """Count a request. The limit is forgotten once it has been exceeded many times over."""
-        self._sent_since += 1
+        self._sent, self._sent_since = self._sent + 1, self._sent_since + 1
         if self._rounds() > 2.2:
             self._rate = math.inf
 
@@ -83,8 +88,9 @@ class LearntRate:
                 accepted, queued = accepted + 1, queued + send.queued
                 if seconds <= 1 or accepted <= 10:
                     recent = max(recent, accepted / max(seconds, 1.0))
-            elif not send.limited and self._rate < math.inf and seconds > 1 and not measured:
-                recent = max(recent, self._rate)  # the provider was down, which says nothing of its rate
+            elif not send.limited and seconds > 1 and not measured:
+                # The provider was down, which says nothing of its rate.
+                recent = max(recent, self._rate) if self._rate < math.inf else recent
                 break
             elif send.limited and not accepted and self._rate < math.inf:
                 return  # nothing has got through since the last one, so there is nothing new

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
-import email.utils
 import json
 import math
 import re
@@ -12,6 +10,8 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from ..._util.errors import mask_error
+from ..._util.waits import seconds_until, wait_asked
+from ..providers.registry import status_of
 
 REFUSALS = (429, 502, 503, 529)
 MAY_STOP_A_RUN = (400, 401, 402, 403, 404)
@@ -49,9 +49,6 @@ _HEADERS = {
     },
 }
 _REMAINING = [(name, header.format("remaining"), header) for name, header in _HEADERS.items()]
-_NUMBER = re.compile(r"\d{1,12}(?:\.\d{1,20})?")
-_DURATION = re.compile(rf"({_NUMBER.pattern})(ms|s|m|h)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]{1,20}s)"')
 _MAX_BODY, _MAX_MESSAGE = 20_000, 400
 
@@ -91,22 +88,9 @@ def quotas_in(headers: Mapping[str, str]) -> list[Quota]:
             with contextlib.suppress(KeyError, ValueError):
                 limit, remaining = float(headers[header.format("limit")]), float(headers[remaining_header])
                 if 0 <= remaining <= limit < math.inf and limit > 0:
-                    reset = _seconds_until(headers.get(header.format("reset"), ""))
+                    reset = seconds_until(headers.get(header.format("reset"), ""))
                     quotas.append(Quota(name, limit, remaining, reset))
     return quotas
-
-
-def _seconds_until(text: str) -> float:
-    """Read seconds, a duration such as `6m0s`, or an ISO or HTTP date. Anything else is 0."""
-    if _NUMBER.fullmatch(text):
-        return float(text)
-    if parts := _DURATION.findall(text):
-        return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
-    read = email.utils.parsedate_to_datetime if "," in text else datetime.datetime.fromisoformat
-    try:
-        return max(0.0, (read(text) - datetime.datetime.now(datetime.UTC)).total_seconds())
-    except (TypeError, ValueError, OverflowError):
-        return 0.0
 
 
 def refusal_in(status: int, headers: Mapping[str, str], body: bytes) -> Refusal | None:
@@ -116,10 +100,9 @@ def refusal_in(status: int, headers: Mapping[str, str], body: bytes) -> Refusal 
     cause = next(named, None) or _CAUSE_BY_STATUS.get(status)
     if cause is None:
         return None
-    asked = _seconds_until(headers.get("retry-after-ms", "")) / 1000
-    asked = asked or _seconds_until(headers.get("retry-after", ""))
+    asked = wait_asked(headers)
     if not asked and (delay := _RETRY_DELAY.search(text)):
-        asked = _seconds_until(delay[1])
+        asked = seconds_until(delay[1])
     return Refusal(cause, f"HTTP {status}: {_message(text)}".removesuffix(": "), asked)
 
 
@@ -139,8 +122,7 @@ def is_refusal(error: BaseException) -> bool:
             break
         with contextlib.suppress(Exception):  # the attributes are those of any library
             response = getattr(cause, "response", None)
-            statuses = [getattr(cause, name, None) for name in ("status_code", "status", "code")]
-            statuses.append(getattr(response, "status_code", None))
+            statuses = [status_of(cause) or getattr(cause, "code", None)]
             if isinstance(response, dict):  # botocore
                 statuses.append(response["ResponseMetadata"]["HTTPStatusCode"])
             if any(isinstance(status, int) and status in REFUSALS for status in statuses):
