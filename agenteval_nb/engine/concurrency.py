@@ -171,4 +171,4 @@ class AutoConcurrency:
             return fewer
         if could_help and capacity.evidence < _SURE:
             return 2 * served
-        return 1.1 * served
+        return 1.1 * served - 0.2  # too few would soon show in the fit, and too many would not
