@@ -163,7 +163,23 @@ def _is_item(message: Fields) -> bool:
     )
 
 
+def _only_text(message: Fields) -> str | None:
+    """Return the text of a message that has nothing else, as most do. It needs no search for calls."""
+    text = message.get("content")
+    if (
+        type(text) is list
+        and len(text) == 1
+        and type(part := text[0]) is dict
+        and part.keys() <= {"type", "text"}
+    ):
+        text = part.get("text") if part.get("type", "text") == "text" else None
+    filled = [value for value in message.values() if value is not None and (type(value) is not list or value)]
+    return text if type(text) is str and len(filled) == 2 else None
+
+
 def _read(message: Fields) -> list[Message]:
+    if message.get("role") in ("assistant", "user") and (said := _only_text(message)):
+        return [Message(message["role"], to_text(said))]
     if "content" not in message and isinstance(inner := _first(message, "data", "kwargs"), Mapping):
         message = {"type": message.get("type"), **inner}  # as LangChain saves it
     if _is_item(message):
@@ -182,10 +198,10 @@ def _read(message: Fields) -> list[Message]:
     if role == "tool":
         return results or [_result(message)]
     text = _joined(parts) or to_text(message.get("refusal") or "")
-    said = Message(role, text, _calls(message, parts), images=tuple(filter(_is_image, parts)))
+    whole = Message(role, text, _calls(message, parts), images=tuple(filter(_is_image, parts)))
     if role == "assistant":
-        return [said, *results]
-    return [*results, said] if text or said.tool_calls or said.images or not results else results
+        return [whole, *results]
+    return [*results, whole] if text or whole.tool_calls or whole.images or not results else results
 
 
 def _calls(message: Fields, parts: list[Fields]) -> tuple[ToolCall, ...]:

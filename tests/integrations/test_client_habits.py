@@ -94,3 +94,15 @@ def test_other_stream_options_are_kept_and_half_a_character_is_read(provider):
     (span,) = run_once(lambda question: len(list(client.chat.completions.create(**CHAT, **options)))).spans
     assert (span.output, tokens(span)) == ("ab\\ud83d", TOKENS)
     assert provider.requests[0]["stream_options"] == {"include_obfuscation": False, "include_usage": True}
+
+
+@pytest.mark.parametrize("text", ['"finish_reason": "stop" data: [DONE]\n\n' * 3, "many pieces " * 200])
+def test_a_stream_is_recorded_whole_whatever_its_length_or_text(provider, text):
+    provider.script, client = [Say(text)], provider.openai()
+
+    def agent(question):
+        stream = client.chat.completions.create(**CHAT, stream=True)
+        return "".join(chunk.choices[0].delta.content or "" for chunk in stream)
+
+    trial = run_once(agent)
+    assert (trial.output, trial.spans[0].output, tokens(trial.spans[0])) == (text, text, TOKENS)

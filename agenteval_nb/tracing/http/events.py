@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_RETURN = ord("\r")
 _USUAL_EVENT = re.compile(rb"(?:event: [\w.]*+\n)?data: (.*+)\n\n")
 
 
@@ -16,7 +17,7 @@ class EventCutter:
 
     def cut(self, chunk: bytes) -> list[bytes]:
         """Return the events that `chunk` completes, byte for byte."""
-        if not self._held and chunk.find(b"\n\n") == len(chunk) - 2 >= 0 and b"\r" not in chunk:
+        if not self._held and _USUAL_EVENT.fullmatch(chunk) and _RETURN not in chunk:
             return [chunk]
         held, events, start = self._held, [], 0
         unsearched = max(0, len(held) - 3)

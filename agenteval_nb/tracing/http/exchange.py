@@ -29,6 +29,7 @@ _MEDIA = re.compile(r'"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{4000,}+=*"')
 _NOT_SENT = re.compile(
     r"Connect(?:or\w*)?(?:Error|Timeout)|ConnectionTimeout|PoolTimeout|Proxy|Unsupported|LocalProto"
 )
+_MOST_UNREAD = 200  # events
 _OLLAMA_PORT = 11434
 _UNREADABLE = "A model's reply could not be read for its trace"
 _numbering = threading.Lock()
@@ -94,7 +95,7 @@ class Exchange:
         self.hides_usage, self.held = False, b""
         self.kept: Entry | None = None
         self.scope, self._cache = scope, None if body.get("conversation") else cache
-        self._reply, self._chunks = ModelReply(), list[bytes]()
+        self._reply, self._chunks, self._unread = ModelReply(), list[bytes](), list[bytes]()
         self._status, self._content_type = 0, ""
         self._cutter: EventCutter | None = None
         self._done = self._unreadable = self._was_sent = False
@@ -157,11 +158,13 @@ class Exchange:
             self._chunks.append(chunk)
         if self._cutter is None:
             return chunk
-        reply, passed = self._reply, []
-        had_stopped = reply.stop
-        for event in self._cutter.cut(chunk):
-            if self._event(event):
-                passed.append(event)
+        reply, events = self._reply, self._cutter.cut(chunk)
+        if reply.id and not reply.stop and events == [chunk] and self.provider.is_piece(chunk):
+            self._unread += events  # read together, they take a third as long as between the SDK's own steps
+            if len(self._unread) >= _MOST_UNREAD:
+                self._catch_up()
+            return chunk
+        had_stopped, passed = reply.stop, [*filter(self._event, events)]
         if reply.ended or reply.error:  # a caller may stop here, and never close the stream
             self.finish(whole=True)
         if not self.hides_usage:
@@ -180,6 +183,7 @@ class Exchange:
 
     def _event(self, event: bytes) -> bool:
         """Read one event, and return whether the caller would have got it without tracing."""
+        self._catch_up()
         data = data_of(event)
         if data == b"[DONE]":
             self._reply.ended = True
@@ -187,6 +191,11 @@ class Exchange:
             self._notes["response_id"] = self._reply.id
             return bool(parsed.get("choices") or not parsed.get("usage") or parsed.get("error"))
         return True
+
+    def _catch_up(self) -> None:
+        unread, self._unread = self._unread, []
+        if unread:
+            self._read(b"[%b]" % b",".join(filter(None, map(data_of, unread))))
 
     def _read(self, data: bytes) -> Json | None:
         try:
@@ -228,6 +237,7 @@ class Exchange:
                 self.scope.requested.take_results(self._results)
 
     def _conclude(self, error: BaseException | None, whole: bool) -> None:
+        self._catch_up()
         span, reply, body = self._span, self._reply, b"".join(self._chunks)
         if self._status >= 300:
             text = body.decode(errors="replace")

@@ -18,6 +18,9 @@ class Anthropic(Provider):
     )
     error_words: ClassVar = {"prompt is too long": "context_length"}
 
+    def is_piece(self, event: bytes) -> bool:
+        return event.startswith(b"event: content_block_delta\n")
+
     def read(self, reply: ModelReply, data: Json) -> None:
         kind = data.get("type")
         if kind == "content_block_delta":

@@ -9,6 +9,7 @@ from ...model.message_reader import find_messages
 from ..usage import Json
 from .protocol import ModelReply, Provider
 
+_DELTA, _FINISHED = re.compile(rb'"delta"'), re.compile(rb'"finish_reason"\s*:\s*"')
 _ERROR_WORDS = {
     "insufficient_quota": "quota",
     "context_length_exceeded": "context_length",
@@ -28,6 +29,9 @@ class OpenAIChat(Provider):
     def lacks_usage(self, body: Json) -> bool:
         return bool(body.get("stream")) and "include_usage" not in (body.get("stream_options") or ())
 
+    def is_piece(self, event: bytes) -> bool:
+        return _FINISHED.search(event) is None and _DELTA.search(event) is not None
+
     def read(self, reply: ModelReply, data: Json) -> None:
         reply.read_header(data)
         if type(data.get("data")) is list:  # embeddings
@@ -36,11 +40,14 @@ class OpenAIChat(Provider):
             if choice.get("index"):
                 continue
             reply.stop = choice.get("finish_reason") or reply.stop
-            reply.refused |= bool((choice.get("delta") or choice.get("message") or {}).get("refusal"))
-            if choice.get("message") and not choice.get("delta"):
-                reply.whole = [{**choice["message"], "role": "assistant"}]
+            delta = choice.get("delta")
+            said = delta or choice.get("message") or {"content": choice.get("text")}
+            if said.get("refusal"):
+                reply.refused = True
+            if delta or not choice.get("message"):
+                _read_delta(reply, said)
             else:
-                _read_delta(reply, choice.get("delta") or {"content": choice.get("text")})
+                reply.whole = [{**said, "role": "assistant"}]
 
 
 def _read_delta(reply: ModelReply, delta: Json) -> None:
@@ -67,6 +74,9 @@ class OpenAIResponses(Provider):
         return type(body.get("prompt")) is dict or super().accepts(
             path, body
         )  # a stored prompt has its model
+
+    def is_piece(self, event: bytes) -> bool:
+        return event.startswith(b"event: response.output_text.delta\n")
 
     def read(self, reply: ModelReply, data: Json) -> None:
         kind = data.get("type")

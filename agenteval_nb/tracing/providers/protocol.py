@@ -156,6 +156,10 @@ class Provider(abc.ABC):
         """Whether the reply to a request would have no token counts unless they are asked for."""
         return False
 
+    def is_piece(self, event: bytes) -> bool:
+        """Whether a streamed event plainly does no more than add to the reply, and so can be read later."""
+        return False
+
     @abc.abstractmethod
     def read(self, reply: ModelReply, data: Json) -> None:
         """Add a whole body, or one event of a stream, to a reply."""
