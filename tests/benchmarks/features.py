@@ -251,7 +251,7 @@ def features():
 def column(size, shape, chosen):
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server:
         workload = Workload(size, shape, folder, server)
-        for _, suits_large, set_up in chosen:
+        for name, suits_large, set_up in chosen:
             if size > LARGE and not suits_large:
                 yield ""
                 continue
@@ -263,7 +263,9 @@ def column(size, shape, chosen):
                 assert "limit" in str(error), error
                 yield "over the limit"
                 continue
-            yield seconds(time.perf_counter() - began)
+            taken = seconds(time.perf_counter() - began)
+            print(f"{size:,} {shape}, {name}: {taken}", file=sys.stderr)
+            yield taken
             del result, call
 
 
