@@ -113,7 +113,7 @@ def _attributes_as_json(value: object, parents: tuple[int, ...], opened: list[ob
 def to_text(value: Any) -> str:
     """Return text as it is, and any other value as JSON."""
     plain = jsonable(value)
-    return plain if type(plain) is str else _encode(plain)
+    return plain if type(plain) is str else str(plain) if type(plain) is int else _encode(plain)
 
 
 def masked_text(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import math
@@ -132,6 +133,8 @@ def form_for(named: NamedScorer, style: Style, extracts: bool) -> Form:
     """Return how to call one of the scorers that a run was given."""
     if isinstance(named.scorer, Judge):
         return _evaluator_form(named.scorer, EvaluatorConfig(name=named.name, config=named.config), style)
+    if type(named.scorer) is Retrieval:
+        return dataclasses.replace(form_of(named, style, extracts), is_ours=True)
     if named.scorer is math_match:
         require_math_verify()
     explained = _EXPLAINED.get(named.scorer) if inspect.isfunction(named.scorer) else None

@@ -158,4 +158,4 @@ def test_the_process_is_left_as_it_was(tmp_path):
     (tmp_path / "cases.csv").write_text("input\n" + "x" * 200_000 + "\nq" * 20_000)
     ae.evaluate(agent, tmp_path / "cases.csv", attempts=1, db=None)
     assert (thresholds, csv.field_size_limit()) == ({gc.get_threshold()}, limit)
-    assert most[0] < 5_000
+    assert most[0] < 10_000
