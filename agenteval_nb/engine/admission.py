@@ -189,14 +189,14 @@ class RunAdmission(Admission):
             reading: What the run is doing, if its trials are in other processes.
         """
         now, meter = perf_counter(), self._state.meter
+        if reading is None and self._job.auto_concurrency:
+            self._cpu_cap = self._cpu.observe(now, process_time(), self.running)
         reading = self._member.reading = reading or self._read()
         self.all_started = self._job.auto_concurrency and reading.finished > 0 and not reading.unstarted
         if reading.held:
             self._held_at = now
         if now - self._recent[-1][0] >= 1:
             self._recent.append((now, meter.spent, reading.finished))
-        if self._job.auto_concurrency:
-            self._cpu_cap = self._cpu.observe(now, process_time(), reading.running)
         with self._lock:
             if self._job.auto_concurrency and (self._is_capped or self._cpu_cap <= START):
                 # A framework's first steps import and build much. Beside those, anything would seem a gain.
