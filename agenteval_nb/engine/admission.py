@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 from ..model.trial import Trial, spend_of
 from ..tracing.admission import Admission
 from ..tracing.pacing.pace import RateCap
+from ..tracing.pricing import ANY_MODEL, runs_locally
 from ..tracing.scope import Scope
 from .concurrency import START, CpuLimit, Reading
 from .group import RunGroup
@@ -20,6 +21,7 @@ from .run_state import RunState
 
 UNTRACED_TRIALS = 10
 _LONG_PAUSE = 30
+_SHORT_RUN = 200  # trials. Trying more at once on a local model would make a large share of so few queue
 _RECENT_SECONDS, _RECENT_TRIALS, _SHOWN_AS_LIMITED = 20, 500, 2.0
 _BROKEN = ("error", "timed_out", "score_error")
 
@@ -228,11 +230,23 @@ class RunAdmission(Admission):
         job, group = self._job, self._group
         wanted = group.share(self._member, group.auto.limit if job.auto_concurrency else job.concurrency)
         cap = min(self.cap, self._overload.cap, self._cpu_cap)
+        if job.auto_concurrency and job.planned < _SHORT_RUN and self._calls_local_model():
+            cap = min(cap, START)
         if job.max_cost is not None:
             cap = min(cap, group.affordable(self._member, job.max_cost, max(1, self._finished)))
         self._is_capped, wanted = cap < wanted, max(1, int(min(wanted, cap)))
         if wanted != self._wanted:
             self.limit = self._wanted = wanted
+
+    def _calls_local_model(self) -> bool:
+        """Whether it calls a model on this machine. `price=` for one above zero shows that it is paid for."""
+        prices = self._job.prices
+        unpaid = (
+            model
+            for model in self.paces.copy()
+            if not any(prices.get(model[1] or "", prices.get(ANY_MODEL, ())))
+        )
+        return any(runs_locally(*model) for model in unpaid)
 
     def queued_for(self, scope: Scope, began: float) -> float:
         """Return how long a stage's model calls may have queued behind trials that were added to try more.

@@ -7,7 +7,6 @@ import codecs
 import contextlib
 import importlib
 import importlib.util
-import ipaddress
 import json
 import operator
 import re
@@ -23,6 +22,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from .._util.async_calls import is_async, parameters_of, run_now
 from .._util.errors import AgentFailure, InputError, error_line
+from .._util.network import is_loopback
 from .._util.secrets import PLACEHOLDER, mask
 from .._util.validation import Validated, explain_invalid
 from .._util.values import detach, digest, jsonable, quote
@@ -300,7 +300,8 @@ def _proxy_for(url: str) -> str | None:
     """Return the proxy that the environment names for a URL. aiohttp's `trust_env` also sends `.netrc`."""
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     proxy, host = proxies.get(parts.scheme) or proxies.get("all"), parts.hostname or ""
-    if not proxy or _is_loopback(host) or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+    is_local = is_loopback(host) or host.endswith(".localhost")
+    if not proxy or is_local or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     if (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
@@ -308,13 +309,6 @@ def _proxy_for(url: str) -> str | None:
             f"HTTPTarget cannot use a {scheme} proxy. Name an HTTP one, or add {host} to NO_PROXY."
         )
     return proxy
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 def _encoding(content: bytearray, declared: str | None) -> str:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import Field, FiniteFloat
 
+from .._util.network import wait_asked
 from .._util.validation import Validated
-from .._util.waits import wait_asked
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]

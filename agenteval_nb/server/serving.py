@@ -16,8 +16,9 @@ from collections.abc import Callable
 from aiohttp import web
 
 from .._util.errors import InputError
+from .._util.network import is_loopback
 from .._util.secrets import PLACEHOLDER
-from ..store.client import TOKEN_VARIABLE, checked_token, is_loopback
+from ..store.client import TOKEN_VARIABLE, checked_token
 from ..store.sqlite.database import Database
 from .app import make_app
 

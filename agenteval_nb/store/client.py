@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import http.client
-import ipaddress
 import json
 import os
 import re
@@ -14,6 +13,7 @@ import urllib.request
 import zlib
 
 from .._util.errors import InputError, StoreError
+from .._util.network import is_loopback
 from .._util.secrets import mask
 from ..model.experiment import RunRecord
 from .json_file import MAX_BYTES, dump_run, parse_run
@@ -51,14 +51,6 @@ def checked_token(token: object) -> str:
     if not isinstance(token, str) or not re.fullmatch(r"[!-~]{1,1000}", token.strip()):
         raise InputError("A token is up to 1,000 ASCII letters, digits and signs, without spaces.")
     return token.strip()
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a host's name or address can only be this machine."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

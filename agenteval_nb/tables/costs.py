@@ -78,7 +78,9 @@ class Usage:
             return "a model call outside the run's own trials could not be priced"
         if self._unpriced is not None:
             notes = self._unpriced.attributes or {}
-            fault = "was cut off" if notes.get("incomplete") else "has no price or no token counts"
+            counted = self._unpriced.input_tokens is not None or self._unpriced.output_tokens is not None
+            lacks = "has no price (give price=)" if counted else "has no token counts"
+            fault = "was cut off" if notes.get("incomplete") else lacks
             return (
                 f"a call to {self._unpriced.name} {'could not be read' if notes.get('unreadable') else fault}"
             )

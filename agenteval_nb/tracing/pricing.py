@@ -13,8 +13,10 @@ import time
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 from .._util.errors import OptionError
+from .._util.network import is_loopback
 from ..model.span import Span
 from .scope import Scope
 from .usage import BILLED, Json
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 ANY_MODEL = "*"
+OLLAMA_PORT = 11434
 _DECIDE_RATES = ("endpoint", "service_tier", "speed", "provider")
 _LOCAL_SERVERS = ("ollama", "vllm", "llama.cpp", "llamacpp", "lmstudio", "lm_studio")  # which charge nothing
 ESTIMATE = "estimated_cost"  # the attribute of a cut-off call that says what the budget was charged
@@ -106,6 +109,18 @@ def prices_of(price: object, model: str | None) -> dict[str, list[float]]:
 def is_priced(model: str, prices: Prices) -> bool:
     """Whether calls to `model` can be priced."""
     return price_call(Span("llm", model, input_tokens=1), prices) is not None
+
+
+@functools.lru_cache(maxsize=256)
+def runs_locally(endpoint: str, model: str | None) -> bool:
+    """Whether a chat model runs on this machine. One with a listed price is taken to be behind a proxy."""
+    with contextlib.suppress(ValueError):
+        url = urlsplit(endpoint)
+        if is_loopback(url.hostname or "") and not (
+            url.path.endswith("/embeddings") or f"{model}".endswith("cloud")
+        ):
+            return url.port == OLLAMA_PORT or not is_priced(model or "", {})
+    return False
 
 
 _PERIOD_SECONDS = 1800  # listed prices change with the date and the time of day, on the half hour

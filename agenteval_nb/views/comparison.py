@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from .._util.errors import InputError
+from .._util.fingerprint import changed_parts, is_code, public_names
 from ..analysis.comparison import Change, Paired
 from ..analysis.measure import measure
 from ..model.configs import ComparisonLimits
@@ -203,9 +204,15 @@ def _changes(paired: Paired) -> Block:
         return f"{before} → {after} a trial ({change.delta / change.baseline:+.0%})"
 
     items = [("Cost", moved(paired.cost, dollars)), ("Latency", moved(paired.latency, duration))]
-    changes = paired.new.experiment.changes_since(paired.old.experiment)
-    if "agent" in paired.config_changes:  # between two agents, listing the parts that differ says nothing
-        changes.agent.pop(AGENT, None)
+    new, old = paired.new.experiment, paired.old.experiment
+    changes = new.changes_since(old)
+    if "agent" in paired.config_changes and AGENT in changes.agent:
+        del changes.agent[AGENT]
+        # Between two agents, only the settings that both have are worth listing.
+        before, after = old.fingerprints.get(AGENT, {}), new.fingerprints.get(AGENT, {})
+        shared = [name for name in changed_parts(before, after) if name in before and name in after]
+        if parts := public_names([name for name in shared if not is_code(name)]):
+            changes.agent[AGENT] = parts
     owners = [*changes.agent.items(), *changes.graders.items()][:12]
     found = [
         (

@@ -384,3 +384,16 @@ def test_a_judges_own_timeout_leaves_out_held_time_and_the_report_shows_the_wait
     results = run(str, 1, scorers=[judge], pass_on="judge")
     assert (results.pass_rate, len(provider.asked)) == (1, 3)
     assert "in all for providers' limits" in results.report()
+
+
+@pytest.mark.parametrize("price, grows", [(None, False), ((0, 0), False), ((1, 1), True)])
+def test_a_short_run_does_not_try_more_trials_on_a_local_model(provider, price, grows):
+    ask, inside = provider.agent(extra={"extra_body": {"model": "my-own-model"}}), AtOnce()
+
+    def agent(question):
+        with inside:
+            return ask(question)
+
+    provider.rule = lambda *_: time.sleep(0.3)
+    assert run(agent, 32, price=price).pass_rate == 1
+    assert (inside.most > START) == grows

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import json
 import operator
+import re
 from typing import Annotated, TypedDict
 
 import pydantic
@@ -411,3 +412,13 @@ def test_an_unnamed_pydantic_ai_agent_is_named_after_its_variable(provider):
     named = examples.pydantic_ai(provider.url, name="shop")
     assert ae.evaluate(shop_v2, [FIND], attempts=1, db=None).experiment.agent == "shop_v2"
     assert ae.evaluate(named, [FIND], attempts=1, db=None).experiment.agent == "shop"
+
+
+def test_a_comparison_of_two_agents_names_the_setting_that_differs(provider):
+    runs = [
+        ae.evaluate(
+            examples.pydantic_ai(provider.url, name=name, retries=retries), [FIND], attempts=1, db=None
+        )
+        for name, retries in (("first", 1), ("second", 2))
+    ]
+    assert re.search(r"changed: .*retries", repr(runs[1].compare(runs[0])))

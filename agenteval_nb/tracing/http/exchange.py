@@ -16,6 +16,7 @@ from ..._util.secrets import mask
 from ..._util.values import encodable, jsonable, quote, shorten, to_text
 from ...model.messages import Message
 from ..dedupe import CLIENT, begin_call
+from ..pricing import OLLAMA_PORT
 from ..providers.protocol import ModelReply, Provider
 from ..providers.registry import cause_named, cause_of, cause_of_reply, status_of
 from ..scope import UNSENT, Scope
@@ -30,7 +31,6 @@ _NOT_SENT = re.compile(
     r"Connect(?:or\w*)?(?:Error|Timeout)|ConnectionTimeout|PoolTimeout|Proxy|Unsupported|LocalProto"
 )
 _MOST_UNREAD = 200  # events
-_OLLAMA_PORT = 11434
 _UNREADABLE = "A model's reply could not be read for its trace"
 _numbering = threading.Lock()
 
@@ -107,7 +107,7 @@ class Exchange:
         digest = None if self._cache is None else request.digest(body)
         self._span, self._notes = begin_call(scope, "llm", self.model, CLIENT)
         self._span.input, self._notes["endpoint"] = prompt, f"{request.scheme}://{request.host}"
-        if request.port == _OLLAMA_PORT:
+        if request.port == OLLAMA_PORT:
             self._notes["provider"] = "ollama"
         if self._cache is not None and digest is not None:
             self._key = self._take_key(digest)

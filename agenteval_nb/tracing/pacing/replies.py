@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from ..._util.errors import mask_error
-from ..._util.waits import seconds_until, wait_asked
+from ..._util.network import seconds_until, wait_asked
 from ..providers.registry import status_of
 
 REFUSALS = (429, 502, 503, 529)

@@ -1,9 +1,10 @@
-"""How long a server asks its caller to wait, in the forms that headers give it."""
+"""What every HTTP client here needs to know: how long a server asks it to wait, and which hosts are local."""
 
 from __future__ import annotations
 
 import datetime
 import email.utils
+import ipaddress
 import re
 from collections.abc import Mapping
 
@@ -31,3 +32,11 @@ def wait_asked(headers: Mapping[str, str]) -> float:
     return seconds_until(given.get("retry-after-ms", "")) / 1000 or seconds_until(
         given.get("retry-after", "")
     )
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a host's name or address can only be this machine."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
