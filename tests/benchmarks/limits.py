@@ -55,8 +55,10 @@ class Scenario:
             least.append(tokens / self.token_rate - 5 + self.seconds)
         if self.per_minute:
             least.append((self.requests - 1) // self.per_minute * 60 + 1.5 * self.seconds)
-        if self.slots:
-            least.append(sum(itertools.islice(self.lengths(), self.requests)) / self.slots)
+        if self.slots == 1:  # the calls are served end to end
+            least.append(sum(itertools.islice(self.lengths(), self.requests)))
+        elif self.slots:
+            least.append(self.requests * self.seconds / self.slots)
         if self.tool_fails:  # with any more trials than slots, some meet a full tool
             least.append(self.cases * self.idle_latency / self.tool_slots)
         elif self.tool_slots:

@@ -415,10 +415,8 @@ def test_an_unnamed_pydantic_ai_agent_is_named_after_its_variable(provider):
 
 
 def test_a_comparison_of_two_agents_names_the_setting_that_differs(provider):
-    runs = [
-        ae.evaluate(
-            examples.pydantic_ai(provider.url, name=name, retries=retries), [FIND], attempts=1, db=None
-        )
-        for name, retries in (("first", 1), ("second", 2))
+    agents = [
+        examples.pydantic_ai(provider.url, name=way, instructions=f"Be {way}.") for way in ("kind", "brief")
     ]
-    assert re.search(r"changed: .*retries", repr(runs[1].compare(runs[0])))
+    old, new = (ae.evaluate(agent, [FIND], attempts=1, db=None) for agent in agents)
+    assert re.search(r"changed: .*instructions", repr(new.compare(old)))
