@@ -46,8 +46,8 @@ def test_calls_of_very_different_lengths_do_not_keep_a_run_small(slots, cases, f
         assert run.most_at_once >= fewest and run.seconds < (1.5 * scenario.ideal if slots else 80)
 
 
-def test_a_server_with_one_slot_ends_up_with_one_trial():
-    assert [simulate(SCENARIOS["one-slot"], seed).median_latency < 0.6 for seed in range(20)] == [True] * 20
+def test_a_server_with_one_slot_nearly_always_ends_up_with_one_trial():
+    assert sum(simulate(SCENARIOS["one-slot"], seed).median_latency < 0.45 for seed in range(30)) >= 28
 
 
 def test_the_rate_is_not_measured_across_an_outage():
