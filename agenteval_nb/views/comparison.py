@@ -212,7 +212,7 @@ def _changes(paired: Paired) -> Block:
         before, after = old.fingerprints.get(AGENT, {}), new.fingerprints.get(AGENT, {})
         shared = [name for name in changed_parts(before, after) if name in before and name in after]
         if parts := public_names([name for name in shared if not is_code(name)]):
-            changes.agent[AGENT] = parts
+            changes.agent[f"{AGENT}'s settings"] = parts
     owners = [*changes.agent.items(), *changes.graders.items()][:12]
     found = [
         (

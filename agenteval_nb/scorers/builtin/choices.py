@@ -16,12 +16,12 @@ from .matching import as_text, has_reference, holds_reference, label_of, same_an
 LETTERS = string.ascii_uppercase
 
 _STATEMENT = re.compile(
-    r"(?i)\b(?:answer(?: to (?:the|this|your) question)?"
+    r"(?i)\b(?=[abcfimrt])(?:(?:answer(?: to (?:the|this|your) question)?"
     r"|(?:correct|right|best|final|closest|my) (?:option|choice)|(?:correct|true|false|incorrect) statement)"
     r"(?:[\"']? ?[:=>]| - |\n"
     r"|,? (?:here |therefore )?(?:is|would be|should be|must be)\b(?: therefore| thus)?:?)"
-    r"|\bI(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b:?"
-    r"|\b(?:corresponds to|matches)(?= option| choice)|\\boxed"
+    r"|I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b:?"
+    r"|(?:corresponds to|matches)(?= option| choice))|\\boxed"
 )
 _BEFORE_LETTER = r"(?:[\s*_`\"'(\[{$:]|\\[(\[]|\\boxed|(?i:option|choice|letter)\b){0,12}"
 _LETTER = re.compile(_BEFORE_LETTER + r"(?P<letter>[A-Z]|[a-z](?=[)\]]|\.?\s*\Z))(?![\w'+#^=(-]|\.\w)")
@@ -91,7 +91,8 @@ def _whole(text: str, choices: Sequence[str]) -> str | None:
 
 def _stated(text: str, choices: Sequence[str]) -> tuple[bool, str | None]:
     """Return whether a reply states its choice outright, and the letter of the last such statement."""
-    statements = sorted([*_STATEMENT.finditer(text), *_CALLED_RIGHT.finditer(text)], key=lambda m: -m.start())
+    called_right = _CALLED_RIGHT.finditer(text) if _IS_RIGHT.search(text) else ()
+    statements = sorted([*_STATEMENT.finditer(text), *called_right], key=lambda m: -m.start())
     for statement in statements[:50]:
         before = sentence_before(statement, initials=True)
         is_supposed = "would be" in statement[0] or re.search(r"(?i)\b(?:if you|otherwise)\b", before)
