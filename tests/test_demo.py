@@ -42,7 +42,7 @@ def test_unnamed_runs_of_a_framework_agent_are_described_in_plain_words():
 
     with demo.start_provider():
         old, new = evaluated("Be brief."), evaluated("Apologise.")
-    assert old.report().startswith("Agent · a sample of 3 cases\n")
+    assert old.report().startswith("agent · a sample of 3 cases\n")
     assert old.failure_groups()["description"].tolist() == ["contains: the output lacks an expected phrase"]
     compared = new.compare(old).report()
-    assert compared.startswith("Agent against its baseline") and "changed: self.instructions\n" in compared
+    assert compared.startswith("agent against its baseline") and "changed: self.instructions\n" in compared
