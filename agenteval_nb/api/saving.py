@@ -29,7 +29,7 @@ from .resuming import differences_from, fingerprint, refuse_different, unfinishe
 
 AUTO = "auto"  # the default of `db`
 SECONDS_WORTH_SAVING = 2.0
-_POLL_SECONDS = 0.015
+_POLL_SECONDS = 0.05  # each time it wakes, the workers lose the GIL
 _log = logging.getLogger("agenteval_nb")
 _live: set[Saver] = set()
 

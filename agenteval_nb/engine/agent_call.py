@@ -52,6 +52,7 @@ class AgentCall(Scope):
             follows the last scorer.
         retry_at: When a retry may begin, on the `perf_counter` clock. 0 for a first call.
         after: The abandoned thread or task that must end before a retry begins.
+        next_try: The retry that follows it, once it has failed.
         worker: The thread or task that is running it.
         awaited: What its thread is waiting for on the event loop, if anything.
         stalled: The seconds of its present stage during which others blocked the event loop.
@@ -62,6 +63,7 @@ class AgentCall(Scope):
         "awaited",
         "environment",
         "loop",
+        "next_try",
         "on_loop",
         "retry_at",
         "stage",
@@ -81,6 +83,7 @@ class AgentCall(Scope):
         self.given_up = self.on_loop = False
         self.after: threading.Thread | asyncio.Task[None] | None = None
         self.worker: threading.Thread | asyncio.Task[None] | None = None
+        self.next_try: AgentCall | None = None
         self.awaited: concurrent.futures.Future[Any] | None = None
         self.environment: Environment | None = None
 

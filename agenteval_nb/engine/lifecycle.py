@@ -12,6 +12,7 @@ import math
 import re
 import threading
 from time import perf_counter
+from types import CoroutineType
 from typing import Any, cast
 
 from .._util.async_calls import LOOP_DEPTH, Raised, RunLoop, in_thread, run_now
@@ -55,7 +56,7 @@ class Lifecycle:
         self.context = contextvars.copy_context()
         self.context.run(LOOP_DEPTH.set, self.loop.depth)
         self._timeout = math.inf if job.timeout is None else job.timeout
-        self._scorers = list(enumerate(job.pipeline.scorers))
+        self._scorers = [(at, s, s.score if s.quick else None) for at, s in enumerate(job.pipeline.scorers)]
         self._decide = job.pipeline.decide if job.pipeline.awaited else decide
         self._tear_down_stage = len(self._scorers)
         self._first_stage = AGENT if job.environment is None else SET_UP
@@ -87,10 +88,13 @@ class Lifecycle:
     def run_on_thread(self, call: AgentCall) -> AgentCall | None:
         """Run a trial from the call's stage to its end, or return its retry."""
         CURRENT.set(call)
-        retry = run_now(self.answer(call)) if call.stage < 0 else None
-        if retry is None:
+        if call.stage < 0:
+            # Not `run_now`: catching its StopIteration costs a twentieth of a quick trial.
+            for _ in self.answer(call).__await__():
+                raise RuntimeError("a trial on a worker's thread was suspended")
+        if call.next_try is None:
             self.finish(call)
-        return retry
+        return call.next_try
 
     def watch(self, call: AgentCall, seconds: float = math.inf) -> Deadline:
         """Let the watchdog know of a stage that is beginning."""
@@ -111,11 +115,11 @@ class Lifecycle:
             self.cancel(deadline)
             raise GivenUp
 
-    async def answer(self, call: AgentCall) -> AgentCall | None:
-        """Wait for admission, set up, and call the agent. Return its retry, if it needs one."""
+    async def answer(self, call: AgentCall) -> None:
+        """Wait for admission, set up, and call the agent. Set the call's `next_try`, if it needs one."""
         if (call.retry_at or self.admission.paused_until) and not await self._admitted(call):
             call.stage = 0
-            return None
+            return
         if call.stage == SET_UP:
             call.environment = Environment(
                 cast(MakeEnvironment, self.job.environment), self.loop, self._note_teardown
@@ -124,15 +128,17 @@ class Lifecycle:
             call.environment.hold(call)
         try:
             if call.stage == SET_UP and not await self._set_up(call):
-                return None
+                return
             deadline = self.watch(call, self._timeout)
             try:
                 value = self.job.agent.call(call)  # type: ignore[union-attr]
+                if type(value) is CoroutineType and call.on_loop:
+                    value = await value
                 if type(value) is not str:
                     value = await call.wait(value)
             except BaseException as error:
                 value = Raised(error)
-            return self._take_answer(deadline, value)
+            call.next_try = self._take_answer(deadline, value)
         finally:
             if call.environment is not None:
                 call.environment.release(call)
@@ -257,13 +263,13 @@ class Lifecycle:
         output = trial.output
         if self.job.blank_fails and (not output.strip() if isinstance(output, str) else output is None):
             trial.failure_type = trial.failure_type or "empty_output"
-        for position, scorer in self._scorers[call.stage :] if call.stage else self._scorers:
-            if not scorer.quick:
+        for position, scorer, score_quickly in self._scorers[call.stage :] if call.stage else self._scorers:
+            if score_quickly is None:
                 call.stage = position
                 trial.scores += self._score_within_deadline(call, scorer)
                 continue
             try:
-                scores = scorer.score(trial, call)
+                scores = score_quickly(trial, call)
             except BaseException as error:
                 scores = scorer.on_error(trial, error)
             if scores:

@@ -120,7 +120,8 @@ class TaskWorkers(ThreadWorkers):
         call.on_loop = True
         try:
             lifecycle.go_on(waiting)
-            following = await lifecycle.answer(call)
+            await lifecycle.answer(call)
+            following = call.next_try
             call.on_loop, call.worker = False, None  # the task's context holds the call, which makes a cycle
             if following is None and not self._finish_on_loop:
                 return self._finish_on_thread(call, contextvars.copy_context())

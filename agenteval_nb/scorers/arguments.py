@@ -167,11 +167,15 @@ def form_of(named: NamedScorer, style: Style, extracts: bool) -> Form:
         values = [get(trial, context) for get in positional]
         return scorer(*values, **{name: get(trial, context) for name, get in keywords.items()})
 
-    def call_with_two(trial: Trial, context: TrialContext) -> Any:
-        return scorer(positional[0](trial, context), positional[1](trial, context))
+    def call_with_texts(trial: Trial, context: TrialContext) -> Any:
+        """Most scorers compare two texts, which need no copying."""
+        answer, expected = trial.answer, trial.expected
+        if type(answer) is str is type(expected) and expected.strip():
+            return scorer(answer, expected)
+        return call(trial, context)
 
-    is_pair = len(positional) == 2 and not keywords
-    return Form(call_with_two if is_pair else call, "trial" in wanted, uses_reference, "env" in wanted)
+    is_pair = positional == [getters["answer"], getters["expected"]] and not keywords
+    return Form(call_with_texts if is_pair else call, "trial" in wanted, uses_reference, "env" in wanted)
 
 
 def context_form(scorer: Any, config: EvaluatorConfig, style: Style) -> Form:
@@ -241,12 +245,10 @@ def _getters(output_is_answer: bool, style: Style) -> dict[str, Getter]:
     """Scorers are given copies, so that one cannot change what the next sees or what is reported."""
 
     def answer(trial: Trial, _: TrialContext) -> Any:
-        return trial.answer if type(trial.answer) is str else detach(trial.answer)
+        return detach(trial.answer)
 
     def expected(trial: Trial, _: TrialContext) -> Any:
-        if style == "evaluate" and is_blank(trial.expected):
-            return None
-        return trial.expected if type(trial.expected) is str else detach(trial.expected)
+        return None if style == "evaluate" and is_blank(trial.expected) else detach(trial.expected)
 
     return {
         "input": lambda trial, _: detach(trial.input),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections import Counter
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -120,7 +121,7 @@ class Arrays:
 
     def lost_time(self, field: Literal["waited_ms", "stalled_ms"]) -> np.ndarray:
         """Return, for each trial, the milliseconds that it lost in one way."""
-        times = {trial.id: time for trial in self.unusual if (time := getattr(trial, field))}
+        times = {t.id: getattr(t, field) for t in filter(operator.attrgetter(field), self.unusual)}
         column = np.full(len(self.trials), np.nan)
         if times:
             column[np.searchsorted(self.trial_ids, list(times))] = list(times.values())

@@ -45,8 +45,8 @@ class Usage:
         self._calls: list[Span] = []
         self._unpriced: Span | None = None
         self._in_part = 0.0  # what is known of the trials whose cost is not
-        tool_calls = [self._read(at, trials[at]) for at in self.traced]
-        self.tool_calls[self.traced] = tool_calls
+        if self.traced:
+            self._read_steps(trials)
         self.unknown_because = self._why_unknown(record)
         known = self.cost[~np.isnan(self.cost)].tolist() if self.traced else []
         self.lower_bound = math.fsum([*known, self._in_part, *self.other.values()])
@@ -56,10 +56,17 @@ class Usage:
         self.side = {role: cost_of(span for span in side if span.role == role) for role in roles}
         self.replayed = math.fsum(span.cost_usd or 0.0 for span in (*self._calls, *side) if span.replayed)
 
-    def _read(self, at: int, trial: Trial) -> int:
-        kinds = [span.kind for span in trial.spans]
-        if "llm" in kinds:
-            calls = [span for span in trial.spans if span.kind == "llm"]
+    def _read_steps(self, trials: list[Trial]) -> None:
+        steps = [trial.spans for trial in trials]  # read once: late spend may replace them meanwhile
+        owners = np.repeat(np.arange(len(trials)), list(map(len, steps)))
+        kinds = np.array([span.kind for spans in steps for span in spans], object)
+        self.tool_calls = np.bincount(owners[kinds == "tool"], minlength=len(trials))
+        stated = [at for at in self.traced if trials[at].reported_cost is not None]
+        for at in sorted({*owners[kinds == "llm"].tolist(), *stated}):
+            self._read_cost(at, trials[at])
+
+    def _read_cost(self, at: int, trial: Trial) -> None:
+        if calls := [span for span in trial.spans if span.kind == "llm"]:
             self._calls += calls
             self.input_tokens[at] = _known_sum(span.input_tokens for span in calls)
             self.output_tokens[at] = _known_sum(span.output_tokens for span in calls)
@@ -71,7 +78,6 @@ class Usage:
                 self.cost[at] = cost
         elif trial.reported_cost is not None:
             self.cost[at] = trial.reported_cost
-        return kinds.count("tool")
 
     def _why_unknown(self, record: RunRecord) -> str | None:
         if "llm" in record.experiment.unseen:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -102,7 +103,7 @@ class Tables(Arrays):
     def _sparse(self, field: str) -> pa.Array:
         """Return a text that only failures have."""
         at = np.flatnonzero(self.has_status("failed", "error", "timed_out", "cancelled"))
-        texts = text_column([getattr(self.trials[place], field) for place in at.tolist()])
+        texts = text_column(list(map(operator.attrgetter(field), map(self.trials.__getitem__, at.tolist()))))
         if texts.null_count == len(texts):
             return nulls(len(self.trials), TEXT)
         places = np.full(len(self.trials), -1)

@@ -8,6 +8,7 @@ Every tool gets the same warm-up of 100 cases, or in a new process none, with it
 
 import argparse
 import contextlib
+import gc
 import io
 import subprocess
 import sys
@@ -95,6 +96,7 @@ def time_here(tool, name):
         else:
             prepare(tool, name, rows[:100], folder)()
             call = prepare(tool, name, rows, folder)
+            gc.collect()  # building the inputs may have left a full collection due, which is not the tool's
             began = time.perf_counter()
         result = call()
         taken = time.perf_counter() - began

@@ -81,7 +81,7 @@ def number_in(value: object) -> float | None:
 
 def _same_text(answer: str, reference: str) -> bool:
     wanted = _comparable(normalise(reference))
-    return wanted in map(_comparable, _readings(answer))
+    return wanted in (_readings(answer) if type(wanted) is str else map(_comparable, _readings(answer)))
 
 
 def holds_reference(answer: object, reference: object) -> bool:

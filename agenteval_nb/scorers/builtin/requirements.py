@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -190,7 +191,6 @@ class Requirements(Scorer):
 
     def __init__(self, cases: CaseSet, any_contains: Container[int], strict: bool) -> None:
         self._checks = []
-        self._met: dict[tuple[str, str | None], Score] = {}
         for field, metric in METRIC_OF_REQUIREMENT.items():
             column = cases.columns.get(field, [])
             if field != "output_json_schema":  # an empty list asks for nothing, but a limit of 0 does
@@ -205,13 +205,14 @@ class Requirements(Scorer):
                 _check_schemas(column, cases)
             if column.count(None) < len(column):
                 check = _IN_SUITES[metric] if strict else _CHECKS[metric]
-                self._checks.append((column, metric, metric in _BY_ENTRY, check))
-        self.metrics = [metric for _, metric, _, _ in self._checks]
+                met = functools.cache(functools.partial(_met, metric))
+                self._checks.append((column, metric, metric in _BY_ENTRY, check, met))
+        self.metrics = [metric for _, metric, *_ in self._checks]
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:
         scores = []
         row, failed = trial.row, trial.failure_type is not None and lacks_answer(trial, False)
-        for column, metric, each, check in self._checks:
+        for column, metric, each, check, met in self._checks:
             wanted = column[row]
             if wanted is None:
                 continue
@@ -224,10 +225,8 @@ class Requirements(Scorer):
                 except Exception as error:
                     scores.append(error_score(metric, error))
                     continue
-                met = self._met.get((metric, entry)) or self._met.setdefault(
-                    (metric, entry), _met(metric, entry)
-                )
-                scores.append(met if fault is None else builtin_score(met.name, 0, fault, metric))
+                score = met(entry)
+                scores.append(score if fault is None else builtin_score(score.name, 0, fault, metric))
         return tuple(scores)
 
 

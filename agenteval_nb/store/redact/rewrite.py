@@ -75,13 +75,15 @@ def hide_secret(value: str | int, key: str) -> str | int:
 
 
 def hidden_texts(texts: list[str], hide: Hide) -> dict[str, str]:
-    """Return what `hide` makes of each text that it may change. RE2 rules out most for masking."""
+    """Return what `hide` makes of each text that it changes. RE2 rules out most for masking."""
     if hide is hide_secret and sum(map(len, texts)) > _WORTH_A_SCAN:
         texts = list(itertools.compress(texts, rows_with_hint(texts)))
-    return {text: hide(text, "") for text in texts}
+    return {text: changed for text in texts if (changed := hide(text, "")) != text}
 
 
 def hidden_column(values: list[Any], hide: Hide) -> list[Any]:
     """Return a column with `hide` applied to each of its cells."""
     texts = hidden_texts(list({value for value in values if type(value) is str}), hide)
+    if not texts and set(map(type, values)) <= {str, type(None)}:
+        return values
     return [texts.get(value, value) if type(value) is str else hidden(value, hide) for value in values]
