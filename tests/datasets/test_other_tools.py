@@ -300,3 +300,27 @@ def test_a_recorded_langchain_reply_is_read_as_a_live_one_is():
         "token_limit",
     )
     assert call.cost_usd == pytest.approx((100 * 0.15 + 900 * 0.075 + 5 * 0.6) / 1e6)
+
+
+def test_a_recorded_gemini_reply_is_priced_in_each_of_its_forms():
+    from google.genai.types import GenerateContentResponse
+
+    usage = {
+        "promptTokenCount": 1000,
+        "candidatesTokenCount": 5,
+        "thoughtsTokenCount": 95,
+        "promptTokensDetails": [
+            {"modality": "TEXT", "tokenCount": 600},
+            {"modality": "AUDIO", "tokenCount": 400},
+        ],
+    }
+    candidates = [{"content": {"role": "model", "parts": [{"text": "Lima"}]}}]
+    sent = {"candidates": candidates, "usageMetadata": usage, "modelVersion": "gemini-2.0-flash"}
+    rows = [{"output": each} for each in (sent, json.dumps(sent), GenerateContentResponse(**sent))]
+    rows.append({"output": "Lima", "usageMetadata": usage, "model": "gemini-2.0-flash"})
+    for row in rows:
+        _, (trial,) = load_recorded([{"input": "q", **row}])
+        assert (trial.output, trial.spans[0].output_tokens) == ("Lima", 100)
+        assert trial.cost_usd == pytest.approx((600 * 0.1 + 400 * 0.7 + 100 * 0.4) / 1e6)
+    with pytest.raises(ae.InputError, match="row 1: the usage"):
+        load_recorded([{"input": "q", "output": "a", "usage": {"promptTokenCount": "many"}}])

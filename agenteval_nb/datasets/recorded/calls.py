@@ -13,6 +13,7 @@ from ...model.messages import Transcript, last_text, pair_tool_calls, texts_of
 from ...model.span import Span
 from ...tracing.langchain_usage import read_langchain_usage
 from ...tracing.pricing import Prices, price_call
+from ...tracing.providers.gemini import read_gemini_usage
 from ...tracing.providers.protocol import stop_cause
 from ...tracing.usage import count_of, read_usage
 from ..cells import convert, decode, names_in, without_padding
@@ -23,6 +24,10 @@ from ..numbers import UNKNOWN, read_optional_numbers
 from ..other_tools import holds_calls
 
 UNNAMED_MODEL = "model"
+_USAGE_READERS = {  # by a field that only their form of usage has
+    **dict.fromkeys(("input_token_details", "output_token_details"), read_langchain_usage),
+    **dict.fromkeys(("promptTokenCount", "prompt_token_count"), read_gemini_usage),
+}
 
 
 class Conversation(NamedTuple):
@@ -76,7 +81,7 @@ def _reply(output: object) -> Reply | None:
         text=last_text(messages, "assistant") or "",
         calls=pair_tool_calls(messages)[1],
         usage=usage if isinstance(usage, Mapping) else None,
-        model=fields.get("model"),
+        model=next(filter(None, map(fields.get, ("model", "modelVersion", "model_version"))), None),
         stop_cause=next(filter(None, map(stop_cause, stop_reasons(fields))), None),
     )
 
@@ -165,9 +170,9 @@ def take_usage(
         span = Span("llm", next((name for name in names_given if isinstance(name, str)), UNNAMED_MODEL))
         try:
             if row in usages:
-                is_langchain = usages[row].keys() & {"input_token_details", "output_token_details"}
-                (read_langchain_usage if is_langchain else read_usage)(dict(usages[row]), span)
-        except (AttributeError, TypeError) as error:
+                reader = next((_USAGE_READERS[k] for k in usages[row] if k in _USAGE_READERS), read_usage)
+                reader(dict(usages[row]), span)
+        except (AttributeError, TypeError, ValueError) as error:
             raise table.error(f"the usage {quote(usages[row], 60)} cannot be read.", row) from error
         for field, values in counts.items():
             if values[row] is not None:

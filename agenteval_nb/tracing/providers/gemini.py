@@ -6,7 +6,11 @@ import functools
 import re
 from typing import TYPE_CHECKING, ClassVar
 
-from ..usage import Json
+from pydantic.alias_generators import to_camel
+
+from ..._util.values import jsonable
+from ...model.span import Span
+from ..usage import Json, read_usage
 from .protocol import ModelReply, Provider
 
 if TYPE_CHECKING:
@@ -44,7 +48,7 @@ class Gemini(Provider):
     def read(self, reply: ModelReply, data: Json) -> None:
         reply.read_header({"id": data.get("responseId"), "model": data.get("modelVersion")})
         if "promptTokenCount" in (data.get("usageMetadata") or ()):
-            _read_usage(reply, data["usageMetadata"])
+            reply.usage, reply.billed_apart = _usage_of(data["usageMetadata"])
         reply.stop = (data.get("promptFeedback") or {}).get("blockReason") or reply.stop
         for candidate in data.get("candidates") or ():
             if not candidate.get("index"):
@@ -69,16 +73,31 @@ def _read_candidate(reply: ModelReply, candidate: Json) -> None:
         reply.add_part("search", {"functionCall": {"name": "google_search", "args": {"queries": queries}}})
 
 
-def _read_usage(reply: ModelReply, counts: Json) -> None:
+def read_gemini_usage(usage: Json, span: Span) -> None:
+    """Give a span the tokens of a recorded `usageMetadata`, as it was sent or as Google's SDK spells it."""
+    counts, apart = _usage_of(_as_sent(usage))
+    read_usage(counts, span)
+    span.add_attributes(billed_apart=apart or None)
+
+
+def _as_sent(fields: Json) -> Json:
+    return {
+        to_camel(name): list(map(_as_sent, value)) if type(value) is list else jsonable(value)
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _usage_of(counts: Json) -> tuple[Json, dict[str, int]]:
     """Thinking and tools' prompts are counted beside the rest, and some media have their own prices."""
     _, usage = _google().extract_usage({"usageMetadata": counts, "modelVersion": "gemini"})
-    reply.usage = {
+    tokens = {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "prompt_tokens_details": {"cached_tokens": counts.get("cachedContentTokenCount")},
         "completion_tokens_details": {"reasoning_tokens": counts.get("thoughtsTokenCount")},
     }
-    reply.billed_apart = {name: count for name in _OWN_PRICES if (count := vars(usage).get(name))}
+    return tokens, {name: count for name in _OWN_PRICES if (count := vars(usage).get(name))}
 
 
 @functools.cache
