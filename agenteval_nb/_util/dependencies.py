@@ -52,6 +52,9 @@ _LIBRARY_SETTING = re.compile(
         | tool_registry | registry | tool_spec | metadata | criteria | rubric | pattern | forward
         | content | system_prompt_content | desc | tool_name | invoke_tool_impl | tools_by_name
         | (?:\w+_)?(?:client|provider|base_url|api_base|api_url|endpoint) | http_options
+        | end_strategy | max_(?:tool|output|result)_retries | output_validators | tool_use_behavior
+        | reset_tool_choice | handoff_description | mcp_servers | truncation | extra_(?:body|args)
+        | stop | stop_sequences | logit_bias
         | builder | branches | edges
         | nodes | bound | afunc | coroutine | first | middle | last | steps__
     )""",

@@ -195,6 +195,29 @@ def test_a_frameworks_agent_is_known_by_its_model_prompt_and_tools():
     assert all(chain(**{name: "other"}) != chain() for name in ("model", "system", "described"))
 
 
+def test_settings_that_change_a_frameworks_loop_or_requests_are_changes():
+    import agents
+    from langchain_openai import ChatOpenAI
+    from pydantic_ai import Agent
+
+    def chat(**settings):
+        return ChatOpenAI(api_key="one", **settings)
+
+    checked = Agent("test")
+    checked.output_validator(lambda answer: answer)
+    pairs = [
+        (Agent("test"), Agent("test", retries=4)),
+        (Agent("test", end_strategy="early"), Agent("test", end_strategy="exhaustive")),
+        (Agent("test"), checked),
+        (agents.Agent("a"), agents.Agent("a", tool_use_behavior="stop_on_first_tool")),
+        (agents.Agent("a"), agents.Agent("a", reset_tool_choice=False)),
+        (chat(), chat(stop=["."])),
+        (chat(), chat(extra_body={"top_k": 1})),
+    ]
+    assert all(changed_parts(fingerprint_of(old), fingerprint_of(new)) for old, new in pairs)
+    assert fingerprint_of(chat()) == fingerprint_of(chat(max_retries=9))
+
+
 def test_a_client_is_known_by_its_address_but_not_its_credentials():
     import agents
     import openai
