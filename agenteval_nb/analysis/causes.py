@@ -10,6 +10,7 @@ import numpy as np
 from ..model.trial import Trial
 from ..scorers.builtin.matching import holds_reference
 from ..scorers.builtin.retrieval import relevant_found
+from ..scorers.builtin.tools import expected_tools_of
 from ..tables.tables import Tables
 
 FAILURE_WORDS = {
@@ -25,7 +26,7 @@ _MANY, _MANY_SHARE = 3, 0.25
 
 
 class Causes(NamedTuple):
-    """Numbers of failed trials.
+    """Numbers of failed trials, and of passes that may deserve to fail.
 
     Attributes:
         stopped: By each of `STOPPED` that occurs.
@@ -33,6 +34,7 @@ class Causes(NamedTuple):
         not_retrieved, misread: Those that retrieved no relevant document, and those that did but were wrong.
         wordy: Those whose answer holds the reference inside a longer text, if they are many, and otherwise 0.
         wordy_is_estimate: Whether that was counted on a sample.
+        passed_without_tools: Those that passed, but did not call the tools that their case expects.
     """
 
     stopped: dict[str, int]
@@ -41,6 +43,7 @@ class Causes(NamedTuple):
     misread: int
     wordy: int
     wordy_is_estimate: bool
+    passed_without_tools: int
 
 
 def causes_of(tables: Tables) -> Causes:
@@ -60,7 +63,14 @@ def causes_of(tables: Tables) -> Causes:
         found[True],
         round(wordy * len(wrong) / len(read)) if many else 0,
         len(read) < len(wrong),
+        _passed_without_tools(tables),
     )
+
+
+def _passed_without_tools(tables: Tables) -> int:
+    selection = tables.scores.columns.get("tool_selection")
+    missed = () if selection is None else np.flatnonzero((selection == 0) & (tables.passed == 1)).tolist()
+    return sum(bool(expected_tools_of(tables.trials[at])) for at in missed)
 
 
 def _is_wordy(trial: Trial) -> bool:

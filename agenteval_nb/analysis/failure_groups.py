@@ -17,6 +17,7 @@ from .._util.values import encodable, shorten
 from ..model.score import BUILTIN_EVALUATOR
 from ..model.trial import Trial
 from ..scorers.builtin.matching import as_text
+from ..scorers.builtin.tools import expected_tools_of
 from ..tables.tables import Tables
 from .causes import FAILURE_WORDS, STOPPED
 
@@ -48,13 +49,24 @@ def _masked(text: str) -> str:
     return _VARYING.sub(lambda found: "<id>" if found["id"] else "#", " ".join(text[:200].split()))
 
 
+def _tools_not_called(trial: Trial) -> str | None:
+    """Name the tools that a trial should have called and did not, which says more than how it ended."""
+    wanted = [*(trial.cases.get("required_tools", trial.row) or ()), *(expected_tools_of(trial) or ())]
+    if not wanted or trial.tools_unseen:
+        return None
+    missing = sorted(set(wanted) - {call.name for call in trial.tool_calls})
+    return f"no call to {', '.join(missing)}" if missing else None
+
+
 def _cause(trial: Trial) -> tuple[str, str, str]:
     """Return a failure's kind, the name of what failed, and the text by which it is told from others."""
     if trial.error is not None and trial.failure_type not in STOPPED:
         name, _, message = headline(trial.error).partition(": ")
         return "error", name, message
     if trial.failure_type is not None:
-        return "check", FAILURE_WORDS.get(trial.failure_type, trial.failure_type), ""
+        ending = FAILURE_WORDS.get(trial.failure_type, trial.failure_type)
+        missing = _tools_not_called(trial) if trial.failure_type in STOPPED else None
+        return ("check", missing, ending) if missing else ("check", ending, "")
     failed = [score for score in trial.scores if score.required and not score.passed]
     # A missed requirement says more about the cause than a wrong answer does.
     score = min(failed, key=lambda s: (s.error is None, s.metric == "exact_match"), default=None)
@@ -63,6 +75,8 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
     if score.error is not None:
         return "error", f"the scorer {score.name} raised an error", headline(score.error)
     if not score.explanation or score.explanation.startswith("expected ") and ", got " in score.explanation:  # noqa: RUF021
+        if missing := _tools_not_called(trial):
+            return "check", missing, "a wrong answer"
         return "output", score.metric, as_text(trial.answer)
     name = score.name if score.metric in _NAMING_A_TOOL else score.metric
     if score.metric in _ONE_CAUSE and score.evaluator == BUILTIN_EVALUATOR:

@@ -242,6 +242,7 @@ def new_experiment(job: Job, options: Options, source: object) -> Experiment:
             "agenteval_nb": __version__,
             "python": platform.python_version(),
             "system": platform.system(),
+            **({} if job.agent is None else {"concurrency": jsonable(options["concurrency"])}),
         },
         clustered_by=options["clustered_by"],
         redacted=bool(options["redact"]),

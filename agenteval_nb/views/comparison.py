@@ -203,8 +203,11 @@ def _changes(paired: Paired) -> Block:
             return f"{before} → {after} a trial"
         return f"{before} → {after} a trial ({change.delta / change.baseline:+.0%})"
 
-    items = [("Cost", moved(paired.cost, dollars)), ("Latency", moved(paired.latency, duration))]
+    items = [("Cost", moved(paired.cost, dollars)), ("Mean latency", moved(paired.latency, duration))]
     new, old = paired.new.experiment, paired.old.experiment
+    was, now = (run.environment.get("concurrency") for run in (old, new))
+    if was and now and was != now:
+        items.append(("Concurrency", f"{' → '.join(excerpts(was, now, 20))}, which can affect latency"))
     changes = new.changes_since(old)
     if "agent" in paired.config_changes and AGENT in changes.agent:
         del changes.agent[AGENT]

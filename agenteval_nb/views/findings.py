@@ -70,6 +70,11 @@ def cause_lines(tables: Tables) -> Document:
             "or name ae.icontains, ae.choice_match or ae.math_match in scorers= and pass_on=. "
             "rescore() does so without calling the agent."
         )
+    if found.passed_without_tools:
+        said.append(
+            f"{count(found.passed_without_tools, 'trial')} passed without calling the expected tools. "
+            "To fail those, list the tools as required_tools, or name tool_selection in pass_on=."
+        )
     blocks: Document = [Paragraph(text, notice=True) for text in said]
     if found.not_retrieved or found.misread:
         blocks.append(

@@ -127,3 +127,11 @@ def test_leaderboard():
     assert "c is better than every other run" in str(board)
     crowded = ae.leaderboard({"a": runs[0], "b": runs[1], "a again": runs[0]}).to_pandas()
     assert crowded.loc["b", "vs_a"] == "inconclusive"
+
+
+def test_a_change_of_concurrency_is_shown_beside_latency():
+    def run(**options):
+        return ae.evaluate(str, [{"input": "a", "expected": "a"}], **options)
+
+    assert "2 → auto, which can affect latency" in run().compare(run(concurrency=2)).report()
+    assert "Concurrency" not in run().compare(run()).report()

@@ -143,6 +143,26 @@ def test_failure_groups():
     assert groups["examples"][0] == [1, 2, 3]
 
 
+def test_a_tool_that_was_not_called_leads_a_failures_group_and_is_pointed_out_in_a_pass():
+    def row(output, **fields):
+        return {"input": output, "expected": "4", "output": output, "tool_calls": ["think"], **fields}
+
+    rows = [
+        *(row(f"Let me see {n}", required_tools=["add"], finish_reason="length") for n in range(3)),
+        *(row(guess, expected_tools=["add"]) for guess in ("five", "7", "4")),
+        row("Let me", required_tools=["think"], finish_reason="length"),
+    ]
+    results = ae.evaluate_recorded(rows)
+    groups = results.failure_groups()
+    assert dict(zip(groups["description"], groups["size"])) == {
+        "no call to add: the reply was cut off at the token limit": 3,
+        "no call to add: a wrong answer": 2,
+        "the reply was cut off at the token limit": 1,
+    }
+    assert "1 trial passed without calling the expected tools" in results.report()
+    assert "passed without" not in ae.evaluate_recorded(rows, pass_on=["tool_selection"]).report()
+
+
 def test_alignment():
     @ae.traced
     def refund(order):

@@ -28,14 +28,15 @@ _FINE = (1.0, "")
 _WORDS_IN_A_SENTENCE = 4  # from here up, an answer may put a result in its own words
 
 
-def _expected_tools(trial: Trial) -> list[str] | None:
+def expected_tools_of(trial: Trial) -> list[str] | None:
+    """Return the tools that a trial's case expects, if it says."""
     return expected_tools(
         *(trial.cases.get(field, trial.row) for field in ("expected_tools", "expected_tool"))
     )
 
 
 def _tool_selection(trial: Trial, calls: list[Span]) -> Verdict:
-    expected = _expected_tools(trial)
+    expected = expected_tools_of(trial)
     if expected is None:
         return None
     if not expected:
@@ -74,7 +75,7 @@ def _trajectory_order(trial: Trial, calls: list[Span]) -> Verdict:
 def _step_efficiency(trial: Trial, calls: list[Span]) -> Verdict:
     needed = trial.cases.get("max_tool_calls", trial.row)
     if needed is None:
-        needed = len(trial.cases.get("expected_trajectory", trial.row) or _expected_tools(trial) or ())
+        needed = len(trial.cases.get("expected_trajectory", trial.row) or expected_tools_of(trial) or ())
         if not needed:
             return None
     if not calls:
@@ -118,7 +119,7 @@ def _numbers_from_user(trial: Trial) -> set[float]:
 
 
 def _tool_faithfulness(trial: Trial, calls: list[Span]) -> Verdict:
-    answer, expected = label_of(trial.answer), _expected_tools(trial)
+    answer, expected = label_of(trial.answer), expected_tools_of(trial)
     if answer in ("", "unknown") or expected == [] or not (expected or calls):
         return None
     if calls and all(call.output is None and call.status != "error" for call in calls):
@@ -148,7 +149,7 @@ def _retrieval_recall(trial: Trial, calls: list[Span], source: Source = Source()
     try:
         missing = relevant.difference(source.ranking(trial, grades, any_tool=True))
     except NotFound:
-        expected = _expected_tools(trial)
+        expected = expected_tools_of(trial)
         if trial.failure_type is None and not (expected and trial.spans and missing_calls(expected, calls)):
             raise
         return 0, f"nothing was retrieved; calls: {listed(calls)}"
