@@ -28,7 +28,7 @@ class Raised:
         self.error = error
 
 
-def unwrap(outcome: Any) -> Any:
+def unwrap(outcome: object) -> Any:
     """Return a value, or raise the exception that it carries."""
     if type(outcome) is Raised:
         raise outcome.error

@@ -250,7 +250,7 @@ class Dependencies:
                 else:
                     self._setting(f"{base.__name__}.{name}", member)
 
-    def _function(self, function: Any, path: str | None) -> None:
+    def _function(self, function: object, path: str | None) -> None:
         if not isinstance(function, types.FunctionType):
             return
         code, wrapped = function.__code__, vars(function).get("__wrapped__")

@@ -265,7 +265,7 @@ def keys_of_items(items: list[Any], key: str) -> Iterable[str]:
     return itertools.repeat(key if not key or _HEADER.fullmatch(key) else f"{key}[]")
 
 
-def mask_value(value: Any, key: str = "") -> Any:
+def mask_value(value: object, key: str = "") -> Any:
     """Mask a JSON-like value: its texts, and whatever a key such as `api_key` or `password` holds."""
     if isinstance(value, str) or type(value) is int:
         return mask_under(value, key)

@@ -73,7 +73,7 @@ def jsonable(value: Any, _parents: tuple[int, ...] = (), _objects: list[object] 
         return f"<{kind.__name__}>"
 
 
-def _simpler(value: Any) -> Any:
+def _simpler(value: object) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, str):
@@ -110,19 +110,19 @@ def _attributes_as_json(value: object, parents: tuple[int, ...], opened: list[ob
     return jsonable(public, parents, opened) if public else f"<{kind.__name__}>"
 
 
-def to_text(value: Any) -> str:
+def to_text(value: object) -> str:
     """Return text as it is, and any other value as JSON."""
     plain = jsonable(value)
     return plain if type(plain) is str else str(plain) if type(plain) is int else _encode(plain)
 
 
-def masked_text(value: Any) -> str:
+def masked_text(value: object) -> str:
     """Like `to_text`, with secrets masked, and so is any text under a key such as `api_key`."""
     plain = mask_value(jsonable(value))
     return plain if type(plain) is str else _encode(plain)
 
 
-def digest(plain: Any) -> str:
+def digest(plain: object) -> str:
     """Return 12 hex digits that identify a JSON value."""
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:12]
 
@@ -132,7 +132,7 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def quote(value: Any, limit: int = 120) -> str:
+def quote(value: object, limit: int = 120) -> str:
     """Return a short one-line form of a value, for a message or an explanation."""
     text = value if isinstance(value, str) else masked_text(value)
     if len(text) > limit:
@@ -140,7 +140,7 @@ def quote(value: Any, limit: int = 120) -> str:
     return repr(text) if isinstance(value, str) else text
 
 
-def detach(value: Any) -> Any:
+def detach(value: object) -> Any:
     """Return a copy that later changes to `value` cannot reach. Only uncopyable parts are shared."""
     kind = type(value)
     if kind in _IMMUTABLE:
@@ -211,7 +211,7 @@ def _is_copied_by_attribute(kind: type) -> bool:
     return bool(own) or is_record
 
 
-def decoded(value: Any) -> Any:
+def decoded(value: object) -> Any:
     """Return the list or object that a text holds as JSON, and any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         try:

@@ -36,7 +36,7 @@ class Summary(dict[str, Any]):
         return [*super().__dir__(), *self]
 
 
-def _nested(value: Any) -> Any:
+def _nested(value: object) -> Any:
     return Summary({key: _nested(item) for key, item in value.items()}) if isinstance(value, dict) else value
 
 

@@ -26,7 +26,7 @@ _RECORDED = Accepts(RecordedOptions)
 @_EVAL
 def Eval(
     name: str,
-    data: Any,
+    data: object,
     task: Callable[..., Any],
     scores: Iterable[UserScorerLike] = (),
     threshold: float = 1.0,
@@ -69,7 +69,7 @@ def Eval(
     return results
 
 
-def _plan(agent: Any, cases: Any, options: Options) -> Session:
+def _plan(agent: object, cases: object, options: Options) -> Session:
     from .plans import plan_live
     from .session import Session
 
@@ -85,7 +85,7 @@ def _plan(agent: Any, cases: Any, options: Options) -> Session:
 
 
 @_EVALUATE
-def evaluate(agent: Any, cases: Any, **options: Unpack[Options]) -> Results:
+def evaluate(agent: object, cases: object, **options: Unpack[Options]) -> Results:
     """Run an agent on cases, and return the results.
 
     A case passes if the answer matches its reference and meets its requirements. A crash or a timeout
@@ -106,13 +106,13 @@ def evaluate(agent: Any, cases: Any, **options: Unpack[Options]) -> Results:
 
 
 @_EVALUATE
-async def aevaluate(agent: Any, cases: Any, **options: Unpack[Options]) -> Results:
+async def aevaluate(agent: object, cases: object, **options: Unpack[Options]) -> Results:
     """Like `evaluate`, but async agents and scorers run on the caller's event loop."""
     return await _plan(agent, cases, options).arun()
 
 
 @_EVALUATE
-def start(agent: Any, cases: Any, **options: Unpack[Options]) -> Run:
+def start(agent: object, cases: object, **options: Unpack[Options]) -> Run:
     """Like `evaluate`, but return at once a `Run` that goes on in the background."""
     from .run import Run
 
@@ -121,7 +121,7 @@ def start(agent: Any, cases: Any, **options: Unpack[Options]) -> Run:
 
 @_RECORDED
 def evaluate_recorded(
-    data: Any, *, score_columns: Sequence[str] | Mapping[str, Any] = (), **options: Unpack[RecordedOptions]
+    data: object, *, score_columns: Sequence[str] | Mapping[str, Any] = (), **options: Unpack[RecordedOptions]
 ) -> Results:
     """Score answers that are already in a frame or a file, by the rules of `evaluate`.
 

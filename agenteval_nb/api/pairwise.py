@@ -145,4 +145,5 @@ def _plan(source: CaseSet, matchups: Matchups, options: Options) -> Plan:
             trial.answer = trial.output
             trials.append(trial)
     options["sample"] = None  # the matchups are already a sample
-    return plan_answered(cases, trials, scoring_of("eval", options, match=False, extracted=True), options)
+    scoring = dataclasses.replace(scoring_of("eval", options), match=False, extracted=True)
+    return plan_answered(cases, trials, scoring, options)

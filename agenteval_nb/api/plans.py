@@ -7,7 +7,7 @@ import platform
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._util.async_calls import name_of
@@ -56,8 +56,8 @@ class Plan:
 
 def plan_live(
     style: Style,
-    agent: Any,
-    source: Any,
+    agent: object,
+    source: object,
     options: Options,
     threshold: float | None = None,
     own_timeout: bool = True,
@@ -96,7 +96,7 @@ def plan_live(
     return Plan(experiment, job, options)
 
 
-def plan_recorded(data: Any, score_columns: object, options: Options) -> Plan:
+def plan_recorded(data: object, score_columns: object, options: Options) -> Plan:
     """Plan the scoring of answers in a frame or a file."""
     from ..datasets.recorded.load import load_recorded
     from ..datasets.recorded.outcomes import score_scales
@@ -104,12 +104,8 @@ def plan_recorded(data: Any, score_columns: object, options: Options) -> Plan:
     scales, prices = score_scales(score_columns), prices_of(options["price"], options["model"])
     cases, trials = load_recorded(data, options["columns"], scales, options["model"], prices)
     answered = not scales or any(trial.output is not None for trial in trials)
-    return plan_answered(
-        cases,
-        trials,
-        scoring_of("evaluate", options, kept=list(scales), kept_scales=scales, match=answered),
-        options,
-    )
+    scoring = replace(scoring_of("evaluate", options), kept=list(scales), kept_scales=scales, match=answered)
+    return plan_answered(cases, trials, scoring, options)
 
 
 def plan_answered(
@@ -174,7 +170,7 @@ def plan_samples(suite: SuiteLike, samples: SamplesLike, options: Options) -> Pl
     return plan_answered(cases, list(trials.values()), scoring_of("suite", options), options, suite)
 
 
-def scoring_of(style: Style, options: Options, threshold: float | None = None, **more: Any) -> Scoring:
+def scoring_of(style: Style, options: Options, threshold: float | None = None) -> Scoring:
     """Return how the options say to score."""
     return Scoring(
         style=style,
@@ -185,7 +181,6 @@ def scoring_of(style: Style, options: Options, threshold: float | None = None, *
         timeout=options["timeout"],
         retry=RetryPolicy.of(options["retry"]),
         has_env=options["environment"] is not None,
-        **more,
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
 
 from .._util.dependencies import Configured, Fingerprint
 from .._util.errors import InputError
@@ -199,17 +198,25 @@ def _drop_outdated(trials: Sequence[Trial], run: Experiment, options: Options) -
     )
 
 
-def _job(old: RunRecord, trials: list[Trial], options: Options, **how: Any) -> Job:
+def _job(
+    old: RunRecord,
+    trials: list[Trial],
+    options: Options,
+    *,
+    match: bool,
+    checks: bool = True,
+    unmatched: Collection[int] = (),
+) -> Job:
     run, scores = old.experiment, _distinct_scores(trials)
-    scoring = scoring_of(
-        run.style,
-        options,
-        run.threshold,
+    scoring = dataclasses.replace(
+        scoring_of(run.style, options, run.threshold),
         kept=list(dict.fromkeys(name for score in scores for name in _names(score))),
         kept_scales={score.metric: score.scale for score in scores},
         redacted=run.redacted,
         extracted=run.extract is not None,
-        **how,
+        match=match,
+        checks=checks,
+        unmatched=unmatched,
     )
     job = new_job(old.cases, scoring, options)
     job.answered = trials

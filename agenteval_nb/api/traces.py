@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import datetime
 import os
 from collections.abc import Iterable, Sequence
@@ -50,7 +51,9 @@ def load_traces(path: PathLike | Iterable[PathLike], **options: Unpack[TraceOpti
     scales = scales_of(scores.values())
     for trial in trials:
         trial.scores = scores_of(scores.get(str(trial.case_id), {}), scales)
-    scoring = scoring_of("evaluate", settings, match=False, kept=list(scales), kept_scales=scales)
+    scoring = dataclasses.replace(
+        scoring_of("evaluate", settings), match=False, kept=list(scales), kept_scales=scales
+    )
     return Session(plan_answered(cases, trials, scoring, settings)).run()
 
 
@@ -66,7 +69,9 @@ def load_log(path: PathLike) -> Results | None:
     deciding = [log.deciding] if log.deciding else None
     settings = _TRACES.read({"name": log.name or Path(path).stem, "pass_on": deciding, "db": None})
     kept = list(dict.fromkeys([*(deciding or ()), *scales]))
-    scoring = scoring_of("evaluate", settings, match=False, kept=kept, kept_scales=scales)
+    scoring = dataclasses.replace(
+        scoring_of("evaluate", settings), match=False, kept=kept, kept_scales=scales
+    )
     plan = plan_answered(cases, trials, scoring, settings)
     run = plan.experiment
     run.model, run.notes, run.created_at = log.model, log.notes, _in_utc(log.created_at) or run.created_at

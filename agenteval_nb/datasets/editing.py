@@ -143,7 +143,7 @@ class EditableCases(CaseSet):
         edited._dropped |= {str(self.ids[row]) for row in gone}
         return edited
 
-    def diff(self, other: Any) -> CaseDiff:
+    def diff(self, other: object) -> CaseDiff:
         """Return what was added, removed and changed since `other`, which `load_cases` must take.
 
         Cases are paired by id if both sets have their own ids, and otherwise by what they ask.

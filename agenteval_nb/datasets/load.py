@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from typing import Any
 
 from .._util.errors import OptionError
 from ..model.caseset import CaseSet
@@ -12,7 +11,7 @@ from .columns import Columns
 from .editing import EditableCases
 
 
-def load_cases(source: Any, columns: Columns | None = None) -> EditableCases:
+def load_cases(source: object, columns: Columns | None = None) -> EditableCases:
     """Read cases from memory, a file or a built-in dataset.
 
     Args:

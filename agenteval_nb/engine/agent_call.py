@@ -138,7 +138,7 @@ class AgentCall(Scope):
         elif self.state.cancelled.wait(seconds):
             raise GivenUp
 
-    async def wait(self, value: Any) -> Any:
+    async def wait(self, value: object) -> Any:
         """Return what the user's code has returned, once it is awaited and a stream's pieces are joined."""
         while type(value) is not str:
             if type(value) is CoroutineType:
@@ -162,7 +162,7 @@ class AgentCall(Scope):
             self._add_piece(pieces, piece)
         return _joined(pieces)
 
-    def _add_piece(self, pieces: list[Any], piece: Any) -> None:
+    def _add_piece(self, pieces: list[Any], piece: object) -> None:
         if self.given_up or len(pieces) >= MAX_PIECES:
             message = f"the answer had not ended after {len(pieces):,} pieces"
             raise AgentFailure(message, failure_type="endless_output")

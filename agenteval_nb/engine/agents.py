@@ -41,7 +41,9 @@ class Agent:
     close: Callable[[RunState], Awaitable[None]] | None = None
 
 
-def agent_of(agent: Any, cases: CaseSet, simulator: Simulator | None = None, has_env: bool = False) -> Agent:
+def agent_of(
+    agent: object, cases: CaseSet, simulator: Simulator | None = None, has_env: bool = False
+) -> Agent:
     """Work out how to call a framework's agent, a function, or an object with `run`.
 
     Raises:

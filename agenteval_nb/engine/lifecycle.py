@@ -13,7 +13,7 @@ import re
 import threading
 from time import perf_counter
 from types import CoroutineType
-from typing import Any, cast
+from typing import cast
 
 from .._util.async_calls import LOOP_DEPTH, Raised, RunLoop, in_thread, run_now
 from .._util.errors import AgentFailure, error_line
@@ -175,7 +175,7 @@ class Lifecycle:
         call.role, call.stage = "agent", AGENT
         return True
 
-    def _take_answer(self, deadline: Deadline, value: Any) -> AgentCall | None:
+    def _take_answer(self, deadline: Deadline, value: object) -> AgentCall | None:
         call, began, limit = deadline
         now = perf_counter()
         self.unwatch(deadline)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._util.errors import AgentFailure, error_report
 from .._util.values import detach, jsonable
 from ..frameworks.answers import answer_of
@@ -50,7 +48,7 @@ def _replayed_ms(spans: list[Span]) -> float:
     return sum((span.attributes or {}).get("saved_ms", 0.0) for span in spans if span.replayed)
 
 
-def record_output(call: AgentCall, output: Any) -> None:
+def record_output(call: AgentCall, output: object) -> None:
     """Give a trial its output, and the trace that came with it if it is a `Reply`."""
     trial = call.trial
     output, trace = output if type(output) is Reply else (output, None)

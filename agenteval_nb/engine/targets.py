@@ -68,7 +68,7 @@ def _import_file(path: Path) -> types.ModuleType:
     return module
 
 
-def _reply(payload: Any, adapter: TraceAdapter | None) -> Reply:
+def _reply(payload: object, adapter: TraceAdapter | None) -> Reply:
     """Read `{"output": ..., "trace": ...}`, or a bare text."""
     if isinstance(payload, str):
         return Reply(payload, None)

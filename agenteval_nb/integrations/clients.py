@@ -35,7 +35,7 @@ def wrap_anthropic(client: C, cache: str | os.PathLike[str] | None = None) -> C:
     return recorded(client, cache, "anthropic")
 
 
-def complete_with(client: Any, model: str, **request_options: Any) -> Callable[[Any], Any]:
+def complete_with(client: object, model: str, **request_options: Any) -> Callable[[Any], Any]:
     """Return a function from a prompt to a model's reply: a judge's `complete_fn`, or a plain agent.
 
     Args:

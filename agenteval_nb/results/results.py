@@ -180,7 +180,7 @@ class Results(Reportable):
         """Return each class's `precision`, `recall`, `f1` and `support`."""
         return Confusion(self._tables).figures_frame()
 
-    def where(self, mask: Any = None, *, tag: Names = None, status: Names = None) -> Results:
+    def where(self, mask: object = None, *, tag: Names = None, status: Names = None) -> Results:
         """Return the results of some of the trials, marked as a subset.
 
         Args:

@@ -17,7 +17,7 @@ from ..tables.tables import Tables
 Names = str | Iterable[str] | None
 
 
-def choose(tables: Tables, mask: Any, tag: Names, status: Names) -> tuple[np.ndarray, dict[str, str]]:
+def choose(tables: Tables, mask: object, tag: Names, status: Names) -> tuple[np.ndarray, dict[str, str]]:
     """Return, for each trial, whether it meets every condition given; and the conditions in words."""
     chosen, words = np.ones(len(tables.trials), bool), {}
     if mask is not None:

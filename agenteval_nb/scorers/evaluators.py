@@ -118,7 +118,7 @@ class CallableEvaluator:
     async def _aevaluate(self, context: EvaluationContext) -> list[Score]:
         return self._judged(await self.function(context), context)
 
-    def _judged(self, result: Any, context: EvaluationContext) -> list[Score]:
+    def _judged(self, result: object, context: EvaluationContext) -> list[Score]:
         scores = read_scores(result, self.name)
         for score in scores:
             score.evaluator_type = self.evaluator_type

@@ -30,7 +30,7 @@ def text_column(values: Sequence[Any]) -> pa.Array:
     return masked(column)
 
 
-def _text(value: Any) -> str | None:
+def _text(value: object) -> str | None:
     plain = jsonable(value)
     return plain if plain is None or type(plain) is str else masked_text(plain)
 

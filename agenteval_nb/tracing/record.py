@@ -127,7 +127,7 @@ def _untraced(function: Any) -> Any:
     return function.__wrapped__ if already else function
 
 
-def _returned(span: Span, result: Any) -> Any:
+def _returned(span: Span, result: object) -> Any:
     span.output = to_text(result)
     return result
 
@@ -146,7 +146,7 @@ async def _finish(scope: Scope, span: Span, pending: Awaitable[Any]) -> Any:
 def traced(function: F, name: str | None = None) -> F: ...
 @overload
 def traced(function: str | None = None, name: str | None = None) -> Callable[[F], F]: ...
-def traced(function: Any = None, name: str | None = None) -> Any:
+def traced(function: object = None, name: str | None = None) -> Any:
     """Return `function`, recording each call of it as a tool step. It stays sync or async.
 
     Example:

@@ -112,7 +112,7 @@ class Watch:
             others["args"] = unnamed
         return Observed(self, question, others)
 
-    def _end(self, call: Observed, output: Any, error: BaseException | None = None) -> None:
+    def _end(self, call: Observed, output: object, error: BaseException | None = None) -> None:
         if type(call) is _Unsampled:
             return
         call.seconds = time.perf_counter() - call.began

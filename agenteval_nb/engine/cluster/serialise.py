@@ -76,7 +76,7 @@ def serialise(job: Job, executor: Any) -> SerialisedJob:
 class _Pickler(cloudpickle.Pickler):
     """Keeps the file names and source of code that goes by value, so that tracebacks read as they do here."""
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, types.CodeType):
             return restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         return super().reducer_override(value)

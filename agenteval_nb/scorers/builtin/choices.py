@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 from ..._util.validation import is_number
 from ..._util.values import quote
@@ -221,7 +221,7 @@ def _without_options(reply: str, expected: object) -> Score:
     return Score("choice_match", float(same_answer(stated, expected)), explanation=explanation)
 
 
-def choice_match(output: Any, expected: Any, choices: Sequence[str] | None = None) -> bool | None:
+def choice_match(output: object, expected: object, choices: Sequence[str] | None = None) -> bool | None:
     """Whether a reply in free text chooses the right option, or None if there is no reference.
 
     Args:

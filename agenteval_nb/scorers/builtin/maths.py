@@ -12,7 +12,6 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from typing import Any
 
 from ..._util.errors import MissingDependency
 from ..._util.values import quote
@@ -134,7 +133,7 @@ def math_score(output: object, expected: object) -> Score:
     return Score("math_match", float(same), explanation=f"expected {quote(expected)}, got {quote(taken)}")
 
 
-def math_match(output: Any, expected: Any) -> bool | None:
+def math_match(output: object, expected: object) -> bool | None:
     r"""Whether an output's final answer has the reference's value, or None if there is no reference.
 
     Either may be LaTeX or plain text, and the output may be a whole solution. A list holds alternatives.

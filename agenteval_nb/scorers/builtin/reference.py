@@ -143,7 +143,7 @@ class ExactMatch(Scorer):
         score.required = self._required
         return (score,)
 
-    def _by_field(self, answer: Any, expected: dict[str, Any]) -> Scores:
+    def _by_field(self, answer: object, expected: dict[str, Any]) -> Scores:
         verdicts = field_verdicts(structure_of(answer), expected)
         scores = [
             self._rule.mark(builtin_score(f"{self.name}:{path}", fault is None, fault or ""))

@@ -18,13 +18,13 @@ _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
-def _reference(expected: Any) -> Any:
+def _reference(expected: object) -> Any:
     if expected is None:
         raise ValueError("this scorer needs an expected value, and the case has none")
     return expected
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value if type(value) is str else "" if value is None else str(value)
 
 
@@ -33,31 +33,31 @@ def _parts(expected: Any) -> list[str]:
     return [_text(part) for part in parts]
 
 
-def equals(output: Any, expected: Any) -> bool:
+def equals(output: object, expected: object) -> bool:
     """Whether the output is the expected text once both are trimmed. Letter case matters."""
     if type(output) is not str or type(expected) is not str:
         output, expected = _text(output), str(_reference(expected))
     return output.strip() == expected.strip()
 
 
-def contains(output: Any, expected: Any) -> bool:
+def contains(output: object, expected: object) -> bool:
     """Whether the output contains the expected text, or every item of an expected list, in any typography."""
     text = _text(output)
     return all(part in text or has_phrase(text, part, ignore_case=False) for part in _parts(expected))
 
 
-def icontains(output: Any, expected: Any) -> bool:
+def icontains(output: object, expected: object) -> bool:
     """Like `contains`, but ignoring letter case."""
     text = _text(output)
     return all(has_phrase(text, part) for part in _parts(expected))
 
 
-def levenshtein(output: Any, expected: Any) -> float:
+def levenshtein(output: object, expected: object) -> float:
     """One minus the edit distance between the trimmed texts, as a share of the longer one."""
     return Levenshtein.normalized_similarity(_text(output).strip(), str(_reference(expected)).strip())
 
 
-def matches(output: Any, expected: Any) -> bool:
+def matches(output: object, expected: object) -> bool:
     """Whether the regular expression `expected` is found anywhere in the output."""
     pattern = expected if isinstance(expected, re.Pattern) else str(_reference(expected))
     return re.search(pattern, _text(output)) is not None
@@ -70,7 +70,7 @@ def _number(value: Any) -> float | None:
         return number_in(value)
 
 
-def numeric_close(output: Any, expected: Any) -> bool:
+def numeric_close(output: object, expected: object) -> bool:
     """Whether the output is a number within 1% of the expected one. `1,000` and `**5**` are numbers."""
     number, wanted = _number(output), _number(_reference(expected))
     if wanted is None:
@@ -78,7 +78,7 @@ def numeric_close(output: Any, expected: Any) -> bool:
     return number is not None and math.isclose(number, wanted, rel_tol=0.01, abs_tol=1e-9)
 
 
-def exact_match(output: Any, expected: Any) -> bool | None:
+def exact_match(output: object, expected: object) -> bool | None:
     """Whether the output is the reference, or None if there is no reference.
 
     Letter case, typography, a final full stop and Markdown or quotes around the answer are ignored;
@@ -92,11 +92,11 @@ def exact_match(output: Any, expected: Any) -> bool | None:
     return matches_reference(output, expected, False) if has_reference(expected, False) else None
 
 
-def _squad_form(value: Any) -> list[str]:
+def _squad_form(value: object) -> list[str]:
     return _ARTICLES.sub(" ", as_text(value).lower().translate(_PUNCTUATION)).split()
 
 
-def squad_match(output: Any, expected: Any) -> bool | None:
+def squad_match(output: object, expected: object) -> bool | None:
     """Whether the output is one of the references, ignoring case, punctuation and a, an and the.
 
     Example:

@@ -63,7 +63,12 @@ class RubricTemplate:
         return f"Rubric {self.name!r} needs {listed} in config['extra'] or in the case's metadata."
 
     def render(
-        self, *, output: Any, expected: Any = None, input: Any = None, extra: Mapping[str, Any] | None = None
+        self,
+        *,
+        output: object,
+        expected: object = None,
+        input: object = None,
+        extra: Mapping[str, Any] | None = None,
     ) -> str:
         """Fill the placeholders with the values as they are."""
         values = {**(extra or {}), "output": output, "expected": expected, "input": input}
@@ -81,7 +86,9 @@ class RubricTemplate:
             parts.append(literal)
         return "".join(parts)
 
-    def prompt(self, *, output: Any, expected: Any, input: Any, extra: Mapping[str, Any] | None) -> str:
+    def prompt(
+        self, *, output: object, expected: object, input: object, extra: Mapping[str, Any] | None
+    ) -> str:
         """Fill the placeholders for a judge, with the graded texts and the context fenced as data."""
         given = {"output": output, "expected": expected, "input": input}
         if extra and "context" in extra:

@@ -35,12 +35,12 @@ def _number(kind: type) -> Callable[[Any], Any]:
     return coerce
 
 
-def _object(value: Any) -> dict[str, Any] | None:
+def _object(value: object) -> dict[str, Any] | None:
     plain = jsonable(value)
     return plain if type(plain) is dict else None
 
 
-def _metadata(value: Any) -> dict[str, Any] | None:
+def _metadata(value: object) -> dict[str, Any] | None:
     """Each value is a cell of the tables, so its nesting is counted from itself."""
     return (
         {to_text(key): jsonable(item) for key, item in value.items()}
@@ -49,7 +49,7 @@ def _metadata(value: Any) -> dict[str, Any] | None:
     )
 
 
-def _objects(value: Any) -> list[dict[str, Any]] | None:
+def _objects(value: object) -> list[dict[str, Any]] | None:
     plain = jsonable(value)
     return [item for item in plain if type(item) is dict] if type(plain) is list else None
 
@@ -139,7 +139,7 @@ def checked_object(plain: object, known: Iterable[str], place: str) -> dict[str,
     return plain
 
 
-def checked_column(values: Any, kind: Kind, nullable: bool, place: str) -> list[Any]:
+def checked_column(values: object, kind: Kind, nullable: bool, place: str) -> list[Any]:
     """Return `values`, which must be a list of one kind."""
     if type(values) is not list:
         raise InputError(f"{place} must be a list, but is {quote(values, 40)}.")

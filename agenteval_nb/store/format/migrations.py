@@ -84,7 +84,7 @@ def refuse_unknown(version: object, source: object, error: type[AgentEvalError])
     return version
 
 
-def upgraded(part: Literal["experiment", "labels"], plain: Any, version: int) -> Any:
+def upgraded(part: Literal["experiment", "labels"], plain: object, version: int) -> Any:
     """Return a part of a run, stored in format `version`, in the present format."""
     for step in range(version, VERSION) if type(plain) is dict else ():
         plain = getattr(MIGRATIONS[step], part)(plain)

@@ -43,7 +43,7 @@ def _under(key: str, name: str) -> str:
     return f"{key[-40:]}-{name}" if key else name
 
 
-def marked(original: object, changed: Any) -> Any:
+def marked(original: object, changed: object) -> Any:
     """Return `changed` with a digest of `original` after each placeholder, as in `[EMAIL]#kdbmgafnhc`."""
     mark = digest(original)[:10].translate(_LETTERS)
     return hidden(changed, lambda v, _: PLACEHOLDERS.sub(rf"\g<0>#{mark}", v) if type(v) is str else v)

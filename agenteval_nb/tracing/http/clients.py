@@ -14,7 +14,7 @@ from .httpx_hook import WrappedClient, view_of
 DEFAULT_MAX_TOKENS = 1024  # Anthropic requires a limit
 
 
-def sdk_of(client: Any) -> str | None:
+def sdk_of(client: object) -> str | None:
     """Return `openai` or `anthropic` for a client of that SDK, and None for anything else."""
     packages = [kind.__module__.partition(".")[0] for kind in type(client).__mro__]
     is_client = hasattr(client, "with_options") and hasattr(client, "base_url")
