@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from benchmarks.limits import Limits
 
 from agenteval_nb.engine.concurrency import AutoConcurrency, Reading
-from agenteval_nb.tracing.pacing.pace import Pace, Ticket, rank_of
+from agenteval_nb.tracing.pacing.pace import Pace, PacedRequest, rank_of
 from agenteval_nb.tracing.pacing.replies import quotas_in, refusal_in
 
 
@@ -60,22 +60,22 @@ def simulate(scenario, seed=0, round_trip=0.02, spread=None):
             return scenario.seconds * chance.uniform(0.5, 1.5)
         return scenario.seconds * chance.lognormvariate(-(spread**2) / 2, spread)
 
-    def request(ticket):
+    def send(request):
         nonlocal held, calling, calls
         while True:
             held += 1
-            while delay := pace.delay(ticket, now):
+            while delay := pace.delay(request, now):
                 yield min(delay, 0.25) + 0.001
             held, calling = held - 1, calling + 1
-            sent_at, (status, headers) = now, limits.answer(now, ticket.size // 4)
+            sent_at, (status, headers) = now, limits.answer(now, request.size // 4)
             yield round_trip if status != 200 else server.take(now, length())
             calling -= 1
             if status == 200:
-                pace.answered(ticket, now, quotas_in(headers))
+                pace.answered(request, now, quotas_in(headers))
                 calls, outcome.answered = calls + 1, outcome.answered + 1
                 return now - sent_at
             outcome.refused += 1
-            if not pace.refused(ticket, now, refusal_in(status, headers, b""), quotas_in(headers)):
+            if not pace.refused(request, now, refusal_in(status, headers, b""), quotas_in(headers)):
                 outcome.given_back += 1
                 return 0.0
 
@@ -84,7 +84,9 @@ def simulate(scenario, seed=0, round_trip=0.02, spread=None):
         while cases and running <= auto.limit:
             case, latency = cases.popleft(), 0.0
             for call in range(scenario.calls):
-                latency += yield from request(Ticket(4 * scenario.tokens_of(case), rank_of(call, not cases)))
+                latency += yield from send(
+                    PacedRequest(4 * scenario.tokens_of(case), rank_of(call, not cases))
+                )
             if scenario.tool_seconds:
                 latency += (seconds := tool.take(now, scenario.tool_seconds))
                 calls -= 1  # a step ends with the work that follows its call
@@ -92,7 +94,9 @@ def simulate(scenario, seed=0, round_trip=0.02, spread=None):
                 calls += 1
             outcome.latencies.append(latency)
             if scenario.judged:
-                yield from request(Ticket(4 * scenario.tokens_of(case), rank_of(scenario.calls, not cases)))
+                yield from send(
+                    PacedRequest(4 * scenario.tokens_of(case), rank_of(scenario.calls, not cases))
+                )
             finished, outcome.seconds = finished + 1, now
         running -= 1
 

@@ -12,7 +12,7 @@ from agenteval_nb.engine.capacity import Throughputs
 from agenteval_nb.engine.concurrency import CEILING, START, AutoConcurrency, CpuLimit, Reading
 from agenteval_nb.engine.overload import OverloadCheck, chance_of
 from agenteval_nb.tracing.pacing.holds import Holds
-from agenteval_nb.tracing.pacing.pace import MAX_TRIES, Pace, RateCap, Ticket, rank_of
+from agenteval_nb.tracing.pacing.pace import MAX_TRIES, Pace, PacedRequest, RateCap, rank_of
 from agenteval_nb.tracing.pacing.replies import Quota, Refusal, quotas_in, refusal_in
 
 LIMITED = Refusal("rate_limit")
@@ -114,17 +114,21 @@ def test_it_backs_off_when_a_server_loses_capacity_but_not_when_cases_get_longer
     assert longer.limit == CEILING
 
 
-def sent_at(pace, ticket, now):
-    while delay := pace.delay(ticket, now):
+def sent_at(pace, request, now):
+    while delay := pace.delay(request, now):
         now += delay
     return now
 
 
 def test_retry_after_holds_every_request_and_begun_trials_go_first():
-    pace, refused = Pace(), Ticket(1)
+    pace, refused = Pace(), PacedRequest(1)
     pace.delay(refused, 0)
     pace.refused(refused, 0.01, LIMITED._replace(retry_after=7))
-    waiting = {"new": Ticket(1, rank_of(0, False)), "begun": Ticket(1, rank_of(2, False)), "refused": refused}
+    waiting = {
+        "new": PacedRequest(1, rank_of(0, False)),
+        "begun": PacedRequest(1, rank_of(2, False)),
+        "refused": refused,
+    }
     order = []
     for now in (1 + tick / 1000 for tick in range(9000)):
         order += [
@@ -136,21 +140,21 @@ def test_retry_after_holds_every_request_and_begun_trials_go_first():
 
 def test_a_request_that_never_asks_again_blocks_nobody():
     pace, cap = Pace(), RateCap(1.0)
-    assert pace.delay(Ticket(1, cap=cap), 0) == 0
-    assert pace.delay(Ticket(1, cap=cap), 0) == 1
-    assert sent_at(pace, Ticket(1, cap=cap), 0) == 2
+    assert pace.delay(PacedRequest(1, cap=cap), 0) == 0
+    assert pace.delay(PacedRequest(1, cap=cap), 0) == 1
+    assert sent_at(pace, PacedRequest(1, cap=cap), 0) == 2
 
 
 @pytest.mark.parametrize("cause", ["rate_limit", "overloaded"])
 def test_only_a_request_that_others_overtake_is_given_back(cause):
     def tries(others_succeed):
-        pace, large, now = Pace(), Ticket(10**6), 0.0
+        pace, large, now = Pace(), PacedRequest(10**6), 0.0
         while large.tries < 50:
             now = sent_at(pace, large, now) + 0.01
             if not pace.refused(large, now, Refusal(cause)):
                 break
             if others_succeed:
-                now = sent_at(pace, small := Ticket(1), now) + 0.01
+                now = sent_at(pace, small := PacedRequest(1), now) + 0.01
                 pace.answered(small, now)
         return large.tries
 

@@ -85,5 +85,5 @@ def hidden_column(values: list[Any], hide: Hide) -> list[Any]:
     """Return a column with `hide` applied to each of its cells."""
     texts = hidden_texts(list({value for value in values if type(value) is str}), hide)
     if not texts and set(map(type, values)) <= {str, type(None)}:
-        return values
+        return values.copy()
     return [texts.get(value, value) if type(value) is str else hidden(value, hide) for value in values]

@@ -10,7 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 from ..._util.secrets import mask
 from ..admission import PACE_LOCK, Admission
-from ..pacing.pace import Ticket, rank_of
+from ..pacing.pace import PacedRequest, rank_of
 from ..pacing.replies import MAY_STOP_A_RUN, REFUSALS, Refusal, quotas_in, refusal_in
 from ..scope import ACTING, Scope, TrialEnded
 
@@ -93,7 +93,7 @@ class _Paced(Generic[Response]):
         replies = sum(
             s.kind == "llm" and s.status != "running" for s in (*scope.trial.spans, *scope.spans[-50:])
         )
-        self._ticket = Ticket(request.size, rank_of(replies, admission.all_started), admission.rate_cap)
+        self._paced = PacedRequest(request.size, rank_of(replies, admission.all_started), admission.rate_cap)
         self._is_held = False
 
     async def response(self) -> Response:
@@ -109,13 +109,13 @@ class _Paced(Generic[Response]):
                 self._hold(sent_at)
                 await transport.close(response)
         except asyncio.CancelledError:
-            self._holds.hit_limit |= self._ticket.queued or self._is_held
+            self._holds.hit_limit |= self._paced.queued or self._is_held
             raise
         finally:
             self._release()
-            if self._ticket.place is not None:
+            if self._paced.place is not None:
                 with PACE_LOCK:
-                    self._pace.leave(self._ticket)
+                    self._pace.leave(self._paced)
 
     def _hold(self, since: float) -> None:
         if not self._is_held:
@@ -132,7 +132,7 @@ class _Paced(Generic[Response]):
         while self._may_wait():
             with PACE_LOCK:
                 now = perf_counter()
-                delay = pace.delay(self._ticket, now)
+                delay = pace.delay(self._paced, now)
             if not delay:
                 return self._release()
             self._hold(now)
@@ -178,7 +178,7 @@ class _Paced(Generic[Response]):
             admission.answered_roles.add(self._role)
             quotas = quotas_in(headers) if admission.patience else ()
             with PACE_LOCK:
-                self._pace.answered(self._ticket, perf_counter(), quotas)
+                self._pace.answered(self._paced, perf_counter(), quotas)
             return False
         refusal = None
         if admission.patience and status in REFUSALS + MAY_STOP_A_RUN and size not in self._holds.given_back:
@@ -190,7 +190,7 @@ class _Paced(Generic[Response]):
             return False
         if refusal is not None and refusal.cause != "too_large":
             with PACE_LOCK:
-                again = self._pace.refused(self._ticket, perf_counter(), refusal, quotas_in(headers))
+                again = self._pace.refused(self._paced, perf_counter(), refusal, quotas_in(headers))
             # After a 502 the provider may have run its own tools already.
             if again and not (status == 502 and self._request.hosted_tools):
                 return True

@@ -39,7 +39,7 @@ def rank_of(replies: int, all_started: bool) -> int:
 
 
 @dataclass(slots=True, eq=False)
-class Ticket:
+class PacedRequest:
     """One request, through all its tries.
 
     Attributes:
@@ -76,7 +76,7 @@ class Pace:
         self.refusing_since: float | None = None
         self.unanswered_since: float | None = None
         self.last_refusal: Refusal | None = None
-        self._queue: list[Ticket] = []
+        self._queue: list[PacedRequest] = []
         self._numbers = itertools.count()
         self._sends: deque[Send] = deque(maxlen=_SENDS_KEPT)
         self._learnt = LearntRate()
@@ -92,43 +92,43 @@ class Pace:
         """Whether its last refusal was for a fault or an overload, and not for the rate."""
         return self.last_refusal is not None and self.last_refusal.cause == "overloaded"
 
-    def delay(self, ticket: Ticket, now: float) -> float:
+    def delay(self, request: PacedRequest, now: float) -> float:
         """Return the seconds after which to ask again, or 0: the request is then counted as sent."""
-        if now < ticket.not_before:
-            return ticket.not_before - now
-        if ticket.place is None:
-            self._join(ticket, now)
-        wait = self._ready_at(ticket, now) - now
+        if now < request.not_before:
+            return request.not_before - now
+        if request.place is None:
+            self._join(request, now)
+        wait = self._ready_at(request, now) - now
         if wait > 1e-6:
-            ticket.queued = True
+            request.queued = True
             return wait
-        self.leave(ticket)
-        send = Send(now, ticket.size, ticket.queued, None if ticket.overtaken else ticket.number)
-        ticket.earlier_send, ticket.send, ticket.tries = ticket.send, send, ticket.tries + 1
+        self.leave(request)
+        send = Send(now, request.size, request.queued, None if request.overtaken else request.number)
+        request.earlier_send, request.send, request.tries = request.send, send, request.tries + 1
         self._sends.append(send)
         self._sent_at, self._next_at = now, self._next_at + self._learnt.interval
         self._learnt.sent()
         for limit in self._stated.values():
             limit.sent(send)
-        if ticket.cap is not None:
-            ticket.cap.sent_at = now
+        if request.cap is not None:
+            request.cap.sent_at = now
         if self.refusing_since is not None:
             self._probe = send
         return 0.0
 
-    def _join(self, ticket: Ticket, now: float) -> None:
+    def _join(self, request: PacedRequest, now: float) -> None:
         if not self._queue and self.refusing_since is None:
             self._next_at = max(self._next_at, now - 0.5)
         # Every third try goes to the back, since it may be this request that the provider objects to.
-        rank = -1 if ticket.tries % 3 else max(ticket.rank, 1) if ticket.tries else ticket.rank
-        ticket.place = (rank, next(self._numbers))
-        bisect.insort(self._queue, ticket, key=_PLACE)
+        rank = -1 if request.tries % 3 else max(request.rank, 1) if request.tries else request.rank
+        request.place = (rank, next(self._numbers))
+        bisect.insort(self._queue, request, key=_PLACE)
 
-    def _ready_at(self, ticket: Ticket, now: float) -> float:
+    def _ready_at(self, request: PacedRequest, now: float) -> float:
         """A request waits for the turns of those ahead, and not for them, so a stuck one blocks nobody."""
-        ahead, interval = self._queue.index(ticket), self._learnt.interval
+        ahead, interval = self._queue.index(request), self._learnt.interval
         spacing = min(max(_SPACING, self._time_to_refuse / 8), interval / 2 or 4 * _SPACING)
-        spacing = spacing if ticket.queued or ahead else 0.0
+        spacing = spacing if request.queued or ahead else 0.0
         earliest = max(self._paused_until, self._sent_at + spacing)
         if self._probe is not None:
             survives_at = self._probe.at + min(
@@ -138,7 +138,7 @@ class Pace:
                 self._probe = self.refusing_since = self.unanswered_since = None
             earliest = max(earliest, survives_at)
         ready = max(earliest + ahead * spacing, self._next_at + ahead * interval if interval else -math.inf)
-        if (cap := ticket.cap) is not None:
+        if (cap := request.cap) is not None:
             ready = max(ready, max(cap.sent_at, self._sent_at) + (ahead + 1) * cap.interval)
         if self._stated:
             first = self._queue[: min(ahead + 1, _EXACT_PLACES)]
@@ -146,18 +146,18 @@ class Pace:
             ready = max(ready, *(now + limit.wait(ahead + 1, size, now) for limit in self._stated.values()))
         return ready
 
-    def leave(self, ticket: Ticket) -> None:
+    def leave(self, request: PacedRequest) -> None:
         """Take a request out of the queue, if it is there."""
-        if ticket.place is not None:
-            self._queue.remove(ticket)
-            ticket.place = None
+        if request.place is not None:
+            self._queue.remove(request)
+            request.place = None
 
-    def answered(self, ticket: Ticket, now: float, quotas: Sequence[Quota] = ()) -> None:
+    def answered(self, request: PacedRequest, now: float, quotas: Sequence[Quota] = ()) -> None:
         """Learn that a request has succeeded."""
-        send = ticket.send
+        send = request.send
         assert send is not None
         self.unanswered_since, self._answered_send_at = None, max(self._answered_send_at, send.at)
-        if ticket.earlier_send is not None and ticket.earlier_send.limited:
+        if request.earlier_send is not None and request.earlier_send.limited:
             self._limit_seen_at = now
         if send is self._probe:
             self._probe = self.refusing_since = None
@@ -169,11 +169,13 @@ class Pace:
                 self._stated[quota.name] = StatedLimit(quota, send)
             self._stated[quota.name].read(quota, send, self._sends)
 
-    def refused(self, ticket: Ticket, now: float, refusal: Refusal, quotas: Sequence[Quota] = ()) -> bool:
+    def refused(
+        self, request: PacedRequest, now: float, refusal: Refusal, quotas: Sequence[Quota] = ()
+    ) -> bool:
         """Learn that a request was refused. Return whether it is to be sent again."""
-        send, earlier = ticket.send, ticket.earlier_send
+        send, earlier = request.send, request.earlier_send
         assert send is not None
-        send.refused = ticket.queued = True
+        send.refused = request.queued = True
         self._time_to_refuse = max(now - send.at, 0.8 * self._time_to_refuse)
         self._read(quotas, send)
         self.last_refusal = refusal
@@ -182,41 +184,41 @@ class Pace:
         self.unanswered_since = min((each.at for each in in_a_row), default=now)
         if send is self._probe:
             self._probe = None
-        is_shared = self._others_refused(ticket)
+        is_shared = self._others_refused(request)
         is_contended = is_shared or now - self._limit_seen_at < 120
         if earlier is not None and (
-            self._answered_send_at > earlier.at or (ticket.overtaken and not is_contended)
+            self._answered_send_at > earlier.at or (request.overtaken and not is_contended)
         ):
-            ticket.overtaken += 1
-            if ticket.overtaken == 1 and not is_contended:  # its refusals said nothing of the rate
+            request.overtaken += 1
+            if request.overtaken == 1 and not is_contended:  # its refusals said nothing of the rate
                 self._learnt, self._next_at = LearntRate(), now
-        is_the_rate = refusal.cause == "rate_limit" and (is_contended or not ticket.overtaken)
-        if is_the_rate and not self._may_be_random(ticket, refusal):
-            self._slow_down(ticket, now, refusal, quotas)
-        elif refusal.cause != "rate_limit" and (is_shared or not ticket.overtaken) and self._refuses_all():
+        is_the_rate = refusal.cause == "rate_limit" and (is_contended or not request.overtaken)
+        if is_the_rate and not self._may_be_random(request, refusal):
+            self._slow_down(request, now, refusal, quotas)
+        elif refusal.cause != "rate_limit" and (is_shared or not request.overtaken) and self._refuses_all():
             lasted = self._refusing_for(now)
             self._pause(now, refusal.retry_after or min(max(lasted, 0.1), max(1.0, lasted / 12), 10.0))
         else:
-            ticket.not_before = now + (refusal.retry_after or min(0.1 * 2 ** min(ticket.tries, 6), 3.0))
-        return ticket.overtaken < MAX_TRIES
+            request.not_before = now + (refusal.retry_after or min(0.1 * 2 ** min(request.tries, 6), 3.0))
+        return request.overtaken < MAX_TRIES
 
-    def _may_be_random(self, ticket: Ticket, refusal: Refusal) -> bool:
+    def _may_be_random(self, request: PacedRequest, refusal: Refusal) -> bool:
         is_brief = refusal.retry_after <= 2
         if self._at_random is None:
             if is_brief and self.refusing_since is None and self._learnt.is_doubtful():
                 self._at_random, self._learnt = (RandomRefusals(self._sends), self._learnt), LearntRate()
             return self._at_random is not None
         test, learnt = self._at_random
-        if is_brief and ticket.tries < 4 and test.explains(self._sends):
+        if is_brief and request.tries < 4 and test.explains(self._sends):
             return True
         self._at_random, self._learnt = None, LearntRate(doubted=True) if test.is_established else learnt
         return False
 
-    def _others_refused(self, ticket: Ticket) -> bool:
+    def _others_refused(self, request: PacedRequest) -> bool:
         """Whether another request, with nothing against it, was refused since one last got through."""
-        older = itertools.dropwhile(lambda send: send is not ticket.send, reversed(self._sends))
+        older = itertools.dropwhile(lambda send: send is not request.send, reversed(self._sends))
         in_a_row = itertools.takewhile(operator.attrgetter("refused"), older)
-        return any(send.request not in (None, ticket.number) for send in in_a_row)
+        return any(send.request not in (None, request.number) for send in in_a_row)
 
     def _refuses_all(self) -> bool:
         last = list(itertools.islice(reversed(self._sends), _OUTAGE))
@@ -227,13 +229,15 @@ class Pace:
             self.refusing_since = now
         return now - self.refusing_since
 
-    def _slow_down(self, ticket: Ticket, now: float, refusal: Refusal, quotas: Sequence[Quota]) -> None:
-        assert ticket.send is not None
-        ticket.send.limited = True
-        self._learnt.refused(ticket.send, self._sends)
+    def _slow_down(
+        self, request: PacedRequest, now: float, refusal: Refusal, quotas: Sequence[Quota]
+    ) -> None:
+        assert request.send is not None
+        request.send.limited = True
+        self._learnt.refused(request.send, self._sends)
         lasted = self._refusing_for(now)
         # A large request that smaller ones keep overtaking needs the limit to itself for longer.
-        wait = min(max(lasted, self._learnt.interval / 2), 5.0) * 1.5**ticket.overtaken
+        wait = min(max(lasted, self._learnt.interval / 2), 5.0) * 1.5**request.overtaken
         if lasted > 1:  # nothing has come back, so the limit is one that resets all at once
             wait = max(
                 [wait, *(quota.reset for quota in quotas if not quota.remaining and quota.reset <= 60)]
