@@ -29,9 +29,9 @@ def local_model(shared, unavailable, tmp_path_factory):
     log, url = tmp_path_factory.mktemp("model") / "server.log", f"http://127.0.0.1:{port}"
     with log.open("w") as output:
         command = ["bash", shared / "local-model" / "serve.sh", str(port)]
-        server = subprocess.Popen(
-            command, stdout=output, stderr=output, env={**os.environ, "LLAMA_ARG_ENDPOINT_METRICS": "1"}
-        )
+        # The framework examples set HF_HUB_OFFLINE, but the first start has to download the model.
+        settings = {**os.environ, "LLAMA_ARG_ENDPOINT_METRICS": "1", "HF_HUB_OFFLINE": "0"}
+        server = subprocess.Popen(command, stdout=output, stderr=output, env=settings)
     try:
         deadline = time.monotonic() + START_SECONDS
         while not is_ready(url):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -190,7 +189,7 @@ class Requirements(Scorer):
     name = "requirements"
 
     def __init__(self, cases: CaseSet, any_contains: Container[int], strict: bool) -> None:
-        self._checks = []
+        self._checks: list[tuple[list[Any], str, bool, Check, dict[str | None, Score]]] = []
         for field, metric in METRIC_OF_REQUIREMENT.items():
             column = cases.columns.get(field, [])
             if field != "output_json_schema":  # an empty list asks for nothing, but a limit of 0 does
@@ -205,8 +204,7 @@ class Requirements(Scorer):
                 _check_schemas(column, cases)
             if column.count(None) < len(column):
                 check = _IN_SUITES[metric] if strict else _CHECKS[metric]
-                met = functools.cache(functools.partial(_met, metric))
-                self._checks.append((column, metric, metric in _BY_ENTRY, check, met))
+                self._checks.append((column, metric, metric in _BY_ENTRY, check, {}))
         self.metrics = [metric for _, metric, *_ in self._checks]
 
     def score(self, trial: Trial, context: TrialContext) -> Scores:
@@ -225,7 +223,7 @@ class Requirements(Scorer):
                 except Exception as error:
                     scores.append(error_score(metric, error))
                     continue
-                score = met(entry)
+                score = met.get(entry) or met.setdefault(entry, _met(metric, entry))
                 scores.append(score if fault is None else builtin_score(score.name, 0, fault, metric))
         return tuple(scores)
 

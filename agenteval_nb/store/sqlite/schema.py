@@ -81,7 +81,11 @@ def connect(path: Path, create: bool, write: bool = False) -> sqlite3.Connection
     if not create and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
         mode = "ro&immutable=1"  # a reader otherwise has to make files beside the database
     connection = sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}", BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        f"{path.as_uri()}?mode={mode}",
+        timeout=BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        uri=True,
     )
     try:
         if _is_blank(connection, path):
