@@ -1,7 +1,5 @@
 """Saving a sample of an agent's calls in production, as runs that `load` opens."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import copy
@@ -16,7 +14,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from ._util.errors import OptionError, warn_once
 from ._util.values import to_text
@@ -36,8 +34,6 @@ from .store.sqlite.rows import case_bodies, trial_bodies
 from .tracing import libraries
 from .tracing.pricing import price_call, prices_of
 from .tracing.watch import Observed, Watch
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _WRITE_EVERY_SECONDS = 0.25
 _FORK_WAIT_SECONDS = 2.0
@@ -96,7 +92,7 @@ class Monitor:
         self._writer = _Writer(Database(db), run, max_queue, seed)
         self.db = self._writer.database.path
 
-    def watch(self, function: F) -> F:
+    def watch[F: Callable[..., Any]](self, function: F) -> F:
         """Return `function`, with a sample of its calls saved. Its first argument is the question.
 
         It may be sync or async, a method, or a generator, whose pieces of text are joined as the answer.

@@ -3,15 +3,14 @@
 Type checkers, the checks at run time and `help` all read these declarations.
 """
 
-from __future__ import annotations
-
+import annotationlib
 import concurrent.futures
 import functools
 import inspect
 import os
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypedDict, TypeVar, cast
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict, cast
 
 from pydantic import ConfigDict, Field, InstanceOf, TypeAdapter, ValidationError
 
@@ -24,9 +23,6 @@ from .model.experiment import Experiment
 from .scorers.arguments import UserScorerLike, as_scorer
 from .scorers.builtin.reference import Extract
 from .scorers.evaluators import EvaluatorRegistry
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 MAX_CONCURRENCY = 10_000
 MAX_TRIALS = 20_000_000
@@ -342,7 +338,7 @@ def _checked(name: str, value: Any) -> Any:
     try:
         if wanted is not None:
             _validator(name).validate_python(value)
-    except (ValidationError, TypeError):
+    except ValidationError, TypeError:
         raise OptionError(f"{name} must be {wanted}, but is {value!r}.") from None
     return value
 
@@ -370,8 +366,8 @@ class Accepts:
         options["scorers"] = _listed(options["scorers"])
         return cast(Options, options)
 
-    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
-        signature = inspect.signature(function)
+    def __call__[**P, R](self, function: Callable[P, R]) -> Callable[P, R]:
+        signature = inspect.signature(function, annotation_format=annotationlib.Format.STRING)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         keyword = inspect.Parameter.KEYWORD_ONLY
         options = [inspect.Parameter(name, keyword, default=self._defaults[name]) for name in self._taken]

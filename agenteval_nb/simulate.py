@@ -1,7 +1,5 @@
 """A model that plays the user, in cases that have a `simulated_user`."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,6 @@
 """Calling users' functions, sync or async, without blocking or patching anyone's event loop."""
 
-from __future__ import annotations
-
+import annotationlib
 import asyncio
 import concurrent.futures
 import contextlib
@@ -11,9 +10,7 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 # A sync entry point that is called on a background loop blocks it, so the inner run takes the next one.
 LOOP_DEPTH: contextvars.ContextVar[int] = contextvars.ContextVar("agenteval_nb.loop_depth", default=0)
@@ -49,11 +46,16 @@ def name_of(function: object) -> str:
     return getattr(function, "__name__", None) or type(function).__name__
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Return a callable's signature, even if its annotations name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+
+
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Return a callable's parameters, or none for a built-in that does not tell."""
     try:
-        return list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
+        return list(signature_of(function).parameters.values())
+    except TypeError, ValueError:
         return []
 
 
@@ -100,7 +102,7 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
     return unwrap(context.run(submit, awaitable, background_loop(depth).loop).result())
 
 
-def run_now(coroutine: Coroutine[object, None, T]) -> T:
+def run_now[T](coroutine: Coroutine[object, None, T]) -> T:
     """Run a coroutine whose waits all block, and so never suspend it. One body then serves sync and async."""
     try:
         coroutine.send(None)

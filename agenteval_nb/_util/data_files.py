@@ -1,7 +1,5 @@
 """Finding the files of prompts, settings and data that code names, and taking digests of large content."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import itertools

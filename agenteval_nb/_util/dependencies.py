@@ -1,7 +1,5 @@
 """Finding the code and the settings that a callable, or an agent object, depends on."""
 
-from __future__ import annotations
-
 import argparse
 import collections
 import contextlib
@@ -18,10 +16,19 @@ import re
 import sys
 import types
 from collections.abc import Callable, Collection, Iterable, Mapping
+from string.templatelib import Template
 from typing import Any, NamedTuple
 
 from .data_files import NamedFiles, sampled
-from .introspect import as_literal, attributes_of, facts_of, is_users_file, is_users_module, users_module_file
+from .introspect import (
+    as_literal,
+    attributes_of,
+    facts_of,
+    imported,
+    is_users_file,
+    is_users_module,
+    users_module_file,
+)
 from .secrets import mask_value
 from .values import digest
 
@@ -152,7 +159,7 @@ class Dependencies:
             return single
         if self._left < 0 or depth > _MAX_DEPTH:
             return kind.__name__
-        if issubclass(kind, (dict, types.MappingProxyType, *_SEQUENCES, set, frozenset)):
+        if issubclass(kind, (dict, frozendict, types.MappingProxyType, *_SEQUENCES, set, frozenset)):
             return self._collection(value, path, depth + 1)
         if issubclass(kind, _BUILT_IN_METHODS) and (bound := _bound(value)) is not None:
             return [bound[0], self._plain(bound[1], path, key, depth)]
@@ -222,6 +229,8 @@ class Dependencies:
             return {"method": value.__func__, "self": value.__self__}
         if issubclass(kind, functools.partial):
             return {"func": value.func, "args": value.args, **value.keywords}
+        if kind is Template:
+            return {"strings": value.strings, "values": value.values}
         if kind in _GETTERS:
             return {"arguments": value.__reduce__()}
         own = [base for base in kind.__mro__ if is_users_module(base.__module__)]
@@ -294,6 +303,8 @@ class Dependencies:
     def _variable(
         self, holder: object, name: str, value: object, updated: Collection[str], names: Iterable[str]
     ) -> None:
+        with contextlib.suppress(Exception):  # the agent may never come to need that import
+            value = imported(value)
         if type(value) is types.ModuleType:
             held = vars(value) if is_users_module(value.__name__) and name.count(".") < 3 else {}
             for attribute in sorted(held.keys() & names):

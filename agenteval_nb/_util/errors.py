@@ -9,8 +9,6 @@ AgentEvalError            base of everything this package raises
 ToolArgumentError, UnknownToolError and AgentFailure are for tools and agents to raise.
 """
 
-from __future__ import annotations
-
 import collections
 import difflib
 import functools
@@ -21,7 +19,7 @@ import logging
 import traceback
 from collections.abc import Callable, Iterable
 from types import FrameType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from .secrets import PLACEHOLDER, mask
 
@@ -137,8 +135,6 @@ def require(module: str, feature: str, package: str) -> ModuleType:
         raise MissingDependency(f'{feature} needs {module}. Install it: pip install "{package}"') from error
 
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _log = logging.getLogger("agenteval_nb")
 _told: set[tuple[str, type]] = set()
 
@@ -150,7 +146,7 @@ def warn_once(what: str, error: BaseException) -> None:
         _log.warning("%s: %s", what, error_line(error))
 
 
-def quietly(what: str) -> Callable[[F], F]:
+def quietly[F: Callable[..., Any]](what: str) -> Callable[[F], F]:
     """Make a function log `what` and return None, where it would have raised."""
 
     def decorate(function: F) -> F:

@@ -4,8 +4,6 @@ A fingerprint has a digest of each piece of the user's code that the callable re
 setting, by name. It holds no value, and is the same in every process.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 import re

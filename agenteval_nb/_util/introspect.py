@@ -1,6 +1,4 @@
-"""Looking into users' code and objects without running any of it."""
-
-from __future__ import annotations
+"""Looking into users' code and objects without calling any of it."""
 
 import contextlib
 import dis
@@ -16,6 +14,8 @@ from typing import NamedTuple
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_WRITTEN_OUT = (str, bytes, int, float, complex, type(None))
+_KEEPS_LINE = ("STORE_NAME", "__firstlineno__")  # of a class
 _ADDING = frozenset({"append", "appendleft", "extend", "add"})
 
 
@@ -43,6 +43,11 @@ def users_module_file(name: str) -> str | None:
             return None
         folders = list(spec.submodule_search_locations or ())
     return spec.origin if spec and spec.origin and is_users_file(spec.origin) else None
+
+
+def imported(value: object) -> object:
+    """Return what a `lazy import` stands for, and any other value as it is."""
+    return value.resolve() if type(value) is types.LazyImportType else value
 
 
 def attributes_of(value: object) -> dict[str, object]:
@@ -87,7 +92,7 @@ def facts_of(code: types.CodeType) -> CodeFacts:
     updated |= {
         name
         for (operation, name), (following, method) in itertools.pairwise(steps)
-        if operation in ("LOAD_GLOBAL", "LOAD_DEREF") and following in ("LOAD_METHOD", "LOAD_ATTR")
+        if operation in ("LOAD_GLOBAL", "LOAD_DEREF") and following == "LOAD_ATTR"
         if method in _ADDING
     }
     constants = [item for _, given in steps for item in (given if type(given) is tuple else [given])]
@@ -109,11 +114,8 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _steps(code: types.CodeType) -> list[tuple[str, object]]:
-    """Python 3.11 does not look up the constant that holds a call's keywords."""
     return [
-        (step.opname, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval)
-        for step in dis.get_instructions(code)
-        if step.opname != "EXTENDED_ARG"
+        (step.opname, step.argval) for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"
     ]
 
 
@@ -123,9 +125,14 @@ def as_literal(value: object) -> object:
     Compiled code stands for the source, which a function typed at a prompt does not keep.
     """
     if isinstance(value, types.CodeType):
-        return [[operation, as_literal(operand)] for operation, operand in _steps(value)]
+        pairs = itertools.pairwise([*_steps(value), None])
+        return [
+            [step[0], as_literal(step[1])] for step, following in pairs if step and following != _KEEPS_LINE
+        ]
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
+    if isinstance(value, slice):
+        return ["slice", as_literal((value.start, value.stop, value.step))]
     if isinstance(value, tuple):
         return [as_literal(item) for item in value]
-    return repr(value) if isinstance(value, str | bytes | int | float | None) else type(value).__name__
+    return repr(value) if isinstance(value, _WRITTEN_OUT) else type(value).__name__

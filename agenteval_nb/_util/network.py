@@ -1,7 +1,5 @@
 """What every HTTP client here needs to know: how long a server asks it to wait, and which hosts are local."""
 
-from __future__ import annotations
-
 import datetime
 import email.utils
 import ipaddress
@@ -22,7 +20,7 @@ def seconds_until(text: str) -> float:
     read = email.utils.parsedate_to_datetime if "," in text else datetime.datetime.fromisoformat
     try:
         return max(0.0, (read(text) - datetime.datetime.now(datetime.UTC)).total_seconds())
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return 0.0
 
 

@@ -4,8 +4,6 @@ Masking cannot be undone, so only what is certainly a credential is masked. A pa
 a check of each confirms it, so that code, names and placeholders stay as they are.
 """
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterable, Iterator

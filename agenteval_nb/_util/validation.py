@@ -1,18 +1,14 @@
 """Checking what users give: objects with fields, numbers and ranges."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from .errors import InputError, suggestion
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class Validated(BaseModel):
@@ -44,7 +40,7 @@ class Validated(BaseModel):
         return data
 
 
-def validate(data: object, model: type[M], place: str) -> M:
+def validate[M: BaseModel](data: object, model: type[M], place: str) -> M:
     """Return `data` as any pydantic model, or raise an `InputError` that begins with `place`."""
     if not isinstance(data, (dict, model, Mapping)):
         found = "nothing" if data is None else f"a value of type {type(data).__name__}"

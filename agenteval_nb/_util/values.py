@@ -1,7 +1,5 @@
 """Users' values as JSON and as text. Whatever an agent returns, these functions do not raise."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import copy
@@ -216,7 +214,7 @@ def decoded(value: object) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         try:
             return json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return value
 

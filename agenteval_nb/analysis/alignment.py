@@ -1,7 +1,5 @@
 """Where two trials' tool calls part."""
 
-from __future__ import annotations
-
 import difflib
 import itertools
 from dataclasses import dataclass

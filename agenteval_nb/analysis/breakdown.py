@@ -1,20 +1,16 @@
 """Pass rates and metrics: overall, by group, and over repeated attempts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from ..tables.tables import Tables
 from .groups import Grouping, grouping
 from .intervals import NO_ESTIMATE, Estimate, Sample, group_means, picked
 from .measure import Measure, measure, passing, scorer_measures
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class MetricSummary(NamedTuple):
@@ -50,8 +46,6 @@ def metrics(tables: Tables) -> list[MetricSummary]:
 
 def metrics_frame(tables: Tables) -> pd.DataFrame:
     """Return `metrics` as a frame indexed by scorer."""
-    import pandas as pd
-
     rows = []
     for name, measured, scored, errors, skipped, _ in metrics(tables):
         mean, low, high, _ = measured.estimate or NO_ESTIMATE
@@ -70,8 +64,6 @@ class Breakdown:
 
     def frame(self) -> pd.DataFrame:
         """Return it as a frame indexed by the labels."""
-        import pandas as pd
-
         if len(self.names) == 1:
             return pd.DataFrame(self.columns, index=pd.Index(self.labels, name=self.names[0]))
         return pd.DataFrame(self.columns, index=pd.MultiIndex.from_tuples(self.labels, names=self.names))
@@ -181,8 +173,6 @@ def reliability_by_k(tables: Tables, only_last: bool = False) -> list[Reliabilit
 
 def reliability(tables: Tables) -> pd.DataFrame:
     """Return `reliability_by_k` as a frame indexed by k."""
-    import pandas as pd
-
     rows = [(k, *some[:3], *every) for k, some, every in reliability_by_k(tables)]
     columns = [f"{name}{end}" for name in ("pass_at_k", "pass_all_k") for end in ("", "_low", "_high")]
     return pd.DataFrame(rows, columns=["k", *columns, "cases"]).set_index("k")

@@ -1,7 +1,5 @@
 """A judge against labels, the pass rate corrected for its mistakes, and people against each other."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -117,8 +115,8 @@ class Agreement:
         self.disagreeing = np.flatnonzero(both & (verdicts != labels))
         matrix = np.bincount((verdicts[both] * 2 + labels[both]).astype(np.int64), minlength=4).reshape(2, 2)
         self.matrix: list[list[int]] = matrix.tolist()
-        self.agreement = _share(np.trace(matrix), self.labelled)
-        chance = _share(matrix.sum(0) @ matrix.sum(1), self.labelled**2)
+        self.agreement = _share(int(np.trace(matrix)), self.labelled)
+        chance = _share(int(matrix.sum(0) @ matrix.sum(1)), self.labelled**2)
         self.kappa = (
             None if self.agreement is None or chance is None else _share(self.agreement - chance, 1 - chance)
         )

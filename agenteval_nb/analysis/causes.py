@@ -1,7 +1,5 @@
 """Kinds of failure that call for another remedy than changing the agent's prompt."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import NamedTuple
 

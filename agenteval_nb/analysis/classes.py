@@ -1,13 +1,12 @@
 """A run as a classifier: which class each trial expected, which it answered, and how often they agree."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from .._util.secrets import PLACEHOLDER, REDACTED, mask
@@ -16,9 +15,6 @@ from ..model.trial import UNANSWERED, Trial
 from ..scorers.builtin.choices import chosen_letter, reference_letters
 from ..scorers.builtin.matching import as_text, label_of
 from ..tables.tables import Tables
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MACRO_F1 = "macro_f1"
 OTHER, NO_ANSWER = "(other)", "(no answer)"
@@ -133,15 +129,11 @@ class Confusion:
 
     def frame(self) -> pd.DataFrame:
         """Return `counts` with its labels."""
-        import pandas as pd
-
         index, columns = pd.Index(self.classes, name="expected"), pd.Index(self.columns, name="answered")
         return pd.DataFrame(self.counts, index, columns)
 
     def figures_frame(self) -> pd.DataFrame:
         """Return `figures` with a row for each class."""
-        import pandas as pd
-
         return pd.DataFrame(self.figures, pd.Index(self.classes, name="class"))
 
 

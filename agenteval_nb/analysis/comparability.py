@@ -1,7 +1,5 @@
 """Why two runs cannot be compared, and what else a reader of their comparison should know."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

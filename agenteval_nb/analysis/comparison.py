@@ -1,15 +1,14 @@
 """Whether one run is better than another, on the cases that they share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from ..model.experiment import Experiment, Outcome
@@ -24,9 +23,6 @@ from .measure import USAGE, Measure, common_metric, has_pass_rate, measure, pass
 from .paired_test import PairedTest
 from .pairing import pair_cases, why_none_shared
 from .significance import ALPHA, holm, verdict_of
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FLIPS = ("fixed", "broken", "flaky")
 _Z_POWER = 0.8416212335729143  # 80% power

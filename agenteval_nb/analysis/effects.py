@@ -1,13 +1,12 @@
 """What each setting's values are worth, from runs that differ in that setting alone."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from .._util.values import to_text
 from ..tables.clusters import joined
@@ -15,9 +14,6 @@ from .intervals import Estimate
 from .measure import Measure
 from .paired_test import PairedTest
 from .pairing import pair_cases
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Effect(NamedTuple):
@@ -89,7 +85,5 @@ def _change(pairs: list[tuple[Measure, Measure]]) -> Estimate | None:
 
 def effects_frame(effects: Sequence[Effect]) -> pd.DataFrame:
     """Return effects as a frame."""
-    import pandas as pd
-
     columns = ["setting", "value", "against", "delta", "ci_low", "ci_high", "cases", "pairs", "cost_change"]
     return pd.DataFrame([(*one[:3], *one.change, *one[4:]) for one in effects], columns=columns)

@@ -1,15 +1,13 @@
 """Failures that look alike, found without any model."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rapidfuzz import fuzz, process
+lazy import pandas as pd
 
 from .._util.errors import headline
 from .._util.secrets import mask
@@ -20,9 +18,6 @@ from ..scorers.builtin.matching import as_text
 from ..scorers.builtin.tools import expected_tools_of
 from ..tables.tables import Tables
 from .causes import FAILURE_WORDS, STOPPED
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_GROUPS_PER_CAUSE = 30
 _SIMILAR = 78
@@ -176,8 +171,6 @@ def _describe(kind: str, name: str, text: str | None, alike: bool, example: str,
 
 def failure_groups_frame(tables: Tables) -> pd.DataFrame:
     """Return `group_failures` as a frame indexed by id, with up to three trials' ids in `examples`."""
-    import pandas as pd
-
     rows, failures = [], int(tables.failed.sum())
     for group in group_failures(tables):
         firsts = group.trials[np.diff(tables.rows[group.trials], prepend=-1) != 0]

@@ -1,7 +1,5 @@
 """Holding a run to limits: the logic of both `check()` and `evaluate_gate`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Putting a run's trials into groups: by tag, by tool, or by the values of columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -3,12 +3,11 @@
 Means count every case. Where cases form clusters, only the clusters count as independent.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 Z = 1.959963984540054
 Numbers = float | np.ndarray
@@ -113,8 +112,6 @@ class Sample:
             return self._total(residuals**2 / (1 - sizes / self.cases[group])) / self.cases.astype(float) ** 2
 
     def _t(self) -> np.ndarray:
-        from scipy.special import stdtrit
-
         return stdtrit(np.maximum(self.independent - 1, 1), 0.975)
 
     def rates(self) -> Estimates:

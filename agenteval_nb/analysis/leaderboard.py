@@ -1,14 +1,13 @@
 """Many runs side by side, with a corrected verdict for each pair."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from .._util.values import to_text
@@ -19,9 +18,6 @@ from .effects import Effect, Variant, effects_of
 from .intervals import NO_ESTIMATE, Estimate
 from .measure import Measure, common_metric, find_measure, measure, passing
 from .significance import ALPHA, holm
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 NOT_COMPARABLE = "not comparable"
 _REVERSED = {"better": "worse", "worse": "better"}
@@ -161,8 +157,6 @@ class Standings:
 
     def frame(self) -> pd.DataFrame:
         """Return a row for each run: its figures, the settings that differ, and each `vs_<name>`."""
-        import pandas as pd
-
         frame = pd.DataFrame(
             list(map(self._figures, self.rows.values())), pd.Index(list(self.rows), name="name")
         )

@@ -1,7 +1,5 @@
 """Which answer of one run is set against which of another, and which cannot be shown to a judge."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Reports, breakdowns, comparisons, leaderboards, gates and figures all take a `Me
 its crashes and the run's clusters are treated alike everywhere.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property

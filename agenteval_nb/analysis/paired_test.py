@@ -1,7 +1,5 @@
 """Which test and interval a comparison of runs gets: the ordinary ones, or those that allow for stopping."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Finding the same cases in two runs: by id if the user gave ids, otherwise by content."""
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from typing import NamedTuple
 
@@ -52,7 +50,7 @@ class _Side:
         return self._text(ids.cast(TEXT)) if as_text else ids.take(self.rows)
 
     def fields(self, place: int, names: list[str]) -> str:
-        values = [self.tables.cases.get(name, self.rows[place]) or None for name in names]
+        values = [self.tables.cases.get(name, int(self.rows[place])) or None for name in names]
         return mask(to_text(values)) if values else ""
 
     def keys(self, talk: list[str], names: list[str]) -> list[tuple[str, ...]]:

@@ -1,14 +1,12 @@
 """What a judge's choices between two runs' answers add up to."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections import Counter
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from .._util.errors import headline
 from ..model.experiment import RunRecord
@@ -22,9 +20,6 @@ from .comparison import Change, Paired
 from .intervals import Sample, group_means, known
 from .matchups import Matchups
 from .significance import sign_flip_p, verdict_of
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 OUTCOMES = {1.0: "win", TIE: "tie", 0.0: "loss"}
 

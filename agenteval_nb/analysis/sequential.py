@@ -8,8 +8,6 @@ An observation is a case, or a whole cluster. A cluster's bet is in proportion t
 is still that over cases.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -79,7 +77,7 @@ class AnytimeSample:
         sums, sizes = values[known], np.ones(known.sum())
         self._mean = float(sums.mean()) if len(sums) else math.nan
         if clusters is not None:
-            sums, sizes = np.bincount(clusters[known], sums), np.bincount(clusters[known])
+            sums, sizes = np.bincount(clusters[known], sums), np.bincount(clusters[known], sizes)
         distinct, self._counts = np.unique(sums + 1j * sizes, return_counts=True)
         distinct = distinct / max(largest, sizes.max(initial=1))
         self._sums, self._sizes = distinct.real, distinct.imag

@@ -1,11 +1,10 @@
 """The tests behind verdicts and slices, and the correction for making many of them."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 
 import numpy as np
+lazy from scipy.special import bdtr, gammaln
 
 ALPHA = 0.05
 _TINY = 1e-12
@@ -29,8 +28,6 @@ def sign_flip_p(differences: np.ndarray, clusters: np.ndarray | None = None) -> 
     differences = differences / np.abs(differences).max()
     sizes = np.abs(differences)
     if sizes.max() - sizes.min() < _TINY:
-        from scipy.special import bdtr
-
         fewer = min(int((differences > 0).sum()), int((differences < 0).sum()))
         return min(1.0, 2 * float(bdtr(fewer, len(differences), 0.5)))
     steps = np.rint(differences * _grid(sizes)).astype(np.int64)
@@ -63,8 +60,6 @@ def excess_p(inside: float, size: int, total: float, population: int) -> float:
 
     A case with several attempts fails by a fraction. Such counts are rounded against the finding.
     """
-    from scipy.special import gammaln
-
     least, failures = math.floor(inside + 1e-9), min(population, math.ceil(total - 1e-9))
     if least <= size * failures / population:
         return 1.0

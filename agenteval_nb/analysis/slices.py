@@ -1,25 +1,21 @@
 """Groups of cases that fail more than chance explains."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
 from .._util.values import shorten
 from ..tables.tables import Tables
 from .intervals import Sample, picked
 from .measure import passing
 from .significance import ALPHA, excess_p
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MIN_CASES = 5
 MAX_SLICES = 20
@@ -82,8 +78,6 @@ def find_slices(tables: Tables) -> list[Slice]:
 
 def slices_frame(tables: Tables) -> pd.DataFrame:
     """Return `find_slices` as a frame."""
-    import pandas as pd
-
     if tables.stopped:
         said = (
             "The run stopped early, so slices() searched only %d of its %d cases, and may miss a weak group."

@@ -1,7 +1,5 @@
 """A run's figures as one JSON-ready dict, with the keys of both APIs."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from typing import Any

@@ -1,7 +1,5 @@
 """`baseline=`: a run that is compared with an earlier one as it goes, and may stop once that is decided."""
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
 

@@ -1,7 +1,5 @@
 """Which trials of a resumed run are kept, scored again or repeated."""
 
-from __future__ import annotations
-
 import dataclasses
 import operator
 from collections.abc import Collection, Iterable

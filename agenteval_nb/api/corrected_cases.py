@@ -1,7 +1,5 @@
 """`rescore(cases=...)`: putting a run's answers under corrected cases."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A run against a baseline and a sweep both go through one `Coordinator`. It reads
 cases, whatever order they finished in, so where a run stops does not depend on timing.
 """
 
-from __future__ import annotations
-
 import bisect
 import concurrent.futures
 import dataclasses

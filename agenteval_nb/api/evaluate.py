@@ -3,20 +3,19 @@
 The engine and its libraries load on the first call.
 """
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from .._util.errors import OptionError
 from ..options import Accepts, EvalOptions, Options, RecordedOptions, scorers_of
 from ..scorers.arguments import UserScorerLike
-
-if TYPE_CHECKING:
-    from ..results.results import Results
-    from .run import Run
-    from .session import Session
+lazy from ..results.results import Results
+lazy from ..views.progress import in_notebook
+lazy from .baseline import BaselineSession
+lazy from .plans import plan_live, plan_recorded
+lazy from .run import Run
+lazy from .session import Session
 
 _EVAL = Accepts(EvalOptions, attempts=1, concurrency=1, timeout=None)
 _EVALUATE = Accepts(Options, concurrency="auto")
@@ -50,10 +49,6 @@ def Eval(
         >>> Eval("shout", rows, str.upper, [equals], print_results=False).pass_rate
         1.0
     """
-    from ..views.progress import in_notebook
-    from .plans import plan_live
-    from .session import Session
-
     settings = _EVAL.read(options, name=name, scorers=scores)
     if not scorers_of(settings):
         raise OptionError("Eval needs at least one scorer, such as scores=[equals].")
@@ -70,17 +65,12 @@ def Eval(
 
 
 def _plan(agent: object, cases: object, options: Options) -> Session:
-    from .plans import plan_live
-    from .session import Session
-
     settings = _EVALUATE.read(options)
     if settings["baseline"] is None and settings["stop_early"]:
         raise OptionError("stop_early=True needs baseline=, the results of the run to compare with.")
     plan = plan_live("evaluate", agent, cases, settings, own_timeout="timeout" in options)
     if settings["baseline"] is None:
         return Session(plan)
-    from .baseline import BaselineSession
-
     return BaselineSession(plan)
 
 
@@ -114,8 +104,6 @@ async def aevaluate(agent: object, cases: object, **options: Unpack[Options]) ->
 @_EVALUATE
 def start(agent: object, cases: object, **options: Unpack[Options]) -> Run:
     """Like `evaluate`, but return at once a `Run` that goes on in the background."""
-    from .run import Run
-
     return Run(_plan(agent, cases, options))
 
 
@@ -135,14 +123,9 @@ def evaluate_recorded(
         >>> evaluate_recorded([{"input": "2 + 2?", "expected": 4, "output": "4.0"}]).pass_rate
         1.0
     """
-    from .plans import plan_recorded
-    from .session import Session
-
     return Session(plan_recorded(data, score_columns, _RECORDED.read(options))).run()
 
 
 def last_results() -> Results | None:
     """Return the latest run of this process, finished or not. None if there has been none."""
-    from .session import Session
-
     return None if Session.latest is None else Session.latest.results()

@@ -1,11 +1,11 @@
 """Opening and listing saved runs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, get_type_hints
+from typing import cast, get_type_hints
+
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from ..analysis.intervals import wilson
@@ -15,13 +15,11 @@ from ..store.json_file import read_run
 from ..store.sqlite.database import DEFAULT_DATABASE, Database
 from ..store.sqlite.rows import RunRow
 from ..views.run_list import Run
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ..options import RescoreOptions
-    from ..scorers.arguments import UserScorerLike
-
+lazy from ..options import RescoreOptions
+lazy from ..scorers.arguments import UserScorerLike
+lazy from ..store.client import pull
+lazy from .session import Session, rescore
+lazy from .traces import load_log
 
 _HISTORY = get_type_hints(Run)
 _DTYPES = {int: "int64", float | None: "float64"}
@@ -35,8 +33,6 @@ def results_of(record: RunRecord, db: Path | None = None) -> Results:
 def _rescore(
     record: RunRecord, origin: Origin, scorers: Iterable[UserScorerLike], given: RescoreOptions, cases: object
 ) -> Results:
-    from .session import rescore  # only now, since reading a run needs no engine
-
     return rescore(None, record, origin, scorers, given, cases)
 
 
@@ -59,8 +55,6 @@ def load(
     if not isinstance(path, str | os.PathLike) or not isinstance(id, str | None):
         raise InputError(f"load takes a path or a URL, and a run's id as text, but got {path!r} and {id!r}.")
     if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
-        from ..store.client import pull
-
         return results_of(pull(path, id, token))
     if (suffix := Path(path).suffix.lower()) not in (".json", ".jsonl", ".eval"):
         database = Database(path)
@@ -83,9 +77,6 @@ def _load_file(path: Path, suffix: str) -> Results:
             if not path.is_file():
                 raise
             refusal = error
-    from .session import Session
-    from .traces import load_log
-
     latest = Session.latest
     try:
         log = load_log(path)
@@ -122,8 +113,6 @@ def history(db: str | os.PathLike[str] = DEFAULT_DATABASE) -> pd.DataFrame:
     `pass_rate`, `ci_low`, `ci_high`, `cost_usd`, `latency_ms` (the mean), the trials of each status,
     `not_run`, `agent`, `dataset`, `dataset_version`, `git_commit`, `rescored_from` and `subset`.
     """
-    import pandas as pd
-
     frame = pd.DataFrame([describe(row) for row in Database(db).runs()], columns=list(_HISTORY))
     frame["created_at"] = pd.to_datetime(frame["created_at"], utc=True, format="ISO8601")
     numbers = {column: _DTYPES[kind] for column, kind in _HISTORY.items() if kind in _DTYPES}

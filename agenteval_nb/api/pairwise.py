@@ -1,7 +1,5 @@
 """`pairwise`: a judge chooses between two runs' answers, as a run of its own."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from typing import Unpack

@@ -1,7 +1,5 @@
 """Turning an entry point's arguments into a plan, refusing what is wrong before anything runs."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re
@@ -34,6 +32,9 @@ from ..scorers.pipeline import Pipeline, Scoring
 from ..tables.clusters import cluster_column
 from ..tracing.http.cache import ReplyCache
 from ..tracing.pricing import is_priced, prices_of
+lazy from ..datasets.recorded.load import load_recorded
+lazy from ..datasets.recorded.outcomes import score_scales
+lazy from ..datasets.suites import load_samples, load_suite
 
 SuiteLike = TestSuite | Mapping[str, Any] | PathLike
 SamplesLike = Iterable[EvaluationSample | Mapping[str, Any]] | PathLike
@@ -98,9 +99,6 @@ def plan_live(
 
 def plan_recorded(data: object, score_columns: object, options: Options) -> Plan:
     """Plan the scoring of answers in a frame or a file."""
-    from ..datasets.recorded.load import load_recorded
-    from ..datasets.recorded.outcomes import score_scales
-
     scales, prices = score_scales(score_columns), prices_of(options["price"], options["model"])
     cases, trials = load_recorded(data, options["columns"], scales, options["model"], prices)
     answered = not scales or any(trial.output is not None for trial in trials)
@@ -131,8 +129,6 @@ def plan_answered(
 def suite_of(suite: SuiteLike) -> TestSuite:
     """Return a suite, given it, its fields or its file."""
     if isinstance(suite, str | os.PathLike):
-        from ..datasets.suites import load_suite
-
         return load_suite(suite)
     return suite if isinstance(suite, TestSuite) else TestSuite.checked(suite, "The suite")
 
@@ -141,8 +137,6 @@ def plan_samples(suite: SuiteLike, samples: SamplesLike, options: Options) -> Pl
     """Plan the scoring of a suite's recorded samples."""
     suite = suite_of(suite)
     if isinstance(samples, str | os.PathLike):
-        from ..datasets.suites import load_samples
-
         samples = load_samples(samples)
     cases = load_cases(suite)
     trials = {str(case_id): Trial(cases, row, row + 1) for row, case_id in enumerate(cases.ids)}

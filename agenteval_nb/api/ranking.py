@@ -1,7 +1,5 @@
 """Ranking many runs."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Scoring a finished run again, without calling its agent."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 

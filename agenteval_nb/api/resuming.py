@@ -1,7 +1,5 @@
 """`resume=`: which run may be continued, and what keeps any other from it."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import operator

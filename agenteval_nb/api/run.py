@@ -1,11 +1,11 @@
 """A run that goes on in the background."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
+
+lazy from IPython.display import display
 
 from .._util.async_calls import in_thread
 from ..results.results import Results
@@ -15,9 +15,7 @@ from ..views.live import Execution, LiveView, live_report
 from ..views.progress import MarimoProgress, NotebookProgress, in_marimo, in_notebook
 from ..views.report import run_report
 from .session import Session
-
-if TYPE_CHECKING:
-    from ..views.marimo_output import MarimoView
+lazy from ..views.marimo_output import MarimoView, watch_cell
 
 _REPAINT_SECONDS = 0.4
 _REST_PER_PAINT = 20  # so that snapshots of a large run take a twentieth of the time at most
@@ -46,8 +44,6 @@ class Run:
             Run._going.append(self)
         self._abandoned: Callable[[], bool] = lambda: False
         if in_marimo():
-            from ..views.marimo_output import watch_cell
-
             self._abandoned = watch_cell()  # marimo drops a cell's variables, so nothing could stop the run
             if shown_here:
                 self._marimo_view(whole=False).append_to_cell()
@@ -63,8 +59,6 @@ class Run:
                 run._show(whole=False, earlier=True)
 
     def _show(self, whole: bool, earlier: bool = False) -> None:
-        from IPython.display import display
-
         with self._lock:
             if earlier:
                 warning = "Started earlier, and still going when this cell ran:"
@@ -82,8 +76,6 @@ class Run:
                 self._views[view] = whole
 
     def _marimo_view(self, whole: bool) -> MarimoView:
-        from ..views.marimo_output import MarimoView
-
         with self._lock:
             view = MarimoView(self._document(whole), None if self._painted else self.cancel)
             if not self._painted:

@@ -1,7 +1,5 @@
 """`db=`: opening a run's place in the database, and writing its trials from a thread of their own."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import dataclasses
@@ -308,6 +306,6 @@ def _git_commit(folder: Path | None) -> dict[str, str]:
         git = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=2, check=True
         )
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return {}
     return {"git_commit": git.stdout.decode().strip()}

@@ -1,7 +1,5 @@
 """Starting a job, in this process or on an executor."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import contextlib
@@ -10,7 +8,7 @@ import functools
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from .._util.errors import OptionError, StoreError, error_line
 from .._util.fingerprint import RunFingerprints
@@ -33,10 +31,9 @@ from ..views.report import run_title
 from .plans import Plan
 from .rescore import Remembered, plan_rescore, subject_of
 from .saving import open_run
-
-if TYPE_CHECKING:
-    from ..engine.cluster.serialise import SerialisedJob
-
+lazy from ..engine.cluster.dispatch import start_on_cluster
+lazy from ..engine.cluster.serialise import SerialisedJob, serialise
+lazy from ..store.redact.run import redact_record
 
 _Conclusions = tuple[list[float] | None, str | None, Outcome | None]
 _REPAINT_SECONDS = 0.25
@@ -118,8 +115,6 @@ class Session:
             if self._on_cluster is None:
                 start_here(self.job, self.state, self.admission, loop)
             else:
-                from ..engine.cluster.dispatch import start_on_cluster
-
                 start_on_cluster(self.job, self.state, self._on_cluster, self.admission)
 
     @contextlib.contextmanager
@@ -151,8 +146,6 @@ class Session:
     def _serialised(self) -> SerialisedJob | None:
         if self.options["executor"] is None:
             return None
-        from ..engine.cluster.serialise import serialise
-
         return serialise(self.job, self.options["executor"])
 
     def _report_checking_names(self, trial: Trial) -> None:
@@ -276,8 +269,6 @@ class Session:
         return Origin(functools.partial(rescore, self._remembered.after(self.job.pipeline, self.options)), db)
 
     def _redacted(self, record: RunRecord, origin: Origin) -> Results:
-        from ..store.redact.run import redact_record
-
         clean = redact_record(record)
         self.labels.update(clean.labels)
         clean.labels = self.labels

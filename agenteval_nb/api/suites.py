@@ -1,9 +1,7 @@
 """The entry points that take a suite, and the release gate."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from .._util.errors import InputError
 from ..model.configs import GateConfig
@@ -11,10 +9,8 @@ from ..options import Accepts, LiveSuiteOptions, SuiteOptions
 from ..results.results import Results
 from .plans import SamplesLike, SuiteLike, plan_live, plan_samples, suite_of
 from .session import Session
-
-if TYPE_CHECKING:
-    from ..results.gate import GateDecision
-    from ..scorers.evaluators import EvaluatorRegistry
+lazy from ..results.gate import GateDecision
+lazy from ..scorers.evaluators import EvaluatorRegistry
 
 _OFFLINE = Accepts(SuiteOptions, concurrency=8)
 _LIVE = Accepts(LiveSuiteOptions, attempts=1, concurrency=1)

@@ -1,7 +1,5 @@
 """`sweep`: many variants of an agent, run together on the same cases."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import contextlib
 import dataclasses

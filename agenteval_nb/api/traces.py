@@ -1,7 +1,5 @@
 """The entry points for what was recorded elsewhere: exported traces, and other tools' logs."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import datetime

@@ -1,7 +1,5 @@
 """The variants of a sweep: each combination of a grid's values, with a name that stays as the grid grows."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import itertools
@@ -9,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from .._util.async_calls import name_of
+from .._util.async_calls import name_of, signature_of
 from .._util.errors import OptionError, suggestion
 from .._util.secrets import mask_config
 from .._util.values import digest, jsonable, to_text
@@ -78,8 +76,8 @@ def _refuse_too_many(count: int) -> None:
 
 def _refuse_unknown_settings(make_agent: Callable[..., object], keys: list[str]) -> None:
     try:
-        signature = inspect.signature(make_agent)
-    except (TypeError, ValueError):  # a built-in that does not tell
+        signature = signature_of(make_agent)
+    except TypeError, ValueError:  # a built-in that does not tell
         return
     parameters = signature.parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())

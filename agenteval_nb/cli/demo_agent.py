@@ -4,8 +4,6 @@ Each reads only the question, tries its rules in order, and gives the first answ
 The second version adds rules, which fix some cases and break another, as real changes do.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from types import SimpleNamespace

@@ -1,8 +1,7 @@
 """The `agenteval-nb` program. Commands import the package when they run, so that `--help` is quick."""
 
-from __future__ import annotations
-
 import click
+lazy from pydantic import ValidationError
 
 from .._util.errors import AgentEvalError
 from .._util.secrets import mask
@@ -10,6 +9,7 @@ from .._util.version import __version__
 from .running import demo, evaluate, live, run
 from .shared import BAD_INPUT, INTERRUPTED, say
 from .stored import compare, delete, gate, list_runs, push, report, serve
+lazy from .._util.validation import explain_invalid
 
 
 class _Program(click.Group):
@@ -21,10 +21,6 @@ class _Program(click.Group):
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
         except (AgentEvalError, ValueError) as error:
-            from pydantic import ValidationError
-
-            from .._util.validation import explain_invalid
-
             if not isinstance(error, AgentEvalError | ValidationError):
                 raise
             say(

@@ -1,7 +1,5 @@
 """The commands that make a run: `run`, `evaluate`, `live` and `demo`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal
@@ -9,16 +7,21 @@ import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .._util.errors import InputError, StoreError, error_line
 from .shared import db_option, emit, open_run, pairs_option, run_output, say, together, typed
-
-if TYPE_CHECKING:
-    from ..results.results import Results
-
+lazy from ..api.evaluate import last_results
+lazy from ..api.suites import evaluate_suite, run_live_suite
+lazy from ..datasets.suites import load_samples
+lazy from ..engine.targets import HTTPTarget, PythonTarget, import_object
+lazy from ..model.configs import RetryPolicy
+lazy from ..results.results import Results
+lazy from ..scorers.builtin import simple
+lazy from ..scorers.evaluators import default_registry
+lazy from .demo_agent import agent_v1, agent_v2
 
 _scoring = together(
     click.option("--name", help="The run's name."),
@@ -102,7 +105,6 @@ def run(agent: str, cases: str, fmt: str, out: list[Path], **given: Any) -> None
     agenteval-nb run --agent my_agent:answer --cases cases.jsonl --resume
     """
     from ..api.evaluate import evaluate
-    from ..engine.targets import import_object
 
     baseline = given.pop("baseline")
     with _users_code(out):
@@ -126,9 +128,6 @@ def evaluate(suite: str, samples: str, fmt: str, out: list[Path], **given: Any) 
     \b
     agenteval-nb evaluate suite.yaml samples.jsonl --out run.json
     """
-    from ..api.suites import evaluate_suite
-    from ..datasets.suites import load_samples
-
     with _users_code(out):
         options = _options(given)
         results = evaluate_suite(suite, load_samples(samples, options.pop("trace_adapter", None)), **options)
@@ -150,9 +149,6 @@ def live(suite: str, target: str, header: dict[str, str], fmt: str, out: list[Pa
     \b
     agenteval-nb live suite.yaml --target http://localhost:8000/answer
     """
-    from ..api.suites import run_live_suite
-    from ..engine.targets import HTTPTarget, PythonTarget
-
     remote = "://" in target
     if header and not remote:
         raise click.UsageError("--header is for a target that is a URL.")
@@ -175,8 +171,6 @@ def _finish(results: Results, fmt: str, out: list[Path]) -> None:
 @contextlib.contextmanager
 def _users_code(out: list[Path]) -> Iterator[None]:
     """Import from the working directory, send prints to stderr, and treat SIGTERM like Ctrl-C."""
-    from ..api.evaluate import last_results
-
     earlier = last_results()
     with contextlib.ExitStack() as stack:
         sys.path.insert(0, os.getcwd())
@@ -192,7 +186,7 @@ def _users_code(out: list[Path]) -> Iterator[None]:
             )
         try:
             yield
-        except (KeyboardInterrupt, StoreError):
+        except KeyboardInterrupt, StoreError:
             partial = last_results()
             if partial is not None and partial is not earlier:  # the process is about to lose it
                 for path in out:
@@ -202,9 +196,6 @@ def _users_code(out: list[Path]) -> Iterator[None]:
 
 def _options(given: dict[str, Any]) -> dict[str, Any]:
     """Turn the flags that were given into the options of the Python API."""
-    from ..engine.targets import import_object
-    from ..model.configs import RetryPolicy
-
     options = {name: value for name, value in given.items() if value not in (None, (), {})}
     if options.pop("no_db", False):
         options["db"] = None
@@ -235,10 +226,6 @@ def _threshold(text: str) -> tuple[str, float | None]:
 
 
 def _scorer(name: str) -> object:
-    from ..engine.targets import import_object
-    from ..scorers.builtin import simple
-    from ..scorers.evaluators import default_registry
-
     if ":" in name:
         return import_object(name)
     plain = ("contains", "equals", "exact_match", "icontains", "levenshtein", "matches", "numeric_close")
@@ -246,8 +233,6 @@ def _scorer(name: str) -> object:
 
 
 def _registry(path: str) -> object:
-    from ..engine.targets import import_object
-
     found = import_object(path if ":" in path else f"{path}:build_registry")
     try:
         return found() if callable(found) else found
@@ -262,7 +247,6 @@ REPORT, COMPARISON = "agenteval-demo.html", "agenteval-demo-comparison.html"
 def demo() -> None:
     """Evaluate and compare two versions of a small rule-based agent. Needs no key or network."""
     from ..api.evaluate import evaluate
-    from .demo_agent import agent_v1, agent_v2
 
     click.echo("Two versions of a small rule-based agent (no model is called) on the built-in hard cases.\n")
     old = evaluate(agent_v1, "hard", name="rules-v1", attempts=1, progress=False)

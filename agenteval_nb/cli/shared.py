@@ -1,7 +1,5 @@
 """What the commands have in common: naming a run, and where a report goes."""
 
-from __future__ import annotations
-
 import functools
 import gc
 import importlib.abc
@@ -10,15 +8,15 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .._util.errors import InputError
-
-if TYPE_CHECKING:
-    from ..results.reportable import Reportable
-    from ..results.results import Results
+lazy from ..api.loading import load
+lazy from ..results.reportable import Reportable
+lazy from ..results.results import Results
+lazy from ..views.text import printable
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DEFAULT_DB = "agenteval.db"
@@ -112,14 +110,12 @@ def typed(text: str) -> object:
     """Return the JSON value that a text spells, or else the text."""
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
 
 
 def say(message: str) -> None:
     """Print a message on stderr, with no control character that a terminal would act on."""
-    from ..views.text import printable
-
     click.echo(printable(message), err=True)
 
 
@@ -163,8 +159,6 @@ def _import_quickly() -> None:
 def open_run(reference: str | None, db: str) -> Results:
     """Load a run named by a file, `FILE#ID`, or its id or name in `db`. By default, the latest of `db`."""
     _import_quickly()
-    from ..api.loading import load
-
     if reference is None:
         return load(db)
     file, _, run = reference.rpartition("#")

@@ -1,10 +1,8 @@
 """The commands on saved runs: `gate`, `compare`, `report`, `list`, `delete`, `serve` and `push`."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -19,9 +17,15 @@ from .shared import (
     run_output,
     say,
 )
-
-if TYPE_CHECKING:
-    from ..views.run_list import Run
+lazy from .._util.values import shorten
+lazy from ..api.loading import describe
+lazy from ..datasets.formats.documents import read_model
+lazy from ..model.configs import GateConfig
+lazy from ..server import serving
+lazy from ..store.sqlite.database import Database
+lazy from ..views.run_list import Run, rate_words, trial_words
+lazy from ..views.text import printable
+lazy from ..views.words import dollars
 
 _max_unscored = click.option("--max-unscored", type=int, metavar="N", help="The most cases left unscored.")
 
@@ -69,12 +73,8 @@ def gate(run: str | None, db: str, gate_file: str | None, fmt: str, out: list[Pa
     agenteval-nb gate run.json --min-pass-rate 0.9 --max-cost 0.50
     """
     results = open_run(run, db)
-    from ..model.configs import GateConfig
-
     limits = {}
     if gate_file is not None:
-        from ..datasets.formats.documents import read_model
-
         limits = read_model(gate_file, GateConfig).model_dump(exclude_unset=True)
     for name, value in flags.items():
         if value is not None:
@@ -127,9 +127,6 @@ def compare(baseline: str, run: str | None, db: str, fmt: str, out: list[Path], 
 )
 def list_runs(file: str | None, db: str, fmt: str) -> None:
     """List the runs of a database, oldest first. FILE stands for --db."""
-    from ..api.loading import describe
-    from ..store.sqlite.database import Database
-
     runs = [describe(row) for row in Database(file or db).runs()]
     if fmt == "json":
         click.echo(json.dumps(runs, indent=2))
@@ -141,11 +138,6 @@ def list_runs(file: str | None, db: str, fmt: str) -> None:
 
 
 def _cells(run: Run) -> list[str]:
-    from .._util.values import shorten
-    from ..views.run_list import rate_words, trial_words
-    from ..views.text import printable
-    from ..views.words import dollars
-
     return [
         run["id"],
         run["created_at"][:16].replace("T", " "),
@@ -162,8 +154,6 @@ def _cells(run: Run) -> list[str]:
 @db_option
 def delete(ids: tuple[str, ...], db: str) -> None:
     """Delete runs for good, with their labels. Each is named by its whole id, as `list` shows it."""
-    from ..store.sqlite.database import Database
-
     Database(db).delete(*ids)
     say(f"Deleted {', '.join(ids)}.")
 
@@ -193,8 +183,6 @@ def serve(
     Every request needs the token in AGENTEVAL_TOKEN. Without that, one is made, and a link that
     signs in is printed.
     """
-    from ..server import serving
-
     if keyfile and not certfile:
         raise click.UsageError("--keyfile needs --certfile.")
     if not host.strip():

@@ -1,7 +1,5 @@
 """A source's rows as cases."""
 
-from __future__ import annotations
-
 from .._util.errors import InputError, OptionError
 from ..model.caseset import CaseSet
 from .columns import Columns, Layout, check_columns, named_headers

@@ -1,7 +1,5 @@
 """Writing cases to a file from which they read back the same."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import io
@@ -10,6 +8,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+lazy import openpyxl
+lazy import pyarrow.parquet
+lazy import yaml
+lazy from openpyxl.utils.exceptions import IllegalCharacterError
 
 from .._util.errors import InputError, error_line
 from .._util.files import write_file
@@ -20,6 +23,7 @@ from .cells import DICT_FIELDS
 from .formats.documents import is_yaml, read_untyped
 from .formats.files import PathLike
 from .formats.yaml_types import as_written
+lazy from .formats.excel import sheet_names
 
 Row = dict[str, Any]
 
@@ -112,8 +116,6 @@ def _json(rows: list[Row], file: Path) -> bytes:
 
 
 def _yaml(rows: list[Row], file: Path) -> bytes:
-    import yaml
-
     return yaml.safe_dump(jsonable(_document(rows, file)), allow_unicode=True, sort_keys=False).encode()
 
 
@@ -135,11 +137,6 @@ def _delimited(rows: list[Row], file: Path) -> bytes:
 
 
 def _workbook(rows: list[Row], file: Path) -> bytes:
-    import openpyxl
-    from openpyxl.utils.exceptions import IllegalCharacterError
-
-    from .formats.excel import sheet_names
-
     if file.is_file() and len(sheet_names(file)) > 1:
         raise InputError(f"{file} has several sheets, which saving would lose. Save the cases to a new file.")
     book, content = openpyxl.Workbook(), io.BytesIO()
@@ -157,8 +154,6 @@ def _workbook(rows: list[Row], file: Path) -> bytes:
 
 
 def _parquet(rows: list[Row], file: Path) -> bytes:
-    import pyarrow.parquet
-
     content = io.BytesIO()
     try:
         columns = {name: [row.get(name) for row in rows] for name in _headers(rows)}

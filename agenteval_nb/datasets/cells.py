@@ -1,7 +1,5 @@
 """Turning one column into the values of one `Case` field, checked as `Case` would check them."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import json
@@ -48,7 +46,7 @@ def decode(text: str) -> Any:
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.literal_eval(text.strip())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
             pass
     raise ValueError(f"{quote(text, 60)} is not valid JSON ({cause}).")
 

@@ -1,7 +1,5 @@
 """Which column holds which field, by its header or by `columns=`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +13,7 @@ from .headers import FALLBACKS, near_miss, plain
 Selector = str | Sequence[str] | Callable[[dict[str, Any]], Any] | None
 Columns = Mapping[str, Selector]
 
-_ABSENT = object()
+_ABSENT = sentinel("_ABSENT")
 _LISTED_HEADERS = 20
 
 
@@ -200,5 +198,5 @@ def _member(value: Any, step: str) -> Any:
         return _ABSENT
     try:
         return value[int(step)]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return _ABSENT

@@ -1,7 +1,5 @@
 """Correcting, extending and comparing a set of cases."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """A table's rows as the fields of cases, one list per field."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Hashable, Sequence
@@ -139,7 +137,7 @@ def same(one: object, other: object) -> bool:
     """Whether two values are equal. Those that cannot say, such as arrays, count as different."""
     try:
         return one is other or bool(one == other)
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return False
 
 

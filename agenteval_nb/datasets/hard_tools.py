@@ -4,17 +4,13 @@ They are plain functions with no side effects, so give them to any agent framewo
 `traced` to record its calls.
 """
 
-from __future__ import annotations
-
 import ast
 import math
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from .._util.errors import ToolArgumentError
-
-T = TypeVar("T")
 
 _MAX_EXPRESSION = 200
 _MAX_DIGITS = 100
@@ -77,7 +73,7 @@ _NOTES = {
 }
 
 
-def _find(table: Mapping[str, T], key: object, what: str) -> T:
+def _find[T](table: Mapping[str, T], key: object, what: str) -> T:
     for name, value in table.items():
         if isinstance(key, str) and name.casefold() == key.strip().casefold():
             return value
@@ -122,7 +118,7 @@ def calculator(expression: str) -> float:
         raise ToolArgumentError("Division by zero has no result.") from None
     except ToolArgumentError:
         raise
-    except (SyntaxError, ValueError, OverflowError):
+    except SyntaxError, ValueError, OverflowError:
         raise ToolArgumentError(f"{expression!r} is not an arithmetic expression.") from None
 
 

@@ -1,11 +1,11 @@
 """The names that columns go by, and the misspellings that must not pass for metadata."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable
 from typing import Any
+
+lazy from rapidfuzz.distance.OSA import distance
 
 from ..model.case import REQUIREMENTS, Case
 
@@ -120,8 +120,6 @@ def _is_misspelling(name: str, words: list[str], field: str) -> bool:
     target, parts = plain(field), field.split("_")
     if name == target or abs(len(name) - len(target)) > 3 or len(set(name) ^ set(target)) > 5:
         return False
-    from rapidfuzz.distance.OSA import distance
-
     if distance(name, target) == 1:
         return True
     return len(words) == len(parts) > 1 and all(

@@ -1,7 +1,5 @@
 """Reading cases, and choosing a sample of them."""
 
-from __future__ import annotations
-
 import random
 
 from .._util.errors import OptionError

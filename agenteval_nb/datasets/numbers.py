@@ -1,7 +1,5 @@
 """Numbers as people and spreadsheets write them: `0,5`, `1,200.5`, `$0.02`, `85%`."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Columns as other tools and benchmarks write them. Each is used, or named in an error."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Opening whatever was given as data: a file, a frame, an iterable or a function that gives one."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import re
@@ -26,6 +24,7 @@ from .formats.json import is_json_lines, parse_json, parse_json_lines
 from .formats.table import Table, table_of_columns, table_of_dicts, table_of_rows
 from .formats.yaml_types import typed_for
 from .headers import KnownHeaders
+lazy from .formats.excel import read_workbook
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
 
@@ -116,8 +115,6 @@ def _open_file(path: PathLike, known: KnownHeaders) -> Table | CaseSet:
     if suffix in (".csv", ".tsv"):
         return read_delimited(path, "," if suffix == ".csv" else "\t", known)
     if suffix == ".xlsx":
-        from .formats.excel import read_workbook
-
         return read_workbook(path, known)
     if suffix == ".parquet":
         return read_parquet(path)

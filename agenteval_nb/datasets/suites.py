@@ -1,7 +1,5 @@
 """Suite files, and files of recorded samples."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

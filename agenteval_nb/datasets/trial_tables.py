@@ -1,7 +1,5 @@
 """Reading back a trials table that `Results` wrote, by undoing what writing did to it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection

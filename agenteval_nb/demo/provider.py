@@ -1,7 +1,5 @@
 """A server on loopback that answers OpenAI's chat API from a script."""
 
-from __future__ import annotations
-
 import json
 import os
 import random

@@ -4,8 +4,6 @@ The rules heed a few phrases in the instructions, so that a better prompt gives 
 also makes a careless mistake at its own rate, so that attempts differ.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 The shop refunds an order up to 30 days after its delivery. The tools do not enforce that, and change nothing.
 """
 
-from __future__ import annotations
-
 import re
 from itertools import cycle
 from typing import TypedDict

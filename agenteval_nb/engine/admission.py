@@ -1,7 +1,5 @@
 """A run's admission point: how many trials may run at once, and whether another may start."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections import Counter, deque

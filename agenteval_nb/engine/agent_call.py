@@ -1,7 +1,5 @@
 """One call of the agent for one trial, and the scoring that follows it."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import dataclasses

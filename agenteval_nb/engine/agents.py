@@ -1,14 +1,12 @@
 """The forms that an agent may take, and how each is called."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from .._util.async_calls import is_async, name_of, parameters_of, run_now
+from .._util.async_calls import is_async, name_of, parameters_of, run_now, signature_of
 from .._util.errors import InputError
 from .._util.values import detach, quote
 from ..frameworks.adapter import Adapter, Given
@@ -155,8 +153,8 @@ def _conversations(cases: CaseSet, simulator: Simulator | None) -> list[int]:
 
 def _takes_tracer(run: Callable[..., Any], also_callable: bool) -> bool:
     try:
-        inspect.signature(run).bind("case", "attempt", "tracer")
-    except (TypeError, ValueError):
+        signature_of(run).bind("case", "attempt", "tracer")
+    except TypeError, ValueError:
         return False
     return not also_callable or any(p.name in ("attempt", "tracer") for p in parameters_of(run))
 
@@ -185,7 +183,7 @@ def _parameters(agent: Callable[..., Any], names: list[str], kept: set[str]) -> 
     question = not keywords or (parameters[0].name not in keywords and parameters[0].kind in _BY_POSITION)
     try:
         if parameters or inspect.isfunction(inspect.unwrap(agent)):
-            inspect.signature(agent).bind(*["question"] * question, **dict.fromkeys([*keywords, *kept]))
+            signature_of(agent).bind(*["question"] * question, **dict.fromkeys([*keywords, *kept]))
     except TypeError as error:
         raise InputError(
             f"The agent {name_of(agent)} cannot be called with a question: {error}. "

@@ -5,8 +5,6 @@ slowest part serves `k` at once, `min(n, k)` steps end in the length of one that
 that a run has seen is fitted to this by maximum likelihood, so later steps correct an early, chance estimate.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Choosing how many trials to run at once. It reads no clock and does no I/O."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What an agent is asked: a question with its choices, scripted user turns, or a simulated user's."""
 
-from __future__ import annotations
-
 import re
 import string
 import time

@@ -1,7 +1,5 @@
 """`environment=`: a trial's own world, set up before its agent runs and torn down once it is unused."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import contextlib

@@ -1,7 +1,5 @@
 """Runs that share one budget and one number of trials at once. A run on its own is a group of one."""
 
-from __future__ import annotations
-
 import math
 import threading
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What a run is to do, and the order in which it does it."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import random

@@ -3,8 +3,6 @@
 Workers drive it, and the watchdog takes a trial from a worker that is past its deadline.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import contextvars

@@ -1,7 +1,5 @@
 """Writing what came of an agent's call onto its trial."""
 
-from __future__ import annotations
-
 from .._util.errors import AgentFailure, error_report
 from .._util.values import detach, jsonable
 from ..frameworks.answers import answer_of

@@ -4,15 +4,11 @@ Failures above the starting concurrency send the run back to it. Only if they st
 explains, are those trials run again. An agent that fails at any concurrency keeps its failures.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from .concurrency import START
-
-T = TypeVar("T")
 
 _RECENT = 64
 _FEWEST_FAILURES, _LOWEST_SHARE = 3, 0.08
@@ -25,7 +21,7 @@ class _Ended(NamedTuple):
     failed: bool
 
 
-class OverloadCheck(Generic[T]):
+class OverloadCheck[T]:
     """Compares the failures of trials that ran among many with those of trials that ran among few.
 
     Attributes:

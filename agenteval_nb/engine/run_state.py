@@ -1,7 +1,5 @@
 """A run's finished trials, its spend, and the reasons for which it stops."""
 
-from __future__ import annotations
-
 import logging
 import operator
 import threading

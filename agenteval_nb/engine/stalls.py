@@ -1,7 +1,5 @@
 """Noticing that the event loop is blocked, and by which trial."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import inspect

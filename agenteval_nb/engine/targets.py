@@ -1,7 +1,5 @@
 """Live targets: a Python function or an HTTP endpoint that answers with an output and a trace."""
 
-from __future__ import annotations
-
 import asyncio
 import codecs
 import contextlib
@@ -15,10 +13,12 @@ import types
 import urllib.request
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, ValidationError, field_validator
+lazy import aiohttp
+lazy from yarl import URL
 
 from .._util.async_calls import is_async, parameters_of, run_now
 from .._util.errors import AgentFailure, InputError, error_line
@@ -35,10 +35,6 @@ from .agent_call import AgentCall, Reply
 from .agents import Agent
 from .conversation import is_conversation, question_of
 from .run_state import RunState
-
-if TYPE_CHECKING:
-    import aiohttp
-    from yarl import URL
 
 TraceAdapter = Callable[[Any], Any]
 MAX_REPLY_BYTES = 32 * 2**20
@@ -201,8 +197,6 @@ class HTTPStatusError(AgentFailure):
 
 class _Client:
     def __init__(self, target: HTTPTarget, adapter: TraceAdapter | None) -> None:
-        import aiohttp
-
         self._aiohttp, self._target, self._adapter = aiohttp, target, adapter
         self._sessions: dict[tuple[RunState, asyncio.AbstractEventLoop], aiohttp.ClientSession] = {}
         self._headers = {

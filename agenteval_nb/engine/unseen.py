@@ -1,7 +1,5 @@
 """Deciding, once a run has ended, whether its trials' tool use could be seen."""
 
-from __future__ import annotations
-
 from .job import Job
 from .run_state import RunState
 

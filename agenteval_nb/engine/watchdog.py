@@ -1,7 +1,5 @@
 """The one thread that keeps a run's deadlines, adds its workers, and ends it."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import functools

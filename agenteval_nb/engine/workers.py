@@ -1,7 +1,5 @@
 """The workers. Each runs one trial after another, and there are as many as the admission point allows."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import queue

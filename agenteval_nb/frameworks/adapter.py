@@ -1,7 +1,5 @@
 """What an adapter is, and what adapters share."""
 
-from __future__ import annotations
-
 import enum
 import threading
 import types

@@ -1,7 +1,5 @@
 """The answer in a framework's or an SDK's result. Objects are known by their classes' names alone."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """Recording the model calls that DSPy sends with an HTTP client of its own, as those over httpx are."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

@@ -1,7 +1,5 @@
 """Hooks for what HTTP does not show: tools called from text or code, caches, and agents that trials share."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import weakref

@@ -1,7 +1,5 @@
 """LangGraph's graphs, and LangChain's agents, chains and chat models."""
 
-from __future__ import annotations
-
 import uuid
 from importlib import import_module
 from typing import Any

@@ -1,7 +1,5 @@
 """Which adapter calls which agent object."""
 
-from __future__ import annotations
-
 import inspect
 
 from .._util.errors import InputError

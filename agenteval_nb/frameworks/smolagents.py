@@ -1,7 +1,5 @@
 """The agents of smolagents."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 import itertools

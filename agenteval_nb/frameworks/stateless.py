@@ -1,7 +1,5 @@
 """The OpenAI Agents SDK, pydantic-ai and LlamaIndex, whose agents keep nothing between runs."""
 
-from __future__ import annotations
-
 import inspect
 from importlib import import_module
 from typing import Any

@@ -1,5 +1,5 @@
 """Tracing agents that are built on other libraries: `clients`, `langchain` and `otel`."""
 
-import lazy_loader
+lazy from . import clients, langchain, otel
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["clients", "langchain", "otel"]

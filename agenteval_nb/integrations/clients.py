@@ -1,20 +1,16 @@
 """OpenAI's and Anthropic's clients, with their calls recorded."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from .._util.errors import InputError
 from ..model.messages import as_messages
 from ..tracing.http.clients import is_async_client, recorded, request_text, text_of
 
-C = TypeVar("C")
 
-
-def wrap_openai(client: C, cache: str | os.PathLike[str] | None = None) -> C:
+def wrap_openai[C](client: C, cache: str | os.PathLike[str] | None = None) -> C:
     """Return a copy of an OpenAI client, sync or async, that is recorded even with `capture=False`.
 
     A run records every client by itself, so this is needed only for that, or for a cache of the client's
@@ -30,7 +26,7 @@ def wrap_openai(client: C, cache: str | os.PathLike[str] | None = None) -> C:
     return recorded(client, cache, "openai")
 
 
-def wrap_anthropic(client: C, cache: str | os.PathLike[str] | None = None) -> C:
+def wrap_anthropic[C](client: C, cache: str | os.PathLike[str] | None = None) -> C:
     """Like `wrap_openai`, for the messages of an `Anthropic` or `AsyncAnthropic` client."""
     return recorded(client, cache, "anthropic")
 

@@ -1,7 +1,5 @@
 """OpenTelemetry's model and tool spans, as steps of the running trial."""
 
-from __future__ import annotations
-
 import contextvars
 import threading
 import time

@@ -1,7 +1,5 @@
 """One case: what the agent is asked, and what is required of its answer."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, FiniteFloat, field_validator, model_validator

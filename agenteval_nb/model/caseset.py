@@ -1,19 +1,15 @@
 """Many cases, kept as columns until someone asks for a `Case`."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, overload
 
 from .._util.errors import InputError
 from .._util.secrets import PLACEHOLDER, REDACTED
 from .._util.values import detach, digest, jsonable, to_text
 from .case import LABELS, Case
-
-C = TypeVar("C", bound=Case)
 
 _CORE = ("id", "input", "expected_output")
 _MASKED = "placeholders"
@@ -130,7 +126,7 @@ class CaseSet(Sequence[Case]):
         column = self.columns.get(field)
         return None if column is None else column[row]
 
-    def case(self, row: int, kind: type[C], **overrides: Any) -> C:
+    def case[C: Case](self, row: int, kind: type[C], **overrides: Any) -> C:
         """Build the case at `row`, as a copy that its holder is free to change."""
         given = {"id": self.ids[row], "input": self.inputs[row], "expected_output": self.expected[row]}
         for field, column in self.columns.items():

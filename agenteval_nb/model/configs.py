@@ -1,7 +1,5 @@
 """Settings that users construct: the limits of a gate, and how calls are retried."""
 
-from __future__ import annotations
-
 import random
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """A run: how it was set up, and everything it produced."""
 
-from __future__ import annotations
-
 import datetime
 import os
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The fields of a record, read from its class. The store, the tables and the cluster all go by this."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import types
@@ -21,7 +19,7 @@ class Field(NamedTuple):
     default: object
 
 
-REQUIRED = object()
+REQUIRED = sentinel("REQUIRED")
 
 
 @functools.cache

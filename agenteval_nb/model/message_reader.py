@@ -4,8 +4,6 @@ It knows the forms of OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, L
 Vercel's AI SDK, Inspect and tau2-bench. A tool call in any other form is an error, and never dropped.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

@@ -1,7 +1,5 @@
 """Chat messages and tool calls, in the one form that every source is read into."""
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ each message once, and a prompt is some ranges of them. A message that quotes an
 only what stands around that output.
 """
 
-from __future__ import annotations
-
 import itertools
 import json
 import threading
@@ -103,7 +101,7 @@ def _messages(text: str, at: int, separator: str | None, after_one: bool) -> tup
             at += len(separator)
         try:
             end = _end_of_value(text, at)[1]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         parts.append(text[at:end])
         at = end

@@ -1,7 +1,5 @@
 """One scorer's verdict on one trial, and the scale that it is on."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """One step of a trial."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,7 +80,7 @@ class Span:
         """A tool call's arguments by name. Empty if none were recorded as a JSON object."""
         try:
             parsed = json.loads(self.input or "{}")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return {}
         return parsed if isinstance(parsed, dict) else {}
 

@@ -1,7 +1,5 @@
 """Suites, recorded samples and their traces, and the way between those and a `Trial`."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator

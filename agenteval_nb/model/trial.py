@@ -1,7 +1,5 @@
 """One attempt at one case."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence

@@ -1,10 +1,10 @@
 """`Comparison`: whether a run is better than its baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
+lazy from plotly.graph_objects import Figure
 
 from ..analysis.comparison import Paired
 from ..model.configs import ComparisonLimits
@@ -13,12 +13,10 @@ from ..tables.tables import Tables
 from ..views.comparison import comparison_report, shortfall
 from ..views.document import Document
 from .reportable import Reportable
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from plotly.graph_objects import Figure
-
-    from ..views.explorer.widget import ComparisonExplorer
+lazy from ..views.explorer.comparison_source import ComparisonSource
+lazy from ..views.explorer.page import comparison_page
+lazy from ..views.explorer.widget import ComparisonExplorer
+lazy from ..views.figures import comparison_figure
 
 
 def alike_in_redaction(runs: Sequence[Tables]) -> list[Tables]:
@@ -85,8 +83,6 @@ class Comparison(Reportable):
 
     def metrics(self) -> pd.DataFrame:
         """Return the change in each shared scorer, and in a trial's cost, latency, tokens and calls."""
-        import pandas as pd
-
         rows = self._paired.usage | self._paired.metrics
         columns = ["baseline", "new", "delta", "ci_low", "ci_high", "cases"]
         return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="metric"), columns)
@@ -130,21 +126,13 @@ class Comparison(Reportable):
 
     def plot(self) -> Figure:
         """Return a Plotly figure of the change, overall and by group, with intervals."""
-        from ..views.figures import comparison_figure
-
         return comparison_figure(self._paired)
 
     def explore(self) -> ComparisonExplorer:
         """Return a widget with the verdict, the change by tag, and the cases that flipped, side by side."""
-        from ..views.explorer.comparison_source import ComparisonSource
-        from ..views.explorer.widget import ComparisonExplorer
-
         return ComparisonExplorer(ComparisonSource(self._paired))
 
     def _page(self) -> str:
-        from ..views.explorer.comparison_source import ComparisonSource
-        from ..views.explorer.page import comparison_page
-
         return comparison_page(ComparisonSource(self._paired))
 
     def _document(self) -> Document:

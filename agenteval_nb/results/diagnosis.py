@@ -1,9 +1,8 @@
 """`Calibration` of a judge, `LabelAgreement` between people, and `Alignment` of two traces."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from ..analysis.alignment import diverge
@@ -23,9 +22,6 @@ from ..views.diagnosis import calibration_report, divergence_report, people_repo
 from ..views.document import Document
 from ..views.words import STATUS_WORDS
 from .reportable import Reportable
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Calibration(Reportable):
@@ -72,8 +68,6 @@ class Calibration(Reportable):
 
 def labels_frame(labels: Labels) -> pd.DataFrame:
     """Return labels in the order of their trials, and then of their authors."""
-    import pandas as pd
-
     rows = sorted(all_labels(labels), key=lambda one: (one.trial_id, one.by))
     return pd.DataFrame(rows, columns=list(Label._fields))
 

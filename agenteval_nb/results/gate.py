@@ -1,7 +1,5 @@
 """The decision of a release gate."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 

@@ -1,9 +1,10 @@
 """`Leaderboard`: many runs, best first."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy import pandas as pd
+lazy from plotly.graph_objects import Figure
 
 from .._util.errors import InputError
 from ..analysis.effects import effects_frame
@@ -13,10 +14,7 @@ from ..views.leaderboard import leaderboard_report
 from .comparison import alike_in_redaction
 from .reportable import Reportable
 from .results import Results
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from plotly.graph_objects import Figure
+lazy from ..views.figures import effects_figure, leaderboard_figure
 
 
 class Leaderboard(Reportable):
@@ -61,8 +59,6 @@ class Leaderboard(Reportable):
 
     def plot(self, kind: Literal["cost", "effects"] = "cost") -> Figure:
         """Return a Plotly figure of quality against cost, or of `effects`."""
-        from ..views.figures import effects_figure, leaderboard_figure
-
         if kind not in ("cost", "effects"):
             raise InputError(f'A leaderboard plots "cost" or "effects", but not {kind!r}.')
         return (leaderboard_figure if kind == "cost" else effects_figure)(self._standings)

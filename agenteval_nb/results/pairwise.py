@@ -1,9 +1,8 @@
 """`Pairwise`: which of two runs a judge prefers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from ..analysis.pairwise import Preferences, win_rate_of
@@ -12,11 +11,9 @@ from ..views.document import Document
 from ..views.pairwise import pairwise_report, warnings_of
 from .reportable import Reportable
 from .results import Results
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ..views.explorer.widget import ComparisonExplorer
+lazy from ..views.explorer.comparison_source import PairwiseSource
+lazy from ..views.explorer.page import comparison_page
+lazy from ..views.explorer.widget import ComparisonExplorer
 
 
 class Pairwise(Reportable):
@@ -77,15 +74,9 @@ class Pairwise(Reportable):
 
     def explore(self) -> ComparisonExplorer:
         """Return a widget with each case's two answers side by side, and the judge's reasons."""
-        from ..views.explorer.comparison_source import PairwiseSource
-        from ..views.explorer.widget import ComparisonExplorer
-
         return ComparisonExplorer(PairwiseSource(self._found))
 
     def _page(self) -> str:
-        from ..views.explorer.comparison_source import PairwiseSource
-        from ..views.explorer.page import comparison_page
-
         return comparison_page(PairwiseSource(self._found)) if self.cases else super()._page()
 
     def _document(self) -> Document:

@@ -1,7 +1,5 @@
 """What everything that is displayed has in common."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path

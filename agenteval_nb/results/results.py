@@ -1,17 +1,16 @@
 """`Results`: what every entry point returns."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
+lazy import pandas as pd
 
 from .._util.errors import InputError
 from .._util.files import write_file
@@ -43,12 +42,11 @@ from .gate import GateDecision
 from .reportable import Reportable
 from .sequences import Cases, Trials
 from .subsets import Names, choose, subset
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ..views.explorer.widget import RunExplorer
-    from ..views.figures import RunPlots
+lazy from ..store.client import push
+lazy from ..views.explorer.page import run_page
+lazy from ..views.explorer.run_source import RunSource
+lazy from ..views.explorer.widget import RunExplorer
+lazy from ..views.figures import RunPlots
 
 
 @dataclasses.dataclass(frozen=True)
@@ -317,15 +315,10 @@ class Results(Reportable):
     @property
     def plot(self) -> RunPlots:
         """Plotly figures: `plot.scores()`, `breakdown()`, `confusion()`, `latency()` and `cost()`."""
-        from ..views.figures import RunPlots
-
         return RunPlots(self._tables)
 
     def explore(self, view: str = "failures") -> RunExplorer:
         """Return a widget that opens on one of its views. Its `selection` is a DataFrame."""
-        from ..views.explorer.run_source import RunSource
-        from ..views.explorer.widget import RunExplorer
-
         return RunExplorer(RunSource(self._tables, self._labels, self._labels.author(None)), view)
 
     def to_arrow(self, table: str = "trials") -> pa.Table:
@@ -369,13 +362,9 @@ class Results(Reportable):
             url: The server's address. Plain HTTP is only for this machine.
             token: The server's token. By default, `AGENTEVAL_TOKEN`.
         """
-        from ..store.client import push
-
         return push(self._record, url, token)
 
     def _page(self) -> str:
-        from ..views.explorer.page import run_page
-
         return run_page(self._tables)
 
     def _document(self) -> Document:

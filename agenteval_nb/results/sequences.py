@@ -1,11 +1,10 @@
 """A run's trials and cases as sequences, which make nothing until it is asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
+lazy import pandas as pd
 
 from .._util.errors import headline
 from ..model.case import Case
@@ -15,9 +14,6 @@ from ..tables.tables import Tables
 from ..views.html import render_html
 from ..views.report import run_title, trials_report
 from ..views.text import render_text
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Trials(Sequence[Trial]):

@@ -1,12 +1,11 @@
 """Choosing some of a run's trials."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from .._util.errors import InputError, suggestion
 from ..analysis.groups import grouping
@@ -44,8 +43,6 @@ def _known(kind: str, given: str | Iterable[str], known: Iterable[str]) -> list[
 
 
 def _booleans(mask: Any, length: int) -> np.ndarray:
-    import pandas as pd
-
     series = mask.sort_index() if isinstance(mask, pd.Series) else pd.Series(list(mask), dtype=object)
     if len(series) != length or (length and pd.api.types.infer_dtype(series) not in ("boolean", "empty")):
         raise InputError(

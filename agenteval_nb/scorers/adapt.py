@@ -1,14 +1,12 @@
 """The one adapter between users' scorers, in any form, and the pipeline."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
 
+from .._util.async_calls import signature_of
 from .._util.values import quote
 from ..model.case import EvaluatorConfig
 from ..model.configs import RetryPolicy
@@ -34,8 +32,6 @@ from .protocol import (
     read_scores,
     unanswered_score,
 )
-
-T = TypeVar("T")
 
 _SHARED_VERDICTS = 1024
 # What a run calls in place of these scorers, to get the reasons too.
@@ -186,11 +182,11 @@ def gives_known_names(named: NamedScorer) -> bool:
         return True
     if any(function is ours for ours in (*SHORTFALLS, *_EXPLAINED, *LIBRARY.values())):
         return True
-    returned = getattr(function, "__annotations__", {}).get("return")
+    returned = signature_of(function).return_annotation if hasattr(function, "__code__") else None
     return returned in (bool, int, float, "bool", "int", "float")
 
 
-def in_run(scorer: T, timeout: float | None, retry: RetryPolicy | None) -> T:
+def in_run[T](scorer: T, timeout: float | None, retry: RetryPolicy | None) -> T:
     """Return a scorer. A judge gets the run's timeout and retries, unless it has its own."""
     return scorer.in_run(timeout, retry) if isinstance(scorer, Judge) else scorer
 

@@ -1,7 +1,5 @@
 """The forms that a user's scorer may take, and what each of its parameters is given."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 from collections.abc import Callable

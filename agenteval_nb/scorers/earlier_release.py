@@ -3,8 +3,6 @@
 It calls none of the user's code, so it is free, and needs nothing but the stored run.
 """
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Iterable, Iterator

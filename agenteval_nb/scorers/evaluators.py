@@ -1,7 +1,5 @@
 """Evaluators, which score a context, and the registry in which cases name them."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable

@@ -1,14 +1,10 @@
 """What models write around and into an answer: reasoning, typography, Markdown and code fences."""
 
-from __future__ import annotations
-
 import functools
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import TypeVar, cast
-
-T = TypeVar("T")
+from typing import cast
 
 # How each family of models opens and closes its reasoning.
 _REASONING_TAGS = {
@@ -24,7 +20,7 @@ _CLOSES_ALONE = ("</think>", "</seed:think>", "[/think]", "◁/think▷", "<|cha
 _END_OF_TURN = re.compile(r"<\|(?:return|end)\|>\Z")
 
 
-def after_reasoning(output: T) -> T:
+def after_reasoning[T](output: T) -> T:
     """Return an output without its reasoning. Reasoning that is never closed runs to the end.
 
     A tag that is only mentioned, as in a sentence, in quotes or in a code fence, stays.

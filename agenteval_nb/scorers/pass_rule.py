@@ -1,7 +1,5 @@
 """Which scores decide a trial, and the status that they give it."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Iterable
 

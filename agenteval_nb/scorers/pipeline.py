@@ -1,7 +1,5 @@
 """Everything that scores a run's trials, put together and checked before anything runs."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

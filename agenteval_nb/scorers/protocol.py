@@ -1,7 +1,5 @@
 """What every scorer is to the pipeline, and what users' scorers may return."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 import numbers

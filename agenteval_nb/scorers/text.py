@@ -3,8 +3,6 @@
 A missing setting or an unusable reference raises `ValueError`. An output that cannot be read scores 0.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any
@@ -150,7 +148,7 @@ def ends_with(context: EvaluationContext) -> tuple[float, str]:
 def _number(value: Any) -> float | None:
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return number if math.isfinite(number) else None
 

@@ -1,7 +1,5 @@
 """Scorers of an answer's trace. Each takes an `EvaluationContext` and returns a `Score`."""
 
-from __future__ import annotations
-
 from .._util.values import quote
 from ..model.span import Span
 from ..model.suite import EvaluationContext, spans_of

@@ -1,7 +1,5 @@
 """Who may ask. Programs send the token in a header, and browsers trade it for a cookie."""
 
-from __future__ import annotations
-
 import hmac
 import re
 from urllib.parse import parse_qsl, unquote

@@ -1,7 +1,5 @@
 """The server's addresses: pages for people, and `/api/` for programs."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import tempfile
@@ -161,6 +159,6 @@ class _Site:
                             {"id": await self._transfers.store(body, encoding)}, status=201
                         )
                     body.write(chunk)
-            except (TimeoutError, ConnectionError, web.RequestPayloadError):
+            except TimeoutError, ConnectionError, web.RequestPayloadError:
                 raise web.HTTPBadRequest(text="The upload broke off, and nothing was stored.") from None
         raise TooLarge(too_large(self._limit))

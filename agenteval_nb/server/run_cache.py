@@ -1,7 +1,5 @@
 """The runs and comparisons that people are looking at, kept in memory between their requests."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Listening, until the process is told to stop."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import importlib

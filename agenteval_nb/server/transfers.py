@@ -4,8 +4,6 @@ Parsing or writing a large run holds Python's lock for seconds, so it is done in
 own, which is this module run as a program. Its memory is then given back too.
 """
 
-from __future__ import annotations
-
 import asyncio
 import gzip
 import sys

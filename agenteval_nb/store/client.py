@@ -1,7 +1,5 @@
 """Sending a run to an `agenteval-nb serve` server, and fetching one from it."""
 
-from __future__ import annotations
-
 import gzip
 import http.client
 import json

@@ -1,7 +1,5 @@
 """A whole run as one JSON document."""
 
-from __future__ import annotations
-
 import codecs
 import dataclasses
 from pathlib import Path

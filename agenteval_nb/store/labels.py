@@ -1,7 +1,5 @@
 """Giving and removing people's verdicts on a run's trials."""
 
-from __future__ import annotations
-
 import contextlib
 import getpass
 from pathlib import Path
@@ -34,7 +32,7 @@ class RunLabels:
         if by is None:
             try:
                 by = getpass.getuser()
-            except (KeyError, OSError):  # a container's user may have no name
+            except KeyError, OSError:  # a container's user may have no name
                 by = ""
         if not isinstance(by, str) or len(by) > MAX_NAME:
             raise InputError(f"by is a person's name, of up to {MAX_NAME} characters, but got {quote(by)}.")

@@ -1,7 +1,5 @@
 """A run as the arrays that tables and statistics are made from. Each is worked out once, when first read."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections import Counter

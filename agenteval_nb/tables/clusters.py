@@ -1,7 +1,5 @@
 """Cases that share their luck: repeats of one case, and those with one value of `clustered_by`."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -9,6 +7,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import coo_matrix
+lazy from scipy.sparse.csgraph import connected_components
 
 from .._util.errors import OptionError, suggestion
 from .._util.secrets import PLACEHOLDER, REDACTED
@@ -96,9 +96,6 @@ def joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | 
     """Return the clusters of cases that are together in either of two ways of clustering them."""
     if first is None or second is None or np.array_equal(first, second):
         return second if first is None else first
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
-
     offset = int(first.max()) + 1
     size = offset + int(second.max()) + 1
     links = coo_matrix((np.ones(len(first), bool), (first, second + offset)), (size, size))
@@ -145,7 +142,7 @@ def _key(value: object) -> Hashable:
         return value
     try:
         return (_encode(value),)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return (to_text(value),)
 
 

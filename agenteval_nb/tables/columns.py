@@ -1,7 +1,5 @@
 """Users' values as Arrow columns, with secrets masked."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,7 +23,7 @@ def text_column(values: Sequence[Any]) -> pa.Array:
     """Return values as text: JSON for what is not text, and null for None."""
     try:
         column = pa.array(values, TEXT, from_pandas=False, memory_pool=POOL)
-    except (pa.ArrowException, TypeError, UnicodeError):
+    except pa.ArrowException, TypeError, UnicodeError:
         column = pa.array([_text(value) for value in values], TEXT)
     return masked(column)
 
@@ -105,7 +103,7 @@ def typed_column(values: Sequence[Any]) -> pa.Array:
     if kinds == {bool} or (kinds and kinds <= {int, float}):
         try:
             return pa.array(values, memory_pool=POOL)
-        except (pa.ArrowInvalid, OverflowError):  # an integer too large to keep exactly
+        except pa.ArrowInvalid, OverflowError:  # an integer too large to keep exactly
             pass
     return text_column(values)
 

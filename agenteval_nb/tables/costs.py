@@ -1,7 +1,5 @@
 """What a run's trials cost. Unknown is NaN in arrays and None in totals, never 0."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

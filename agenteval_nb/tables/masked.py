@@ -1,7 +1,5 @@
 """Counting where credentials were masked, so that a report can say so."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A run's scores as arrays."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections import defaultdict

@@ -1,13 +1,11 @@
 """The four tables of a run. Each one's columns and types are declared here and nowhere else."""
 
-from __future__ import annotations
-
 import operator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+lazy import pandas as pd
 
 from .._util.errors import InputError, suggestion
 from ..model.score import Score
@@ -27,9 +25,6 @@ from .columns import (
     typed_column,
 )
 from .trust import Doubt, doubts_about
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 TABLES = ("trials", "cases", "scores", "spans")
 
@@ -194,8 +189,6 @@ class Tables(Arrays):
 
     def frame(self, name: str = "trials", positions: np.ndarray | None = None) -> pd.DataFrame:
         """Return a table, or some of its rows, as a new DataFrame in which `tags` holds lists."""
-        import pandas as pd
-
         table = self.table(name) if positions is None else self.table(name).take(positions)
         types: dict[pa.DataType, object] = (
             {pa.bool_(): pd.BooleanDtype()} if name in ("trials", "cases") else {}

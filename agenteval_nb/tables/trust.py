@@ -3,8 +3,6 @@
 The headline, `bool`, `check`, gates, JUnit, comparisons, leaderboards and pages all read these doubts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 

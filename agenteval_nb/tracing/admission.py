@@ -1,7 +1,5 @@
 """The one place that says when a call may go ahead: an agent's, a judge's, or a retry of either."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

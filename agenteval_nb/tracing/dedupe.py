@@ -4,8 +4,6 @@ The HTTP hooks, the LangChain callback, several OpenTelemetry instrumentors and 
 call. Whichever ends first is kept, which is the one nearest the wire, and the others fill in its gaps.
 """
 
-from __future__ import annotations
-
 import itertools
 import operator
 import threading

@@ -1,9 +1,8 @@
 """Carrying the running trial into the pools that an agent hands work to."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import ModuleType
@@ -29,11 +28,18 @@ def hook_executor(name: str, hooks: Hooks, module: ModuleType, undo: contextlib.
 
     def carrying(submit: Function) -> Function:
         def hooked(pool: object, function: Function, /, *args: Any, **kwargs: Any) -> object:
+            if _is_of_interpreters(pool):  # those can neither be sent a trial nor import this package
+                return submit(pool, function, *args, **kwargs)
             return submit(pool, _carried(function, name == "ThreadPoolExecutor", hooks), *args, **kwargs)
 
         return hooked
 
     patch(undo, getattr(module, name), "submit", carrying)
+
+
+def _is_of_interpreters(pool: object) -> bool:
+    module = sys.modules.get("concurrent.futures.interpreter")
+    return isinstance(pool, getattr(module, "InterpreterPoolExecutor", ()))
 
 
 def hook_multiprocessing(hooks: Hooks, module: ModuleType, undo: contextlib.ExitStack) -> None:

@@ -3,8 +3,6 @@
 No library is imported for the sake of a hook. One that is imported during a run is hooked as it loads.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib
@@ -110,7 +108,7 @@ class _HookingLoader(Loader):
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
-        self._spec.loader = module.__loader__ = self._loader
+        self._spec.loader = vars(module)["__loader__"] = self._loader
         self._loader.exec_module(module)
         _hook(self._spec.name, module)
 

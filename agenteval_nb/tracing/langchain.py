@@ -1,7 +1,5 @@
 """LangChain's and LangGraph's model and tool calls, as steps of the running trial."""
 
-from __future__ import annotations
-
 import itertools
 import traceback
 from collections.abc import Sequence

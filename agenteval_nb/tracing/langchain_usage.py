@@ -1,7 +1,5 @@
 """LangChain's token counts. Recorded replies have them too, so reading them needs no LangChain."""
 
-from __future__ import annotations
-
 from ..model.span import Span
 from .usage import Json, count_of, include_reasoning
 

@@ -1,7 +1,5 @@
 """The libraries whose calls are recorded with no set-up."""
 
-from __future__ import annotations
-
 import contextlib
 from functools import partial
 from types import ModuleType
@@ -10,7 +8,10 @@ from . import hooks
 from .executors import hook_anyio, hook_executor, hook_multiprocessing
 from .hooks import register
 from .http import httpx_hook
+from .processes import hook_process
 from .scope import capturing
+lazy from .http import aiohttp_hook
+lazy from .langchain import AgentEvalCallback
 
 
 def installed() -> contextlib.AbstractContextManager[None]:
@@ -19,8 +20,6 @@ def installed() -> contextlib.AbstractContextManager[None]:
 
 
 def _hook_aiohttp(module: ModuleType, undo: contextlib.ExitStack) -> None:
-    from .http import aiohttp_hook
-
     aiohttp_hook.install(undo)
 
 
@@ -34,8 +33,6 @@ class _LangChainCallback:
         if capturing("step") is None:
             return None
         if self._callback is None:
-            from .langchain import AgentEvalCallback
-
             self._callback = AgentEvalCallback()
         return self._callback
 
@@ -59,3 +56,4 @@ register("concurrent.futures.thread", partial(hook_executor, "ThreadPoolExecutor
 register("concurrent.futures.process", partial(hook_executor, "ProcessPoolExecutor", installed))
 register("anyio._backends._asyncio", hook_anyio)
 register("multiprocessing.pool", partial(hook_multiprocessing, installed))
+register("multiprocessing.process", partial(hook_process, installed))

@@ -1,7 +1,5 @@
 """What a model call costs, and a run's spend as it happens."""
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import functools
@@ -12,17 +10,17 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+
+lazy from genai_prices import Usage, calc_price
+lazy from genai_prices.types import PriceCalculation, TieredPrices
 
 from .._util.errors import OptionError
 from .._util.network import is_loopback
 from ..model.span import Span
 from .scope import Scope
 from .usage import BILLED, Json
-
-if TYPE_CHECKING:
-    from genai_prices.types import PriceCalculation
 
 ANY_MODEL = "*"
 OLLAMA_PORT = 11434
@@ -175,8 +173,6 @@ def listed_price(
 @functools.lru_cache(maxsize=4096)
 def _rates(offer: Offer, period: int) -> _Rates | None:
     """A look-up takes a tenth of a local call's time, so the rates below any price tier are kept."""
-    from genai_prices.types import TieredPrices
-
     probes = ((0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (1, 0, 1, 0), (1, 0, 0, 1))
     found = [
         each for each in itertools.takewhile(bool, (look_up(offer, *tokens) for tokens in probes)) if each
@@ -193,8 +189,6 @@ def look_up(
     offer: Offer, prompt: int, reply: int, read: int, written: int, apart: Mapping[str, int] | None = None
 ) -> PriceCalculation | None:
     """Return the table's calculation, or None. Hosts charge differently, so the endpoint's goes first."""
-    from genai_prices import Usage, calc_price
-
     model, endpoint = offer.model, offer.endpoint
     provider, _, bare = model.partition("/")
     lookups: list[tuple[str, Json]] = [(model, {"provider_api_url": endpoint})] if endpoint else []

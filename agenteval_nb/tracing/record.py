@@ -1,14 +1,12 @@
 """Recording an agent's model calls and tool calls. Outside a run, these only run what they wrap."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import operator
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 from .._util.async_calls import call_async, is_async, name_of
 from .._util.values import to_text
@@ -17,8 +15,6 @@ from ..model.span import Span
 from .dedupe import INSIDE_BLOCK, end_block
 from .executors import for_another_thread
 from .scope import Scope, scope_for
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -143,9 +139,11 @@ async def _finish(scope: Scope, span: Span, pending: Awaitable[Any]) -> Any:
 
 
 @overload
-def traced(function: F, name: str | None = None) -> F: ...
+def traced[F: Callable[..., Any]](function: F, name: str | None = None) -> F: ...
 @overload
-def traced(function: str | None = None, name: str | None = None) -> Callable[[F], F]: ...
+def traced[F: Callable[..., Any]](
+    function: str | None = None, name: str | None = None
+) -> Callable[[F], F]: ...
 def traced(function: object = None, name: str | None = None) -> Any:
     """Return `function`, recording each call of it as a tool step. It stays sync or async.
 

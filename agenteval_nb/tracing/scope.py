@@ -1,7 +1,5 @@
 """Which trial the running code belongs to, and in which role."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterator

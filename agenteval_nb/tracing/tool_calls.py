@@ -1,7 +1,5 @@
 """Tool calls as a model's traffic shows them: a reply asks for one, and a later request holds its result."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import time

@@ -5,8 +5,6 @@ nothing to do with the run. Which it is cannot be told, so they are counted and 
 but never cached, stopped or taken as a reason to stop a run.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

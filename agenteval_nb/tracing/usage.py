@@ -1,7 +1,5 @@
 """Token counts and stated costs, however a source spells them."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Wrapping a function so that a sample of its calls is observed, without changing any of them."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import time
@@ -235,4 +233,4 @@ class Watch:
         return piece
 
 
-_ENDED = object()
+_ENDED = sentinel("_ENDED")

@@ -1,19 +1,15 @@
 """The few kinds of Plotly chart that the figures are made of, in one style."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from plotly.graph_objects import Figure
 
 from .document import COLOURS, Tone
 from .scales import number
 from .words import excerpt, told_apart
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 # A figure cannot know the notebook's theme. So it has no background, and its grey reads on any.
 GREY, _CLEAR = "#7a7a7a", "rgba(0,0,0,0)"
@@ -44,8 +40,6 @@ def labels_of(dots: Sequence[Dot], limit: int = 40) -> list[str]:
 
 def figure(title: str, subtitle: str, height: int = 380, **layout: object) -> Figure:
     """Return an empty figure. `title` and `subtitle` must already be `literal`."""
-    from plotly.graph_objects import Figure
-
     axis = {
         "gridcolor": "rgba(128,128,128,0.2)",
         "exponentformat": "none",

@@ -1,7 +1,5 @@
 """The report of a comparison, and the message of its failed check."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The reports of a judge's calibration, of people's agreement, and of two traces side by side."""
 
-from __future__ import annotations
-
 from ..analysis.alignment import Divergence, outcome_words
 from ..analysis.calibration import Agreement, PeopleAgreement, errors_of, labels_in
 from ..model.span import Span

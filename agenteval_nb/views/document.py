@@ -1,7 +1,5 @@
 """What a report is made of. Each report is built once, as blocks, and rendered as text, Markdown or HTML."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,7 +1,5 @@
 """The trials for other programs: CSV for spreadsheets, and JUnit XML for CI."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from xml.etree import ElementTree
@@ -9,6 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyarrow.csv
+lazy import pyarrow.parquet
 
 from ..analysis.gates import Finding
 from ..model.experiment import now
@@ -33,8 +33,6 @@ def _inert(column: pa.Array) -> pa.Array:
 
 def csv_bytes(tables: Tables) -> bytes:
     """Return the trials table as UTF-8 CSV."""
-    import pyarrow.csv
-
     table = tables.trials_table
     tags = pa.array(
         [json.dumps(tags, ensure_ascii=False) if tags else None for tags in tables.tags.sets], TEXT
@@ -50,8 +48,6 @@ def csv_bytes(tables: Tables) -> bytes:
 
 def parquet_bytes(tables: Tables) -> bytes:
     """Return the trials table as Parquet."""
-    import pyarrow.parquet
-
     sink = pa.BufferOutputStream()
     pyarrow.parquet.write_table(tables.trials_table, sink)
     return sink.getvalue().to_pybytes()

@@ -1,11 +1,11 @@
 """Plotly figures of runs, comparisons, leaderboards and history. None grows with the number of trials."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from plotly.graph_objects import Figure
 
 from .._util.errors import InputError
 from ..analysis.breakdown import latency_percentiles, metrics, weakest
@@ -36,10 +36,6 @@ from .leaderboard import effect_name
 from .report import run_title
 from .scales import Wording
 from .words import count, decimal, dollars, duration, percent, percent_range, told_apart
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from plotly.graph_objects import Figure
 
 MAX_ROWS = 30
 MAX_RUNS = 500
@@ -259,8 +255,6 @@ def plot_history(history: pd.DataFrame) -> Figure:
     Args:
         history: What `history(db)` returns, or some of its rows. The latest 500 are drawn.
     """
-    import pandas as pd
-
     needed = ["name", "created_at", "status", "model", "pass_rate", "ci_low", "ci_high", "cost_usd"]
     if not isinstance(history, pd.DataFrame) or not set(needed) <= set(history.columns):
         raise InputError(f"plot_history takes the frame that history(db) returns, with {', '.join(needed)}.")

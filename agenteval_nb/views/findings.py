@@ -1,7 +1,5 @@
 """What a report adds where a run calls for it: repeated attempts, classes, and causes of failure."""
 
-from __future__ import annotations
-
 from ..analysis.breakdown import reliability_by_k
 from ..analysis.causes import FAILURE_WORDS, causes_of
 from ..analysis.classes import Confusion

@@ -3,18 +3,14 @@
 Only literal inline styles are used, text takes the page's own colour, and nothing is fetched or run.
 """
 
-from __future__ import annotations
-
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import jinja2
 
 from .document import COLOURS, MARKS, Document, Range, Title
 from .text import printable, render_text
 from .words import STATUS_WORDS
-
-if TYPE_CHECKING:
-    import jinja2
 
 
 @functools.cache
@@ -25,8 +21,6 @@ def template(name: str) -> jinja2.Template:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
-    import jinja2
-
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,

@@ -1,10 +1,10 @@
 """What the user sees after interrupting a run or a sweep."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 import sys
+
+lazy from IPython.display import display
 
 from .progress import in_notebook
 
@@ -15,8 +15,6 @@ def show_interrupted(error: BaseException, results: object, advice: str) -> None
         error.__traceback__ = None
         vars(error)["_render_traceback_"] = functools.partial(list, [advice])  # IPython's hook
     if in_notebook():
-        from IPython.display import display
-
         display(results)
     else:
         print(f"{results!r}\n{advice}", file=sys.stderr)

@@ -1,7 +1,5 @@
 """The report of a leaderboard."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from ..analysis.effects import Effect

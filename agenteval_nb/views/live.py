@@ -1,13 +1,16 @@
 """A background run in a notebook: a Stop button over its progress, which ends as its static report."""
 
-from __future__ import annotations
-
 import collections
 import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import ipywidgets
+lazy from IPython.core.getipython import get_ipython
+lazy from IPython.display import display
+lazy from ipywidgets import Widget
 
 from ..tables.tables import Tables
 from .document import Counts, Document, Headline, Paragraph, Title
@@ -15,9 +18,6 @@ from .html import bundle, render_html
 from .progress import Progress
 from .report import first_failures
 from .words import excerpt
-
-if TYPE_CHECKING:
-    from ipywidgets import Widget
 
 _ENDED_VIEWS_KEPT = 10
 _SECONDS_BETWEEN_STATIC_UPDATES = 2.0
@@ -48,8 +48,6 @@ class Execution(NamedTuple):
     @classmethod
     def current(cls) -> Execution:
         """Return the execution that is going on."""
-        from IPython.core.getipython import get_ipython
-
         message = get_ipython().get_parent() or {}
         return cls(message.get("metadata", {}).get("cellId", ""), message.get("header", {}).get("msg_id", ""))
 
@@ -70,9 +68,6 @@ class LiveView:
     _lock = threading.Lock()
 
     def __init__(self, name: str, document: Document, on_stop: Callable[[], object]) -> None:
-        import ipywidgets
-        from IPython.display import display
-
         def stop(_: object) -> None:
             self._button.description, self._button.disabled = "Stopping…", True
             on_stop()

@@ -1,7 +1,5 @@
 """A run's progress in a marimo notebook, which draws no stock ipywidgets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import anywidget

@@ -3,10 +3,11 @@
 Nothing that a user wrote goes into Markdown or code, apart from the file's name as a Python literal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import pandas as pd
+lazy from nbformat import v4, writes
 
 from ..analysis.breakdown import breakdown, reliability
 from ..analysis.classes import evident_confusion
@@ -18,9 +19,6 @@ from .document import Document, Table
 from .html import bundle
 from .report import run_report, trials_report
 from .words import excerpt
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ROWS, _COLUMNS = 15, 16
 _SHOW_TEXT_WHOLE = (
@@ -39,8 +37,6 @@ class _Step(NamedTuple):
 
 def analysis_notebook(tables: Tables, run_file_name: str) -> str:
     """Return the notebook as JSON. Its first cell loads `run_file_name` from the notebook's folder."""
-    from nbformat import v4, writes
-
     cells: list[object] = []
     for step in _steps(tables, run_file_name):
         outputs = [v4.new_output("display_data", bundle(step.shown))] if step.shown else []

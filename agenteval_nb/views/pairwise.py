@@ -1,7 +1,5 @@
 """The report of a judge's choices between two runs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..analysis.pairwise import Preferences, Shares, win_rate_of

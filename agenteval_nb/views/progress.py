@@ -1,23 +1,18 @@
 """Showing how far a run has got, in a notebook or a terminal."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+lazy from IPython.display import DisplayHandle, display
 
 from ..engine.admission import Load
 from .document import Counts, Document, Paragraph
 from .html import render_html
 from .text import printable
 from .words import dollars, duration, percent, tally
-
-if TYPE_CHECKING:
-    from IPython.display import DisplayHandle
-
-    from .marimo_output import MarimoView
+lazy from .marimo_output import MarimoView
 
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 
@@ -112,8 +107,6 @@ class MarimoProgress:
 
     def show(self, progress: Progress) -> None:
         """Paint a state."""
-        from .marimo_output import MarimoView
-
         if self._view is None:
             self._view = MarimoView(progress.document()).append_to_cell()
         else:
@@ -128,8 +121,6 @@ class NotebookProgress:
 
     def show(self, progress: Progress) -> None:
         """Paint a state."""
-        from IPython.display import display
-
         bundle = {"text/html": render_html(progress.document()), "text/plain": progress.text()}
         if self._handle is None:
             self._handle = display(bundle, raw=True, display_id=True)

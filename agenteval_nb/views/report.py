@@ -1,7 +1,5 @@
 """The report of one run, and of some of its trials. Its size does not depend on the run's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The server's first page: a trend for each set of cases, and the runs, newest first."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict

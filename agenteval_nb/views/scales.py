@@ -1,7 +1,5 @@
 """The values of a measure in words and as bars: a pass rate, a score from 0 to 1, or a number with a unit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

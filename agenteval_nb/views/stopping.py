@@ -1,7 +1,5 @@
 """A run against its baseline, and what stopping early saved."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Showing how far a sweep has got."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

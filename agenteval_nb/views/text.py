@@ -1,7 +1,5 @@
 """Rendering a document as plain text and as Markdown. Users' text stays text in both."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Numbers and values in words. Rounding never makes a rate look perfect, or a cost look like nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from rapidfuzz.distance import Prefix

@@ -80,6 +80,14 @@ def test_dask_gives_the_tables_of_a_local_run(client):
     assert_same_as_local(client)
 
 
+def test_an_agent_from_a_cell_can_use_a_lazy_import(client):
+    names = {"__name__": "__main__"}
+    exec(
+        "lazy from tabnanny import format_witnesses\ndef agent(q): return q + format_witnesses([])[:0]", names
+    )
+    assert ae.evaluate(names["agent"], [{"input": "a", "expected": "a"}], executor=client).pass_rate == 1
+
+
 def test_so_do_the_standard_executors():
     with concurrent.futures.ThreadPoolExecutor(2) as threads:
         assert_same_as_local(threads)

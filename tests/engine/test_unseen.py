@@ -6,7 +6,7 @@ import multiprocessing
 import subprocess
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import InterpreterPoolExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -101,7 +101,7 @@ def test_a_task_that_outlives_a_timeout_is_not_overlooked():
     assert [trial.passed for trial in results.trials] == [False, None, None]
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
 def test_a_process_pool_carries_the_trial(start):
     with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
         agents = [lambda q, f=f: pool.submit(f, q).result() for f in (pay_and_remove, pay_remove_and_fail)]
@@ -112,15 +112,24 @@ def test_a_process_pool_carries_the_trial(start):
     assert (answered.trials[0].output, crashed.trials[0].error[:13]) == ("a", "ValueError: a")
 
 
-def test_multiprocessings_pools_carry_the_trial_and_a_bare_process_is_noticed():
-    fork = multiprocessing.get_context("fork")
+def test_a_pool_of_interpreters_works_in_a_trial():
+    with InterpreterPoolExecutor(1) as pool:
+        results = ae.evaluate(
+            lambda question: pool.submit(len, question).result(), [{"input": "ab", "expected": 2}]
+        )
+    assert results.pass_rate == 1
+
+
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
+def test_multiprocessings_pools_carry_the_trial_and_a_bare_process_is_noticed(start):
+    context = multiprocessing.get_context(start)
 
     def through_a_pool(question):
-        with fork.Pool(1) as pool:
+        with context.Pool(1) as pool:
             return pool.map(pay_and_remove, [question] * 2)[0]
 
     def through_a_process(question):
-        child = fork.Process(target=pay_and_remove)
+        child = context.Process(target=pay_and_remove)
         child.start()
         child.join()
         return pay() or question

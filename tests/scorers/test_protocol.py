@@ -159,3 +159,18 @@ def test_the_process_is_left_as_it_was(tmp_path):
     ae.evaluate(agent, tmp_path / "cases.csv", attempts=1, db=None)
     assert (thresholds, csv.field_size_limit()) == ({gc.get_threshold()}, limit)
     assert most[0] < 10_000
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def agent(question: Unimported) -> Unimported:  # noqa: F821
+        return question
+
+    def same(output: Unimported, expected: Unimported) -> bool:  # noqa: F821
+        return output == expected
+
+    def long(given: EvaluationContext) -> Unimported:  # noqa: F821
+        return len(given.sample.output) > 1
+
+    cases = [frozendict(input="ab", expected="ab")]
+    results = ae.evaluate(ae.traced(agent), cases, scorers=[same, long], pass_on=["same", "long"])
+    assert results.pass_rate == 1

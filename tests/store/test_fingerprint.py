@@ -49,6 +49,8 @@ EDITS = [
     ("os.environ['A_MODEL'] = VALUE\ndef agent(q): return pay(q, os.getenv('A_MODEL'))", "A_MODEL"),
     ("Path('p.txt').write_text(VALUE)\ndef agent(q): return pay(q, Path('p.txt').read_text())", "p.txt"),
     ("T = string.Template(VALUE)\ndef agent(q): return pay(q, T)", "T.template"),
+    ("C = frozendict(model=VALUE)\ndef agent(q): return pay(q, C)", "C"),
+    ("style = VALUE\nT = t'Be {style}'\ndef agent(q): return pay(q, T)", "T.values"),
     ("fill = VALUE.format\ndef agent(q): return pay(fill(q))", "fill"),
     ("found = re.compile(VALUE).search\ndef agent(q): return pay(q, found(q))", "found"),
     ("look_up = {'a': VALUE}.get\ndef agent(q): return pay(q, look_up(q))", "look_up"),
@@ -306,6 +308,30 @@ print(json.dumps(fingerprint_of(agent)))
     first = taken("1")
     assert first == taken("2", unused=1)
     assert sorted(changed_parts(first, taken("3", "b", late="X = 1"))) == ["import late", "settings.PROMPT"]
+
+
+def test_the_bounds_of_a_slice_count_but_the_line_of_a_class_does_not(cell):
+    first, second = (fingerprint_of(cell(f"def agent(q): return q[:{end}]")) for end in (100, 200))
+    assert changed_parts(first, second) == ["code"]
+    code = "def agent(q):\n  class Reply: text = q\n  return Reply.text"
+    assert fingerprint_of(cell(code)) == fingerprint_of(cell("x = 1\n" + code))
+
+
+def test_what_a_lazy_import_stands_for_is_followed(cell, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(prompt):
+        (tmp_path / "lazy_prompts.py").write_text(f"PROMPT = {prompt!r}")
+        monkeypatch.delitem(sys.modules, "lazy_prompts", raising=False)
+        code = """
+        lazy from lazy_prompts import PROMPT
+        lazy import not_installed
+        def agent(q): return pay(q, PROMPT) if q else not_installed
+        """
+        return ae.evaluate(cell(code), CASES, **PAID).experiment
+
+    old, same, edited = map(run, ["Be brief.", "Be brief.", "Be very brief."])
+    assert (same.changes_since(old).agent, edited.changes_since(old).agent) == ({}, {"the agent": ["PROMPT"]})
 
 
 def test_large_cyclic_and_hostile_values_are_bounded():

@@ -1,17 +1,16 @@
 """pandas frames, Arrow streams and Parquet files."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import numpy
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from ..._util.errors import InputError, error_line
 from .files import MAX_UNPACKED_BYTES, PathLike, check_size, existing_file
 from .table import Table, table_of_columns
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
 
 
 def is_frame(source: object) -> bool:
@@ -28,28 +27,24 @@ def read_frame(source: object) -> Table:
     """Read what `is_frame` accepts."""
     if _is_pandas(source):
         return _from_pandas(source)
-    import pyarrow
-
     try:
-        return _from_batches("inline", pyarrow.RecordBatchReader.from_stream(source))
-    except pyarrow.ArrowException as error:
+        return _from_batches("inline", pa.RecordBatchReader.from_stream(source))
+    except pa.ArrowException as error:
         kind = type(source).__name__
         raise InputError(f"This {kind} cannot be read as a table of rows ({error_line(error)}).") from error
 
 
 def read_parquet(path: PathLike) -> Table:
     """Read a Parquet file."""
-    import pyarrow.parquet
-
     name, file = str(path), existing_file(path)
     try:
-        with pyarrow.parquet.ParquetFile(file) as parquet:
+        with pq.ParquetFile(file) as parquet:
             check_size(name, parquet.metadata.num_rows, len(parquet.schema_arrow))
             batches = parquet.iter_batches(4096)
-            return _from_batches(name, pyarrow.RecordBatchReader.from_batches(parquet.schema_arrow, batches))
+            return _from_batches(name, pa.RecordBatchReader.from_batches(parquet.schema_arrow, batches))
     except InputError:
         raise
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{name}: this cannot be read as Parquet ({error_line(error)}).") from error
 
 
@@ -62,8 +57,6 @@ def _from_pandas(frame: pd.DataFrame) -> Table:
 
 
 def _values(series: Any) -> list[Any]:
-    import numpy
-
     if series.dtype == numpy.float32:  # widening would turn 0.1 into 0.10000000149
         return [float(str(value)) for value in series.to_numpy()]
     if series.dtype.kind in "iufb" or hasattr(series.dtype, "pyarrow_dtype"):
@@ -75,8 +68,6 @@ def _values(series: Any) -> list[Any]:
 
 
 def _from_batches(name: str, reader: pa.RecordBatchReader) -> Table:
-    import pyarrow
-
     table = Table(name, "frame")
     columns: list[list[Any]] = [[] for _ in reader.schema]
     size = 0
@@ -87,10 +78,10 @@ def _from_batches(name: str, reader: pa.RecordBatchReader) -> Table:
         if name != "inline" and size > MAX_UNPACKED_BYTES:
             raise table.error(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes, which is the limit.")
         for values, array in zip(columns, batch.columns):
-            if pyarrow.types.is_float32(array.type):
-                array = array.cast(pyarrow.string()).cast(pyarrow.float64())
+            if pa.types.is_float32(array.type):
+                array = array.cast(pa.string()).cast(pa.float64())
             items = array.to_pylist()
-            is_map = pyarrow.types.is_map(array.type)
+            is_map = pa.types.is_map(array.type)
             values += [None if item is None else dict(item) for item in items] if is_map else items
     named = zip(reader.schema.names, columns)
     return table_of_columns(table, (pair for pair in named if not pair[0].startswith("__index_level_")))

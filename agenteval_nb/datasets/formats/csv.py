@@ -1,7 +1,5 @@
 """CSV and TSV files, whichever separator they use."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import io

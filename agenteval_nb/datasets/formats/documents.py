@@ -1,15 +1,16 @@
 """One JSON or YAML document, as plain data or as a validated model."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
+lazy from pydantic import BaseModel
+
 from ..._util.errors import InputError
-from ..._util.validation import M, validate
+from ..._util.validation import validate
 from .files import MAX_BYTES, MAX_YAML_BYTES, PathLike, existing_file, read_text
 from .json import parse_json
 from .yaml_types import as_data, typed_for
+lazy from .yaml import parse_yaml
 
 
 def is_yaml(path: PathLike) -> bool:
@@ -25,8 +26,6 @@ def read_untyped(path: PathLike) -> Any:
         raise InputError(f"{path}: the file is empty.")
     if not is_yaml(path):
         return parse_json(text, str(path))
-    from .yaml import parse_yaml
-
     return parse_yaml(text, str(path))
 
 
@@ -43,7 +42,7 @@ def read_document(path: PathLike) -> Any:
     return as_data(document) if is_yaml(path) else document
 
 
-def read_model(path: PathLike, model_class: type[M]) -> M:
+def read_model[M: BaseModel](path: PathLike, model_class: type[M]) -> M:
     """Read a document as a model. In YAML, a field that wants text gets it as it was written.
 
     Raises:

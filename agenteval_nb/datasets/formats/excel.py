@@ -1,7 +1,5 @@
 """Excel workbooks, with each cell read as the text that it stands for."""
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import re
@@ -12,6 +10,10 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
+
+lazy import openpyxl
+lazy from openpyxl import load_workbook
+lazy from openpyxl.utils import range_boundaries
 
 from ..._util.errors import InputError, error_line
 from ..._util.values import quote
@@ -59,8 +61,6 @@ def read_workbook(path: PathLike, known: KnownHeaders) -> Table:
 
 def sheet_names(file: Path) -> list[str]:
     """Return the names of a workbook's sheets. A file that is no workbook has none."""
-    import openpyxl
-
     with (
         contextlib.suppress(Exception),
         warnings.catch_warnings(action="ignore"),
@@ -71,8 +71,6 @@ def sheet_names(file: Path) -> list[str]:
 
 
 def _sheets(name: str, file: Path) -> Iterator[_Sheet]:
-    from openpyxl import load_workbook
-
     with contextlib.ExitStack() as stack:
         archive = stack.enter_context(zipfile.ZipFile(file))
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
@@ -124,8 +122,6 @@ def _uncomputed(xml: bytes) -> list[bytes]:
 
 def _spread_merged(rows: dict[int, list[str]], xml: bytes) -> None:
     """Give a cell that is merged down over several rows to each of them."""
-    from openpyxl.utils import range_boundaries
-
     numbers = list(rows)
     for reference in set(_MERGED.findall(xml)):
         column, top, _, bottom = range_boundaries(reference.decode())

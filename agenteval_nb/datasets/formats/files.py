@@ -1,7 +1,5 @@
 """Opening a user's file, and the limits on what is read."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Finding the table in a grid of text cells, as a CSV file or a worksheet gives it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any

@@ -1,7 +1,5 @@
 """JSON and JSON Lines, with repeated keys and deep nesting refused."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -71,7 +69,7 @@ def parse_json(text: str, name: str, first_line: int = 1) -> Any:
         cause = error.msg.removesuffix(" at")
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{name}, {place}: this is not valid JSON ({cause}).") from error
-    except (_Refused, RecursionError):
+    except _Refused, RecursionError:
         offset, cause = _first_fault(text)
         line = first_line + text.count("\n", 0, offset)
         raise InputError(f"{name}, line {line}: {cause}.") from None

@@ -1,7 +1,5 @@
 """Rows from any source, held as columns, each row knowing where it came from."""
 
-from __future__ import annotations
-
 import contextlib
 import operator
 from collections.abc import Iterable, Mapping, Sequence

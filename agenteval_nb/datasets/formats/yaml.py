@@ -6,8 +6,6 @@ A subclass of a loader would not do: libyaml builds its nodes by unbounded recur
 would end the process before it could be refused.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

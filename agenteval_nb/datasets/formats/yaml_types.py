@@ -1,7 +1,5 @@
 """Giving YAML's unquoted scalars the type that their place calls for."""
 
-from __future__ import annotations
-
 import functools
 import re
 import types

@@ -1,10 +1,10 @@
 """The JSON members of a zip archive, also where they are compressed with Zstandard."""
 
-from __future__ import annotations
-
+import io
 import struct
 import zipfile
 import zlib
+from compression import zstd
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,17 @@ from ..._util.values import quote
 from ..formats.files import MAX_BYTES, MAX_UNPACKED_BYTES
 from ..formats.json import parse_json
 
-_ZSTANDARD = 93  # zipfile reads this method only from Python 3.14
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of the name and of the extra field
-_DAMAGED = (zipfile.BadZipFile, zlib.error, struct.error, OSError, EOFError, ValueError, RuntimeError)
+_DAMAGED = (
+    zipfile.BadZipFile,
+    zlib.error,
+    zstd.ZstdError,
+    struct.error,
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+)
 
 
 class Archive:
@@ -52,10 +60,8 @@ class Archive:
             file.seek(member.header_offset)
             file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
             content = file.read(min(member.compress_size, MAX_BYTES))
-        if member.compress_type == _ZSTANDARD:
-            import pyarrow
-
-            content = pyarrow.input_stream(pyarrow.py_buffer(content), "zstd").read(member.file_size + 1)
+        if member.compress_type == zipfile.ZIP_ZSTANDARD:  # zipfile would stop after the first of its frames
+            content = zstd.ZstdFile(io.BytesIO(content)).read(member.file_size + 1)
         elif member.compress_type == zipfile.ZIP_DEFLATED:
             content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, member.file_size + 1)
         elif member.compress_type != zipfile.ZIP_STORED:

@@ -1,7 +1,5 @@
 """Inspect AI's logs, as `.eval` archives or as JSON."""
 
-from __future__ import annotations
-
 import datetime
 import itertools
 import re

@@ -1,7 +1,5 @@
 """Langfuse's exports of traces and observations, read as OpenTelemetry spans."""
 
-from __future__ import annotations
-
 import re
 import statistics
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Telling which tool wrote a file, and handing it to that tool's reader."""
 
-from __future__ import annotations
-
 from ...tracing.otel.attributes import ExportedSpan
 from ..formats.files import PathLike, existing_file, read_text
 from ..formats.json import parse_documents

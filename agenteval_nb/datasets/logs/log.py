@@ -1,7 +1,5 @@
 """What another tool's log holds, as cases and scored trials."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """Exported OpenTelemetry spans: OTLP JSON, Tempo, Jaeger, Zipkin and plain lists of spans."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import datetime

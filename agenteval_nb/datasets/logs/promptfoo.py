@@ -1,7 +1,5 @@
 """promptfoo's results, as `promptfoo eval --output` writes them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import Any

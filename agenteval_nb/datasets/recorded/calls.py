@@ -1,7 +1,5 @@
 """The model and tool calls in a recording: in conversations, in replies, and in columns of their own."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Reading answers that are already on record, as cases and unscored trials."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Hashable, Iterable

@@ -1,7 +1,5 @@
 """What a recording says about each attempt: its number, time, cost, error and scores."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal

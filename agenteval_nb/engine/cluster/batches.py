@@ -1,7 +1,5 @@
 """A worker's side of a cluster run: one batch of trials, on the same engine as a local run."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import linecache

@@ -1,7 +1,5 @@
 """The client's side of a cluster run: handing out batches, and taking each trial back exactly once."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import dataclasses
 import math

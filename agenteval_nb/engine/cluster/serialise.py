@@ -1,7 +1,5 @@
 """Getting a job to an executor's workers, or saying beforehand why it cannot go."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import dataclasses
 import inspect
@@ -17,6 +15,7 @@ import cloudpickle
 
 from ..._util.async_calls import name_of
 from ..._util.errors import OptionError, error_line
+from ..._util.introspect import imported
 from ...scorers.arguments import NamedScorer
 from ..job import Job
 from .batches import receive, restore_code
@@ -79,6 +78,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, types.CodeType):
             return restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        if type(value) is types.LazyImportType:
+            return imported, (imported(value),)
         return super().reducer_override(value)
 
 
@@ -96,7 +97,7 @@ def _pickled(job: Job) -> bytes:
 
 def _can_pickle(value: object) -> bool:
     try:
-        cloudpickle.dumps(value)
+        _Pickler(io.BytesIO()).dump(value)
     except Exception:
         return False
     return True

@@ -3,8 +3,6 @@
 Whatever goes through it comes again with the batch's result. A worker that cannot reach it loses nothing.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import queue

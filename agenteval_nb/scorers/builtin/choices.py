@@ -1,7 +1,5 @@
 """Which option of a multiple-choice question a reply in free text has chosen."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Sequence

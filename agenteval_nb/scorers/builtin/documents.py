@@ -1,7 +1,5 @@
 """Finding what a trial retrieved: in a retriever's span, a tool's result, a column or the output."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

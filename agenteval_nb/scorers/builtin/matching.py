@@ -1,7 +1,5 @@
 """When two answers are the same, and where two JSON values differ."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -12,7 +10,7 @@ from typing import Any
 from ..._util.values import jsonable, quote, to_text
 from ..free_text import fenced_blocks, fold, unwrapped, without_emphasis
 
-ABSENT = object()
+ABSENT = sentinel("ABSENT")
 
 _PLAIN_NUMBER = re.compile(
     r"[+-]?(?:(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?"

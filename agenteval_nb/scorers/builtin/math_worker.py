@@ -4,8 +4,6 @@ It reads `[output, reference, seconds]` as a line of JSON, and replies `[same, w
 with null for `same` if the reference is not mathematics. It is run as a file, and imports nothing of ours.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import math
@@ -58,7 +56,7 @@ def _decimals(reference: object) -> int:
     """Return how many decimals must agree: six, or more for a number so small that they are zeros."""
     try:
         return max(6, 4 - math.floor(math.log10(abs(float(cast(float, reference))))))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return 6 if reference != 0 else 15
 
 

@@ -1,7 +1,5 @@
 """Comparing mathematical answers through math-verify, in worker processes that a deadline can kill."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import functools

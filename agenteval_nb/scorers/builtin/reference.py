@@ -1,7 +1,5 @@
 """Taking the answer out of an output, and matching it with the reference."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 import re

@@ -1,7 +1,5 @@
 """The checks that a case's own fields ask for. Each one decides the case."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 from typing import Any
 

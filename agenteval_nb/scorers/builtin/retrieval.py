@@ -1,7 +1,5 @@
 """How good a ranking of documents is, by the definitions of trec_eval."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence

@@ -1,15 +1,16 @@
 """Checking JSON against a Draft 2020-12 schema, without ever fetching a reference."""
 
-from __future__ import annotations
-
 import functools
 import json
 from typing import TYPE_CHECKING, Any
 
+lazy import jsonschema
+lazy from jsonschema import Draft202012Validator
+lazy from jsonschema.exceptions import best_match
+
 from ..._util.values import jsonable, shorten
 
 if TYPE_CHECKING:
-    from jsonschema import Draft202012Validator
     from referencing._core import Resolver
     from referencing.jsonschema import Schema, SchemaRegistry, SchemaResource
 
@@ -27,7 +28,6 @@ def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
 
 @functools.lru_cache(maxsize=1024)
 def _validator(text: str) -> Draft202012Validator:
-    import jsonschema
     import referencing
     import referencing.jsonschema
 
@@ -59,7 +59,5 @@ def _follow_references(resource: SchemaResource, resolver: Resolver[Schema]) -> 
 
 def schema_violation(value: object, schema: dict[str, Any]) -> str | None:
     """Describe where `value` breaks the schema, if it does."""
-    from jsonschema.exceptions import best_match
-
     error = best_match(validator_for(schema).iter_errors(value))
     return None if error is None else f"{error.json_path}: {shorten(error.message, 300)}"

@@ -1,7 +1,5 @@
 """Ready-made scorers of an output against a reference."""
 
-from __future__ import annotations
-
 import math
 import re
 import string
@@ -66,7 +64,7 @@ def matches(output: object, expected: object) -> bool:
 def _number(value: Any) -> float | None:
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return number_in(value)
 
 

@@ -1,7 +1,5 @@
 """What a list of tool calls shows. Requirements, reported checks and `scorers.trajectory` all ask here."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """The scores that `evaluate` reports about an agent's tool use, on the cases that each concerns."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import re

@@ -1,7 +1,5 @@
 """The judge that checks each claim of an answer against what was retrieved."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Asking a model for a score: with deadlines, retries, repeated samples and a cost of its own."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import inspect

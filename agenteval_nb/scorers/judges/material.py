@@ -1,7 +1,5 @@
 """What a judge can be shown of one answer, whether it comes from a run or from an `EvaluationContext`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any

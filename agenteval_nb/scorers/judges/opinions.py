@@ -1,7 +1,5 @@
 """Making one score of a judge's several replies: both orders of a comparison, and repeated samples."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

@@ -1,12 +1,9 @@
 """The judges of `pairwise`. A trial's output is one run's answer, and its reference is the other's."""
 
-from __future__ import annotations
-
-import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..._util.async_calls import is_async
+from ..._util.async_calls import is_async, signature_of
 from ..._util.errors import InputError
 from ..._util.values import detach, quote
 from ...model.score import Score
@@ -62,7 +59,7 @@ class FunctionPreference(_OfTwoAnswers):
 
     def __init__(self, choose: Choose) -> None:
         try:
-            inspect.signature(choose).bind(None, None, None)
+            signature_of(choose).bind(None, None, None)
         except TypeError:
             raise InputError(
                 f"choose must be a function of (input, first, second), but is {quote(choose, 80)}."

@@ -1,7 +1,5 @@
 """The judge that grades by a rubric, and where the rubric's placeholders get their values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

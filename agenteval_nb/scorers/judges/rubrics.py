@@ -1,7 +1,5 @@
 """A judge's prompt, its verdicts and their scores."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import re

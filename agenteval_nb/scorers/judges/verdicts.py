@@ -1,7 +1,5 @@
 """Reading a judge's verdict out of its reply. An unclear reply has none."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Records as columns of plain JSON data. One declaration of a field serves to write it and to check it."""
 
-from __future__ import annotations
-
 import collections
 import itertools
 import operator
@@ -29,7 +27,7 @@ def _number(kind: type) -> Callable[[Any], Any]:
     def coerce(value: Any) -> Any:
         try:
             return kind(value) if abs(value) < _LARGEST else None
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return None
 
     return coerce

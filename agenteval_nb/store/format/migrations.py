@@ -3,8 +3,6 @@
 A run is upgraded in memory as it is read. Only a write changes a database's tables.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple

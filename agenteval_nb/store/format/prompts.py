@@ -1,7 +1,5 @@
 """The part of the encoding that holds the messages which model calls' prompts share."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, cast

@@ -4,8 +4,6 @@ Encoding never fails and always masks secrets. Decoding checks everything, and r
 docs/storage-format.md describes the result.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import functools

@@ -1,7 +1,5 @@
 """The part of the encoding that holds trials, with their scores and spans."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Iterator, Sequence

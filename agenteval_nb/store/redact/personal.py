@@ -4,8 +4,6 @@ A pattern finds candidates and a check confirms them, so that dates, amounts and
 Every repeat is bounded, which keeps the time linear in the length of the text.
 """
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from collections.abc import Callable

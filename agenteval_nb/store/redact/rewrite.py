@@ -1,7 +1,5 @@
 """Rewriting the texts of plain JSON data, so that what was distinct stays distinct. Masking uses it."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """`redact=True`: a run without its personal data."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any
@@ -46,7 +44,7 @@ def _redacted(text: str) -> str:
     try:
         value = from_json(text)
         changed = hidden(value, hide_personal)
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return replace_personal(text)
     # The second pass finds what parsing drops, such as the first value of a repeated key.
     return replace_personal(text if changed == value else json.dumps(changed, ensure_ascii=False))

@@ -1,7 +1,5 @@
 """A SQLite file of runs, which any number of threads and processes may use at once."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import datetime

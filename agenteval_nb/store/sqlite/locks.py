@@ -7,8 +7,6 @@ It is an `flock` where there is one, since SQLite's own kind of lock is dropped 
 any handle on the file, as copying the folder does.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Reading and writing one run's rows, inside a transaction that the caller holds."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import datetime

@@ -1,7 +1,5 @@
 """The database's tables, and opening a file only if it is one of ours."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

@@ -1,7 +1,5 @@
 """The figures kept on a run's row, so that listing runs reads no trials. All of them add up."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import operator

@@ -1,7 +1,5 @@
 """Writing a run as it goes, as its only writer."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -4,8 +4,6 @@ Every request of a session goes through its `_request`, so that is what is hooke
 session's timeout, which therefore does not run while a request is held back.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import functools

@@ -1,7 +1,5 @@
 """Replies kept in a SQLite file, to be replayed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sqlite3

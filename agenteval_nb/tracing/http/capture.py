@@ -1,7 +1,5 @@
 """Answering a request to a model from the cache or the provider, whichever HTTP library carries it."""
 
-from __future__ import annotations
-
 import abc
 import asyncio
 import contextlib
@@ -10,7 +8,6 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from typing import Generic, TypeVar
 
 from ..._util.errors import quietly
 from ..providers.protocol import Provider
@@ -21,8 +18,6 @@ from .cache import ReplyCache
 from .exchange import Exchange, parse
 from .request import Request
 from .resend import ModelRequest, send_paced
-
-Response = TypeVar("Response")
 
 _EVERY_PATH = "*"
 # The path of the request that is being sent. One library may send through another, and both are hooked.
@@ -72,12 +67,12 @@ def begin_exchange(
 def _body_of(request: Request) -> Json:
     try:
         body = parse(request.content) if request.content else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return body if type(body) is dict else {}
 
 
-class Sender(abc.ABC, Generic[Response]):
+class Sender[Response](abc.ABC):
     """One model request in the hands of an HTTP library. A sync library's coroutines never suspend.
 
     Attributes:

@@ -1,7 +1,5 @@
 """OpenAI's and Anthropic's clients: making recorded copies of them, and asking either for text."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

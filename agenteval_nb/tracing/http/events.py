@@ -1,7 +1,5 @@
 """Cutting a stream of bytes into server-sent events."""
 
-from __future__ import annotations
-
 import re
 
 _BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")

@@ -1,7 +1,5 @@
 """One HTTP request to a model and its reply: recorded as a span, and kept in or replayed from a cache."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

@@ -4,8 +4,6 @@ Every way of calling a model (`create`, `parse`, streams, raw responses) ends in
 client, so that is what is hooked. The two libraries have the same interface and separate classes.
 """
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import functools

@@ -4,8 +4,6 @@ A connection belongs to the loop that opened it. Reused from another, its reques
 billed, and then fails.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import copy

@@ -1,7 +1,5 @@
 """An HTTP request, whichever library sends it, and the credentials in it that must never be kept."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -1,20 +1,16 @@
 """Sends a model request at the provider's pace, and again if the provider refuses it."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from ..._util.secrets import mask
 from ..admission import PACE_LOCK, Admission
 from ..pacing.pace import PacedRequest, rank_of
 from ..pacing.replies import MAY_STOP_A_RUN, REFUSALS, Refusal, quotas_in, refusal_in
 from ..scope import ACTING, Scope, TrialEnded
-
-Response = TypeVar("Response")
 
 _LONGEST_SLEEP = 0.25
 _PATIENCE_WHEN_STOPPING = 5.0
@@ -25,7 +21,7 @@ _NEVER_WORKED = {
 }
 
 
-class Transport(Protocol[Response]):
+class Transport[Response](Protocol):
     """One request in the hands of an HTTP library. A sync client's coroutines block, and never suspend."""
 
     async def send(self) -> Response:
@@ -68,7 +64,7 @@ class ModelRequest:
     in_flight: bool = False
 
 
-async def send_paced(request: ModelRequest, transport: Transport[Response]) -> Response:
+async def send_paced[Response](request: ModelRequest, transport: Transport[Response]) -> Response:
     """Return the response that the SDK is to see.
 
     Raises:
@@ -82,7 +78,7 @@ async def send_paced(request: ModelRequest, transport: Transport[Response]) -> R
     return await paced(request, transport, admission).response()
 
 
-class _Paced(Generic[Response]):
+class _Paced[Response]:
     def __init__(self, request: ModelRequest, transport: Transport[Response], admission: Admission) -> None:
         self._request, self._transport, self._admission = request, transport, admission
         self._scope = scope = request.scope
@@ -213,7 +209,7 @@ class _Paced(Generic[Response]):
         return None
 
 
-class _PacedOutsideTrials(_Paced[Response]):
+class _PacedOutsideTrials[Response](_Paced[Response]):
     """A request that may be no part of the run. Where waiting cannot help, its caller gets what comes."""
 
     def __init__(self, request: ModelRequest, transport: Transport[Response], admission: Admission) -> None:

@@ -1,7 +1,5 @@
 """An OpenTelemetry span, and the prompt and reply in its attributes or events."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

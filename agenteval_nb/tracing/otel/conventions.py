@@ -1,7 +1,5 @@
 """Reading an OpenTelemetry span as a step, by the GenAI and OpenInference conventions, old and new."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

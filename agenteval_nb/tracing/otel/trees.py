@@ -1,7 +1,5 @@
 """What one exported trace says: its steps, its question, its answer and how it ended."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """How long a trial's requests have been held."""
 
-from __future__ import annotations
-
 import threading
 
 

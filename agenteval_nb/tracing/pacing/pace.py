@@ -1,7 +1,5 @@
 """When each request to one model may be sent. It reads no clock and does no I/O."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math

@@ -1,7 +1,5 @@
 """How fast a provider accepts requests: as its headers state it, or as its refusals show it."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Reversible, Sequence

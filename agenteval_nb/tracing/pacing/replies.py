@@ -1,7 +1,5 @@
 """What a provider's reply says of its limits: in its status, its headers and the body of an error."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import math

@@ -1,7 +1,5 @@
 """Anthropic's messages, directly or through Bedrock or Vertex."""
 
-from __future__ import annotations
-
 import re
 from typing import ClassVar
 

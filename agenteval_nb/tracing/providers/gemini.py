@@ -1,20 +1,17 @@
 """Google's Gemini API, directly or through Vertex."""
 
-from __future__ import annotations
-
 import functools
 import re
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic.alias_generators import to_camel
+lazy from genai_prices.data import providers
+lazy from genai_prices.types import Provider as PriceTable
 
 from ..._util.values import jsonable
 from ...model.span import Span
 from ..usage import Json, read_usage
 from .protocol import ModelReply, Provider
-
-if TYPE_CHECKING:
-    from genai_prices.types import Provider as PriceTable
 
 _OWN_PRICES = ("input_audio_tokens", "cache_audio_read_tokens", "output_audio_tokens", "output_image_tokens")
 
@@ -102,8 +99,6 @@ def _usage_of(counts: Json) -> tuple[Json, dict[str, int]]:
 
 @functools.cache
 def _google() -> PriceTable:
-    from genai_prices.data import providers
-
     return next(provider for provider in providers if provider.id == "google")
 
 

@@ -1,7 +1,5 @@
 """OpenAI's APIs, and every server that is compatible with them."""
 
-from __future__ import annotations
-
 import re
 
 from ..._util.values import to_text

@@ -1,7 +1,5 @@
 """What a provider must tell: which requests are its own, what a reply says, and what an error means."""
 
-from __future__ import annotations
-
 import abc
 import re
 from collections.abc import Mapping

@@ -3,8 +3,6 @@
 A new provider is a file in this folder, and an entry in `PROVIDERS`.
 """
 
-from __future__ import annotations
-
 from .anthropic import Anthropic
 from .gemini import Gemini, GeminiEmbeddings
 from .openai import OpenAIChat, OpenAIMedia, OpenAIResponses

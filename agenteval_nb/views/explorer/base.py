@@ -1,7 +1,5 @@
 """What both explorers do as widgets: talk to a source, show the static report, and let go when dropped."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import json
@@ -13,6 +11,7 @@ from typing import ClassVar
 import anywidget
 import traitlets
 from ipywidgets.widgets import widget as registry
+lazy from IPython.display import display
 
 from ..html import bundle
 from .page import stylesheet, widget_script
@@ -81,8 +80,6 @@ class Explorer(anywidget.AnyWidget):
 
     def _ipython_display_(self) -> None:
         """Emit the static report, then the widget that hides it. A saved notebook keeps the first."""
-        from IPython.display import display
-
         static = self._static
         display(
             {**static, "text/html": f'<div class="{self._report_id}">{static["text/html"]}</div>'}, raw=True

@@ -1,7 +1,5 @@
 """Figures by group, as the explorer draws them: a run's metrics and classes, and a comparison's changes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Changes to cases made in the explorer. They are kept by whoever made them, and applied to a copy."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from pathlib import Path
@@ -55,7 +53,7 @@ def _reference(typed: str, old: object) -> object:
         return typed
     try:
         return json.loads(typed)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if isinstance(old, list | dict):
             raise InputError("This reference is a list or an object, so write it as JSON.") from None
         return typed

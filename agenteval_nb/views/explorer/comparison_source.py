@@ -1,12 +1,11 @@
 """What the explorer can ask about a comparison, or about a judge's choices between two runs."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pydantic
+lazy import pandas as pd
 
 from ..._util.errors import InputError
 from ...analysis.comparison import Paired
@@ -23,9 +22,6 @@ from .run_source import RunSource
 from .source import Offset, Source, TrialId, one_of, operation, page_of
 from .texts import line
 from .view_list import tabs
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 CHANGES = {"broken": "bad", "fixed": "good", "flaky": "warn"}
 _MOST_EXACT_GROUPS = 5000
@@ -101,8 +97,6 @@ class ComparisonSource(Source):
 
     def frame(self, filters: CaseFilters) -> pd.DataFrame:
         """Return the cases that meet the filters, with how each changed."""
-        import pandas as pd
-
         frames = [self.paired.flips_frame(kind).assign(change=kind) for kind in CHANGES]
         every = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
         return every.iloc[self.ids(filters)].reset_index(drop=True)

@@ -1,7 +1,5 @@
 """One trial as JSON: as a row of a list, in full, and beside another."""
 
-from __future__ import annotations
-
 from ..._util.errors import headline
 from ..._util.secrets import mask_value
 from ..._util.values import jsonable, to_text

@@ -1,7 +1,5 @@
 """Which of a run's trials meet the explorer's filters, and in what order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple

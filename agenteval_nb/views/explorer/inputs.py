@@ -1,7 +1,5 @@
 """Inputs and messages as people want to see them: images as images, and in a list the part that differs."""
 
-from __future__ import annotations
-
 import base64
 import bisect
 import re

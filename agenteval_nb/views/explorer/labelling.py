@@ -1,7 +1,5 @@
 """Dealing trials to the people who label them, and what their labels say so far."""
 
-from __future__ import annotations
-
 import functools
 import zlib
 from collections.abc import Collection

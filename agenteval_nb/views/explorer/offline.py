@@ -1,10 +1,8 @@
 """The replies that a saved file holds, so that it needs no kernel. js/offline.js answers from them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 
 import numpy as np
 
@@ -19,7 +17,6 @@ MAX_CHARACTERS = 20_000_000
 _MAX_COLUMNS = 16
 _MAX_FLAKY_PAGES = 10
 
-R = TypeVar("R", bound=Reply)
 Filter = tuple[str, object]
 
 
@@ -60,7 +57,7 @@ class _Recorder:
         overview["offline"], overview["columns"] = True, overview["columns"][:_MAX_COLUMNS]
         self.ask({"op": "report"})
 
-    def call(self, operation: Callable[..., R], **fields: object) -> R:
+    def call[R: Reply](self, operation: Callable[..., R], **fields: object) -> R:
         """Keep an operation's reply, and return it."""
         reply = operation(**fields)
         self._keep({"op": operation.__name__, **fields}, reply)

@@ -1,7 +1,5 @@
 """The explorer's script and style sheet, and the whole pages made of them: offline, or asking a server."""
 
-from __future__ import annotations
-
 import base64
 import functools
 import gzip

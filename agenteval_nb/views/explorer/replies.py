@@ -1,15 +1,12 @@
 """What a source replies, and the script in `js/` reads. Users' texts in it are masked and cut to size."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
+from typing import Literal, NotRequired, TypedDict
 
 Request = Mapping[str, object]
 Reply = Mapping[str, object]  # any of the replies below
 Segments = list[tuple[str, bool]]  # the pieces of a text, each with whether another text lacks it
 Choices = list[tuple[str, int]]  # a menu's values, each with the number of rows that it lists
-Row = TypeVar("Row")
 
 
 class Refusal(TypedDict):
@@ -24,7 +21,7 @@ class Done(TypedDict):
     id: int
 
 
-class Page(TypedDict, Generic[Row]):
+class Page[Row](TypedDict):
     """Up to `size` of `total` rows, from the one at `offset`."""
 
     total: int

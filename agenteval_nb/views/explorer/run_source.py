@@ -1,7 +1,5 @@
 """What the explorer can ask about one run."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Literal
 

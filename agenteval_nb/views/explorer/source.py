@@ -1,12 +1,10 @@
 """The data side of an explorer: a request goes in and a JSON reply comes out, whatever carries them."""
 
-from __future__ import annotations
-
 import json
 import threading
 from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pydantic
@@ -15,7 +13,7 @@ from ..._util.errors import AgentEvalError, InputError, suggestion
 from ..document import Document, Facts, Headline, Paragraph, Title
 from ..html import render_html
 from ..words import excerpt
-from .replies import Header, Page, Refusal, Reply, Report, Request, Row
+from .replies import Header, Page, Refusal, Reply, Report, Request
 from .view_list import Kind
 
 PAGE_SIZE = 50
@@ -23,11 +21,9 @@ MAX_CHOICES = 1000
 
 Offset = Annotated[int, pydantic.Field(ge=0)]
 TrialId = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
-F = TypeVar("F", bound=Callable[..., Reply])
-T = TypeVar("T")
 
 
-def operation(method: F) -> F:
+def operation[F: Callable[..., Reply]](method: F) -> F:
     """Let requests name a method of a source. Their fields are checked against its annotations."""
     checked = pydantic.validate_call(method)
     vars(checked)["is_operation"] = True
@@ -106,7 +102,7 @@ def request_key(request: Request) -> str:
     return json.dumps(given, ensure_ascii=False, separators=(",", ":"))
 
 
-def page_of(
+def page_of[Row](
     keys: np.ndarray, offset: int, row: Callable[[int], Row], holding: int | None = None
 ) -> Page[Row]:
     """Return the page that holds the key `holding`, or else the row at `offset`, or else the last page."""
@@ -117,7 +113,7 @@ def page_of(
     return {"total": len(keys), "offset": start, "size": PAGE_SIZE, "rows": rows}
 
 
-def one_of(kind: str, name: T, known: Collection[object]) -> T:
+def one_of[T](kind: str, name: T, known: Collection[object]) -> T:
     """Return `name` if it is among `known`, and otherwise raise an `InputError` that suggests another."""
     if name not in known:
         raise InputError(f"There is no {kind} {name!r}.{suggestion(name, list(map(str, known))[:2000])}")

@@ -1,7 +1,5 @@
 """A trial's steps and its conversation, as the explorer shows them."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections import defaultdict

@@ -1,20 +1,15 @@
 """Users' values as the explorer shows them: masked, cut to size, and with differences marked."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re
 from collections.abc import Sequence
-from typing import TypeVar
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from ..._util.secrets import mask_value
 from ..._util.values import jsonable, shorten
 from .replies import Segments
-
-T = TypeVar("T")
 
 TEXT_LIMIT, FULL_TEXT_LIMIT = 8_000, 2_000_000
 MAX_ITEMS, FULL_MAX_ITEMS = 200, 10_000
@@ -72,7 +67,7 @@ class Cutter:
                 return json.loads(text, parse_float=_same_float, parse_constant=_same_float)
         return text
 
-    def first(self, items: Sequence[T], most: int | None = None) -> Sequence[T]:
+    def first[T](self, items: Sequence[T], most: int | None = None) -> Sequence[T]:
         """Return as many items as are shown."""
         self.cut |= len(items) > (most or self._most)
         return items[: most or self._most]

@@ -1,7 +1,5 @@
 """The one list of the explorer's views. The tabs, the `view` trait and the script are all made from it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 

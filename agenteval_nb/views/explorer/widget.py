@@ -1,11 +1,8 @@
 """The explorers of a run and of a comparison, as ipywidgets."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import traitlets
+lazy import pandas as pd
 
 from ...datasets.editing import EditableCases
 from ..report import one_line
@@ -18,9 +15,6 @@ from .replies import Request
 from .run_source import RunSource
 from .source import one_of
 from .view_list import VIEWS
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def _text(default: str | None = None) -> traitlets.Unicode[str | None, str | bytes | None]:
