@@ -3,6 +3,8 @@
 The engine and its libraries load on the first call.
 """
 
+from __future__ import annotations  # or else `Accepts`, in reading a signature, would load the engine
+
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack

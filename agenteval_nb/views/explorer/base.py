@@ -41,7 +41,7 @@ class Explorer(anywidget.AnyWidget):
     _report_id = traitlets.Unicode().tag(sync=True)
     _replies = traitlets.Dict().tag(sync=True)
 
-    _recent: ClassVar[collections.OrderedDict[str, Explorer]] = collections.OrderedDict()
+    _recent: ClassVar[collections.OrderedDict[str, anywidget.AnyWidget]] = collections.OrderedDict()
 
     def __init__(self, source: Source, requests: Iterable[Request], **traits: object) -> None:
         """The replies to `requests` go out with the widget, which is then drawn while the kernel is busy."""
