@@ -50,10 +50,14 @@ def differences(old: Experiment, new: Experiment) -> list[str]:
     if old.agent_version != new.agent_version:
         return list(_changes("agent_version", old.agent_version, new.agent_version))
     found = [] if old.fingerprint == new.fingerprint else _different_options(old, new)
-    if changed := _different_agent(old, new):
-        found = [words for words in found if words != _OPAQUE["agent_source"]]
-        found.append(f"{describe_changes(changed)} changed")
-    return found
+    changed, others = _different_agent(old, new), [w for w in found if w != _OPAQUE["agent_source"]]
+    if (changed or others != found) and old.python not in ("", new.python):
+        return [
+            *others,
+            f"Python was {old.python} and is now {new.python}, so the agent's code cannot be compared. "
+            f"If it is the same, pass resume={old.id!r} with a version=",
+        ]
+    return [*others, f"{describe_changes(changed)} changed"] if changed else found
 
 
 def _different_agent(old: Experiment, new: Experiment) -> dict[str, list[str]]:

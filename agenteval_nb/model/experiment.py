@@ -164,9 +164,14 @@ class Experiment:
             for name in ("model", "config", "attempts", "deciders", "extract", *agent)
         }
 
+    @property
+    def python(self) -> str:
+        """The release of Python that it ran on, such as `3.15`. Code compiles differently in each."""
+        return str(self.environment.get("python")).rpartition(".")[0]
+
     def changes_since(self, old: Experiment) -> Changes:
         """Return what has changed in the graders and the agent since an earlier run."""
-        pythons = [str(run.environment.get("python")).rpartition(".")[0] for run in (old, self)]
+        pythons = [old.python, self.python]
         changes, same_python = Changes({}, {}, []), pythons[0] == pythons[1]
         both = [owner for owner in self.fingerprints if owner in old.fingerprints]
         for owner in both:

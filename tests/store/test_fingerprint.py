@@ -381,3 +381,14 @@ def test_a_run_from_format_1_is_compared_and_resumed_with_a_note(cell, tmp_path)
     part = as_format_1(ae.evaluate(agent, CASES, db=None, max_cost=2, **options))
     whole = ae.evaluate(agent, CASES, resume=part, **options)
     assert whole.id == part.id and "could not be checked" in whole.experiment.notes[-1]
+
+
+def test_a_run_from_another_python_is_resumed_once_the_user_vouches_for_the_agent(cell):
+    agent = cell(EDITS[0][0], "a")
+    part = ae.evaluate(agent, CASES, db=None, max_cost=2, **PAID)
+    run = part.experiment
+    run.environment["python"], run.fingerprints, run.agent_source = "3.11.7", {}, "0" * 12
+    with pytest.raises(ae.InputError, match=f"Python was 3.11 and is now .* pass resume='{part.id}' with a"):
+        ae.evaluate(agent, CASES, resume=part, **PAID)
+    whole = ae.evaluate(agent, CASES, resume=part, version="1", **PAID)
+    assert (whole.id, whole.status, whole.cost) == (part.id, "completed", 6)
