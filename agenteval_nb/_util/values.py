@@ -17,6 +17,7 @@ import sys
 import types
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from string.templatelib import Template, convert
 from typing import Any
 
 from .introspect import attributes_of, is_users_module
@@ -78,6 +79,11 @@ def _simpler(value: object) -> Any:
         return str.__str__(value)
     if isinstance(value, bytes | bytearray):
         return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, Template):
+        parts = (
+            p if isinstance(p, str) else format(convert(p.value, p.conversion), p.format_spec) for p in value
+        )
+        return "".join(parts)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     if isinstance(value, datetime.date | datetime.time):

@@ -12,7 +12,7 @@ lazy import pandas as pd
 from .._util.errors import headline
 from .._util.secrets import mask
 from .._util.values import encodable, shorten
-from ..model.score import BUILTIN_EVALUATOR
+from ..model.score import BUILTIN_EVALUATOR, Score
 from ..model.trial import Trial
 from ..scorers.builtin.matching import as_text
 from ..scorers.builtin.tools import expected_tools_of
@@ -53,6 +53,11 @@ def _tools_not_called(trial: Trial) -> str | None:
     return f"no call to {', '.join(missing)}" if missing else None
 
 
+def _least_telling(score: Score) -> tuple[bool, bool, bool]:
+    """An error says the most about a failure's cause, then a tool's use, and a wrong answer the least."""
+    return score.error is None, score.metric not in _NAMING_A_TOOL, score.metric == "exact_match"
+
+
 def _cause(trial: Trial) -> tuple[str, str, str]:
     """Return a failure's kind, the name of what failed, and the text by which it is told from others."""
     if trial.error is not None and trial.failure_type not in STOPPED:
@@ -63,8 +68,7 @@ def _cause(trial: Trial) -> tuple[str, str, str]:
         missing = _tools_not_called(trial) if trial.failure_type in STOPPED else None
         return ("check", missing, ending) if missing else ("check", ending, "")
     failed = [score for score in trial.scores if score.required and not score.passed]
-    # A missed requirement says more about the cause than a wrong answer does.
-    score = min(failed, key=lambda s: (s.error is None, s.metric == "exact_match"), default=None)
+    score = min(failed, key=_least_telling, default=None)
     if score is None:
         return "check", trial.status, ""
     if score.error is not None:

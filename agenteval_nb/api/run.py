@@ -153,7 +153,7 @@ class Run:
         else:
             print(repr(self))
 
-    def _display_(self) -> MarimoView:
+    def _display_(self) -> object:
         """marimo's hook."""
         return self._marimo_view(whole=True)
 

@@ -115,9 +115,13 @@ def _list(field: str, value: object) -> object:
     if isinstance(value, numbers.Number) and field != "turns":
         value = [value]
     if field == "evaluators":
-        value = [value] if isinstance(value, dict) else value
+        value = [value] if isinstance(value, dict | frozendict) else value
         return [{"name": v} if isinstance(v, str) else v for v in value] if isinstance(value, list) else value
-    if field in _TOOL_LISTS and isinstance(value, list) and any(isinstance(item, dict) for item in value):
+    if (
+        field in _TOOL_LISTS
+        and isinstance(value, list)
+        and any(isinstance(item, dict | frozendict) for item in value)
+    ):
         return [call.name for message in read_calls(value) for call in message.tool_calls]
     if field == "turns" and is_chat(value):
         return texts_of(read_messages(value), "user")
@@ -156,7 +160,7 @@ def _choices(value: object) -> object:
         mark = next((mark for mark in "\n|;" if mark in value.strip()), ",")
         value = [part.strip() for part in value.split(mark) if part.strip()]
     value = _unpadded(value)
-    if isinstance(value, dict) and value:
+    if isinstance(value, dict | frozendict) and value:
         pairs = zip(value["label"], value["text"]) if _is_labelled(value) else value.items()
         by_label = {str(label).upper(): text for label, text in pairs}
         for labels in (string.ascii_uppercase, "123456789"):
@@ -172,7 +176,7 @@ def _choices(value: object) -> object:
     return [str(item) if isinstance(item, numbers.Number) else item for item in value] or None
 
 
-def _is_labelled(choices: dict[Any, Any]) -> bool:
+def _is_labelled(choices: Mapping[Any, Any]) -> bool:
     return choices.keys() == {"label", "text"} and all(type(part) is list for part in choices.values())
 
 
@@ -186,7 +190,7 @@ def _unpadded(value: object, depth: int = MAX_NESTING) -> Any:
     """Drop the nulls that a typed column adds for the keys of other rows, and turn arrays into lists."""
     if type(value) is str or not depth:
         return value
-    if isinstance(value, dict):
+    if isinstance(value, dict | frozendict):
         return {key: _unpadded(item, depth - 1) for key, item in value.items() if item is not None}
     value = array_as_list(value)
     return [_unpadded(item, depth - 1) for item in value] if isinstance(value, list) else value

@@ -106,7 +106,7 @@ class ScriptedProvider(ThreadingHTTPServer):
         exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         settings = {
             "OPENAI_BASE_URL": self.url,
-            "OPENAI_API_KEY": "scripted",
+            "OPENAI_API_KEY": "placeholder",
             "no_proxy": exempt if exempt == "*" else ",".join(filter(None, (exempt, "127.0.0.1"))),
         }
         self._replaced = {name: os.environ.get(name) for name in settings}

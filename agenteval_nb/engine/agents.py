@@ -47,7 +47,7 @@ def agent_of(
     Raises:
         InputError: If it cannot be called, or cannot hold a conversation that a case needs.
     """
-    text = _has_talk(cases) or not all(isinstance(question, dict) for question in cases.inputs)
+    text = _has_talk(cases) or not all(isinstance(question, dict | frozendict) for question in cases.inputs)
     adapter = adapter_for(agent, Given(has_env, text))
     if adapter is not None:
         _conversations(cases, simulator)

@@ -38,14 +38,16 @@ def _with_choices(question: Any, choices: list[str] | None) -> Any:
     """Put lettered choices below a question, unless it lists them already. A dict gets them as a key."""
     if not choices:
         return question
-    if isinstance(question, dict):
+    if isinstance(question, dict | frozendict):
         return {"choices": list(choices), **question}
     if is_chat(question):
         last = question[-1]
         return [*question[:-1], {**last, "content": _with_choices(last.get("content"), choices)}]
     lettered = [(_letter(at), choice) for at, choice in enumerate(choices)]
     listed = "\n".join(f"{letter}. {choice}" for letter, choice in lettered)
-    if isinstance(question, list) and all(isinstance(part, dict) and "type" in part for part in question):
+    if isinstance(question, list) and all(
+        isinstance(part, dict | frozendict) and "type" in part for part in question
+    ):
         return [*question, {"type": "text", "text": listed}]
     text = as_text(question)
     if all(re.search(rf"(?i)\b{letter}[.):\]]\s*{re.escape(choice)}", text) for letter, choice in lettered):

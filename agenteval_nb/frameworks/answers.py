@@ -78,7 +78,9 @@ def _is_state(value: dict[Any, Any]) -> bool:
 
 
 def _has_fields(result: Any, expected: Any) -> bool:
-    return isinstance(expected, dict) and bool(expected) and all(key in result for key in expected)
+    return (
+        isinstance(expected, dict | frozendict) and bool(expected) and all(key in result for key in expected)
+    )
 
 
 def _of_state(state: dict[str, Any]) -> object:

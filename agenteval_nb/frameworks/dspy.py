@@ -37,8 +37,8 @@ class DSPy(Adapter):
         ask_in_text = with_history_as_text(lambda text: self._call({self._question: text}))
 
         def ask(question: object) -> Any:
-            if isinstance(question, dict):
-                return self._call(question)
+            if isinstance(question, dict | frozendict):
+                return self._call(dict(question))
             if self._history and not isinstance(question, list):
                 return ask_with_history(question)
             return ask_in_text(question)

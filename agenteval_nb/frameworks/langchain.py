@@ -45,7 +45,7 @@ class LangChain(Adapter):
             nonlocal state
             if remembers and state.get("__interrupt__"):
                 given = import_module("langgraph.types").Command(resume=question)
-            elif isinstance(question, dict):
+            elif isinstance(question, dict | frozendict):
                 given = question
             else:
                 given = self._input([] if remembers else said, {} if remembers else state, question)

@@ -108,7 +108,7 @@ class Case(Validated):
     @field_validator("relevant_docs", mode="before")
     @classmethod
     def _ids_as_text(cls, docs: object) -> object:
-        return {str(id): grade for id, grade in docs.items()} if isinstance(docs, dict) else docs
+        return {str(id): grade for id, grade in docs.items()} if isinstance(docs, dict | frozendict) else docs
 
     @model_validator(mode="after")
     def _fill_in(self) -> Self:

@@ -61,7 +61,11 @@ class Message(NamedTuple):
 
 def is_chat(value: object) -> bool:
     """Whether a value is a list of chat messages."""
-    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(m, dict | frozendict) and "role" in m for m in value)
+    )
 
 
 def as_messages(question: object) -> Transcript:

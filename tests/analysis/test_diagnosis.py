@@ -150,6 +150,7 @@ def test_a_tool_that_was_not_called_leads_a_failures_group_and_is_pointed_out_in
     rows = [
         *(row(f"Let me see {n}", required_tools=["add"], finish_reason="length") for n in range(3)),
         *(row(guess, expected_tools=["add"]) for guess in ("five", "7", "4")),
+        row("No idea", required_tools=["add"], expected_contains=["4"]),
         row("Let me", required_tools=["think"], finish_reason="length"),
     ]
     results = ae.evaluate_recorded(rows)
@@ -157,6 +158,7 @@ def test_a_tool_that_was_not_called_leads_a_failures_group_and_is_pointed_out_in
     assert dict(zip(groups["description"], groups["size"])) == {
         "no call to add: the reply was cut off at the token limit": 3,
         "no call to add: a wrong answer": 2,
+        "required_tool:add: add was never called": 1,
         "the reply was cut off at the token limit": 1,
     }
     assert "1 trial passed without calling the expected tools" in results.report()

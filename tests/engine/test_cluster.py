@@ -88,6 +88,34 @@ def test_an_agent_from_a_cell_can_use_a_lazy_import(client):
     assert ae.evaluate(names["agent"], [{"input": "a", "expected": "a"}], executor=client).pass_rate == 1
 
 
+UNIMPORTED = """
+from dataclasses import dataclass
+import agenteval_nb as ae
+
+@dataclass
+class Reply:
+    text: Unimported
+
+@ae.traced
+def tool(q: Unimported, depth: int = 1) -> Unimported:
+    return tool(q, 0) if depth else q
+
+class Agent:
+    def __call__(self, q: Unimported) -> Reply:
+        return Reply(tool(q)).text
+
+def same(output: Unimported, expected: Unimported) -> bool:
+    return output == expected
+"""
+
+
+def test_annotations_that_only_a_type_checker_can_read_do_not_keep_code_from_workers(client):
+    exec(UNIMPORTED, names := {"__name__": "__main__"})
+    options = {"scorers": [names["same"]], "pass_on": "same", "executor": client}
+    results = ae.evaluate(names["Agent"](), [{"input": "a", "expected": "a"}], **options)
+    assert results.pass_rate == 1 and [span.name for span in results.trials[0].spans] == ["tool", "tool"]
+
+
 def test_so_do_the_standard_executors():
     with concurrent.futures.ThreadPoolExecutor(2) as threads:
         assert_same_as_local(threads)

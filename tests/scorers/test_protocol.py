@@ -174,3 +174,20 @@ def test_annotations_may_name_what_only_a_type_checker_imports():
     cases = [frozendict(input="ab", expected="ab")]
     results = ae.evaluate(ae.traced(agent), cases, scorers=[same, long], pass_on=["same", "long"])
     assert results.pass_rate == 1
+
+
+@pytest.mark.parametrize("kind", [dict, frozendict])
+def test_frozen_inputs_reach_the_agent_as_dicts_do(kind):
+    def output(agent, **case):
+        return ae.evaluate(agent, [case], attempts=1).trials[0].output
+
+    chat = [kind(role="user", content="a")]
+    assert output(lambda messages: messages[0]["content"], input=chat) == "a"
+    assert output(lambda messages: messages[0]["content"], turns=chat) == "a"
+    assert output(lambda question: question["x"], input=kind(x="A"), choices=["u", "v"]) == "A"
+
+
+def test_a_template_string_is_graded_as_it_reads():
+    cases = [{"input": "word", "expected": "password 2.0", "must_not_contain": ["password"]}]
+    trial = ae.evaluate(lambda question: t"pass{question} {2:.1f}", cases).trials[0]
+    assert trial.score("exact_match").passed and not trial.passed

@@ -1,5 +1,6 @@
 """Getting a job to an executor's workers, or saying beforehand why it cannot go."""
 
+import annotationlib
 import concurrent.futures
 import dataclasses
 import inspect
@@ -75,12 +76,46 @@ def serialise(job: Job, executor: Any) -> SerialisedJob:
 class _Pickler(cloudpickle.Pickler):
     """Keeps the file names and source of code that goes by value, so that tracebacks read as they do here."""
 
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._copies: dict[types.FunctionType, types.FunctionType] = {}
+
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, types.FunctionType) and _names_the_unimported(value):
+            return _same, (self._copies.setdefault(value, _with_annotations_as_text(value)),)
         if isinstance(value, types.CodeType):
             return restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        if type(value) is annotationlib.ForwardRef:  # it holds its whole scope
+            return annotationlib.ForwardRef, (value.__forward_arg__,)
         if type(value) is types.LazyImportType:
-            return imported, (imported(value),)
+            return _same, (imported(value),)
         return super().reducer_override(value)
+
+
+def _same[T](value: T) -> T:
+    return value
+
+
+def _names_the_unimported(function: types.FunctionType) -> bool:
+    """Whether a function has annotations that only a type checker can read. cloudpickle evaluates them."""
+    try:
+        annotationlib.get_annotations(function)
+    except NameError, ImportError:
+        return True
+    return False
+
+
+def _with_annotations_as_text(function: types.FunctionType) -> types.FunctionType:
+    parts = (function.__defaults__, function.__closure__, function.__kwdefaults__)
+    copy = types.FunctionType(function.__code__, function.__globals__, function.__name__, *parts)
+    copy.__module__, copy.__qualname__, copy.__doc__ = (
+        function.__module__,
+        function.__qualname__,
+        function.__doc__,
+    )
+    copy.__dict__ = function.__dict__
+    copy.__annotations__ = annotationlib.get_annotations(function, format=annotationlib.Format.STRING)
+    return copy
 
 
 def _pickled(job: Job) -> bytes:
