@@ -24,6 +24,7 @@ from .introspect import (
     as_literal,
     attributes_of,
     facts_of,
+    if_imported,
     imported,
     is_users_file,
     is_users_module,
@@ -379,7 +380,7 @@ def _declared(kind: type) -> set[str]:
 
 def _array(value: Any, kind: type) -> object:
     """Return the shape and a sample of a NumPy array or a pandas table, and None for anything else."""
-    numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
+    numpy, pandas = if_imported("numpy"), if_imported("pandas")
     if pandas and issubclass(kind, pandas.DataFrame | pandas.Series):
         rows = value.iloc[:: value.size // MAX_ITEMS + 1]
         return [value.shape, str(list(getattr(value, "columns", ()))), _array(rows.to_numpy(), numpy.ndarray)]  # type: ignore[union-attr]

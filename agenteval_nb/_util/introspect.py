@@ -45,6 +45,11 @@ def users_module_file(name: str) -> str | None:
     return spec.origin if spec and spec.origin and is_users_file(spec.origin) else None
 
 
+def if_imported(name: str) -> types.ModuleType | None:
+    """Return a module that something has imported, waiting for a thread that is still doing so."""
+    return importlib.import_module(name) if sys.modules.get(name) else None
+
+
 def imported(value: object) -> object:
     """Return what a `lazy import` stands for, and any other value as it is."""
     return value.resolve() if type(value) is types.LazyImportType else value

@@ -13,14 +13,13 @@ import json
 import math
 import operator
 import re
-import sys
 import types
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from string.templatelib import Template, convert
 from typing import Any
 
-from .introspect import attributes_of, is_users_module
+from .introspect import attributes_of, if_imported, is_users_module
 from .secrets import mask, mask_value
 
 MAX_NESTING = 100
@@ -233,7 +232,7 @@ def without_nan(values: list[Any]) -> list[Any]:
     kinds = set(map(type, values)) - _NEVER_MISSING
     if not kinds or (kinds == {float} and all(map(operator.eq, values, values))):
         return values
-    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
+    pandas, numpy = if_imported("pandas"), if_imported("numpy")
     blanks = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
     floats = (float, Decimal, numpy.floating) if numpy else (float, Decimal)
     return [

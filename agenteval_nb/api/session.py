@@ -5,11 +5,14 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import importlib
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
+from .._util.async_calls import in_thread
 from .._util.errors import OptionError, StoreError, error_line
 from .._util.fingerprint import RunFingerprints
 from .._util.values import digest
@@ -38,6 +41,7 @@ lazy from ..store.redact.run import redact_record
 _Conclusions = tuple[list[float] | None, str | None, Outcome | None]
 _REPAINT_SECONDS = 0.25
 _POLL_SECONDS = 0.1  # a kernel delivers an interrupt to an awaiting cell only when its loop wakes
+_LONG_RUN_SECONDS = 10  # in a shorter run, an import would slow too large a share of the trials
 _CANCEL_SECONDS = 0.7
 _FIND_STATE_SECONDS = 0.05
 _UNDECIDED = "no scorer gave a name that is in pass_on"
@@ -302,6 +306,12 @@ class Session:
                 self.display.show(self.progress())
             self._paint_at = began + max(_REPAINT_SECONDS, min(1.0, 20 * (time.perf_counter() - began)))
 
+    def _load_tables_early(self) -> None:
+        """Arrow imports pandas for its first table. Have that done while a long run's last trials wait."""
+        is_ending = self.admission.all_started and time.perf_counter() - self._began > _LONG_RUN_SECONDS
+        if is_ending and "pandas" not in sys.modules:
+            in_thread(importlib.import_module, "pandas")
+
     def ticks(self, timeout: float | None = None) -> Iterator[None]:
         """Block until the run ends or the time is up, yielding several times a second."""
         deadline = None if timeout is None else time.monotonic() + timeout
@@ -321,6 +331,7 @@ class Session:
             self.start()
             for _ in self.ticks():
                 self.paint()
+                self._load_tables_early()
         except BaseException as error:
             if hasattr(self, "state"):
                 self.cancel("stopped by an interrupt")
@@ -343,6 +354,7 @@ class Session:
                     self.paint()
                 if ended.done():
                     return self.finish()
+                self._load_tables_early()
                 await asyncio.wait([ended], timeout=_POLL_SECONDS)
         except (asyncio.CancelledError, KeyboardInterrupt) as error:
             self.state.cancel("stopped by an interrupt")

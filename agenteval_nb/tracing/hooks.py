@@ -5,7 +5,6 @@ No library is imported for the sake of a hook. One that is imported during a run
 
 import contextlib
 import functools
-import importlib
 import importlib.util
 import os
 import sys
@@ -17,6 +16,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .._util.errors import warn_once
+from .._util.introspect import if_imported
 
 # Hooks a library, and puts what removes the hook on the stack.
 Install = Callable[[ModuleType, contextlib.ExitStack], None]
@@ -79,9 +79,9 @@ def installed() -> Iterator[None]:
 
 
 def _hook_if_imported(name: str) -> None:
-    if sys.modules.get(name) is not None:
-        with contextlib.suppress(ImportError):
-            _hook(name, importlib.import_module(name))  # waits for a thread that is still importing it
+    with contextlib.suppress(ImportError):
+        if module := if_imported(name):
+            _hook(name, module)
 
 
 def _hook(name: str, module: ModuleType) -> None:

@@ -1,6 +1,5 @@
 """pandas frames, Arrow streams and Parquet files."""
 
-import sys
 from typing import Any
 
 lazy import numpy
@@ -9,6 +8,7 @@ lazy import pyarrow as pa
 lazy import pyarrow.parquet as pq
 
 from ..._util.errors import InputError, error_line
+from ..._util.introspect import if_imported
 from .files import MAX_UNPACKED_BYTES, PathLike, check_size, existing_file
 from .table import Table, table_of_columns
 
@@ -19,7 +19,7 @@ def is_frame(source: object) -> bool:
 
 
 def _is_pandas(source: object) -> bool:
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
