@@ -166,9 +166,10 @@ class AutoConcurrency:
         if self._seen.steps(most=1.15 * round(served)) < _ROUND:  # the fit rests on too few
             return served
         # The fit needs steps on both sides. Without any below, it would be no lower than the lowest tried.
-        fewer = min(round(0.7 * served), round(served) - 1)
+        steady = round(1.05 * served - 0.1)  # too few would soon show in the fit, and too many would not
+        fewer = min(max(round(0.7 * served), math.ceil(0.6 * steady)), steady - 1)
         if fewer and self._seen.steps(most=1.15 * fewer) < min(max(_ROUND, 1.5 * served), 5 * _ROUND):
             return fewer
         if could_help and capacity.evidence < _SURE:
             return 2 * served
-        return 1.05 * served - 0.1  # too few would soon show in the fit, and too many would not
+        return steady
