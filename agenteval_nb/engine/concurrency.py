@@ -172,4 +172,4 @@ class AutoConcurrency:
             return fewer
         if could_help and capacity.evidence < _SURE:
             return 2 * served
-        return steady
+        return START if steady == START - 1 else steady  # so small a shortfall is often chance
