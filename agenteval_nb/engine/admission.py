@@ -198,7 +198,9 @@ class RunAdmission(Admission):
         if now - self._recent[-1][0] >= 1:
             self._recent.append((now, meter.spent, reading.finished))
         with self._lock:
-            if self._job.auto_concurrency and (self._is_capped or self._cpu_cap <= START):
+            # The first call's length shows how many are served at once, so none of it may go uncounted.
+            is_busy = self._cpu_cap <= START and not (reading.calling and not meter.calls)
+            if self._job.auto_concurrency and (self._is_capped or is_busy):
                 # A framework's first steps import and build much. Beside those, anything would seem a gain.
                 self._group.auto.look_away()
             elif self._job.auto_concurrency and (self.follows_trials or self.paces or reading.calling):

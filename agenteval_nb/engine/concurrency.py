@@ -168,8 +168,10 @@ class AutoConcurrency:
         # The fit needs steps on both sides. Without any below, it would be no lower than the lowest tried.
         steady = round(1.05 * served - 0.1)  # too few would soon show in the fit, and too many would not
         fewer = min(max(round(0.7 * served), math.ceil(0.6 * steady)), steady - 1)
+        if steady == START - 1:  # so small a shortfall is often chance, and trying half as many is slow
+            steady, fewer = START, fewer if self._seen.steps(most=1.15 * START) >= 5 * _ROUND else 0
         if fewer and self._seen.steps(most=1.15 * fewer) < min(max(_ROUND, 1.5 * served), 5 * _ROUND):
             return fewer
         if could_help and capacity.evidence < _SURE:
             return 2 * served
-        return START if steady == START - 1 else steady  # so small a shortfall is often chance
+        return steady

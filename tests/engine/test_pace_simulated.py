@@ -8,9 +8,13 @@ import pytest
 from benchmarks.limits import SCENARIOS, Scenario
 from engine.simulated_provider import simulate
 
+from agenteval_nb.engine.admission import RunAdmission
 from agenteval_nb.engine.capacity import Throughputs
 from agenteval_nb.engine.concurrency import CEILING, START, AutoConcurrency, CpuLimit, Reading
+from agenteval_nb.engine.job import Job
 from agenteval_nb.engine.overload import OverloadCheck, chance_of
+from agenteval_nb.model.caseset import CaseSet
+from agenteval_nb.scorers.pipeline import Pipeline, Scoring
 from agenteval_nb.tracing.pacing.holds import Holds
 from agenteval_nb.tracing.pacing.pace import MAX_TRIES, Pace, PacedRequest, RateCap, rank_of
 from agenteval_nb.tracing.pacing.replies import Quota, Refusal, quotas_in, refusal_in
@@ -251,3 +255,20 @@ def test_refusals_are_read(status, headers, body, cause, seconds):
 @pytest.mark.parametrize("status", [400, 403])
 def test_a_complaint_about_the_request_itself_is_no_refusal(status):
     assert refusal_in(status, {}, b'{"error": {"message": "The input was flagged."}}') is None
+
+
+def test_a_server_with_four_slots_is_not_left_idle_by_a_chance_estimate():
+    scenario = SCENARIOS["local"]
+    runs = [simulate(scenario, seed) for seed in range(40)]
+    assert max(run.seconds for run in runs) < 1.12 * scenario.ideal
+
+
+@pytest.mark.parametrize("calling", [0, 4])
+def test_a_busy_start_is_counted_from_its_first_model_call(calling):
+    cases = CaseSet(["a"] * 10)
+    job = Job(cases=cases, pipeline=Pipeline(cases, Scoring()), concurrency=START, auto_concurrency=True)
+    admission = RunAdmission(job, job.new_state([].append))
+    admission.follows_trials, admission._cpu_cap = True, START
+    for _ in range(2):
+        admission.tick(Reading(running=4, held=0, calling=calling, calls=0, finished=0, unstarted=6))
+    assert (admission._group.auto._round.working > 0) == bool(calling)
