@@ -32,6 +32,7 @@ def test_it_never_passes_for_a_real_model(model, question, reason):
         results = ae.evaluate(ae.complete_with(client, model), [{"input": question, "expected": 1}], db=None)
     assert results.pass_rate is None
     assert reason in results.experiment.stop_reason and "For a real model" in results.experiment.stop_reason
+    assert "the scripted provider" in results.experiment.stop_reason  # and not masked as its key
 
 
 def test_unnamed_runs_of_a_framework_agent_are_described_in_plain_words():

@@ -13,6 +13,7 @@ import click
 
 from .._util.errors import InputError, StoreError, error_line
 from .shared import db_option, emit, open_run, pairs_option, run_output, say, together, typed
+lazy from ..api.evaluate import evaluate as evaluate_agent
 lazy from ..api.evaluate import last_results
 lazy from ..api.suites import evaluate_suite, run_live_suite
 lazy from ..datasets.suites import load_samples
@@ -104,14 +105,12 @@ def run(agent: str, cases: str, fmt: str, out: list[Path], **given: Any) -> None
     \b
     agenteval-nb run --agent my_agent:answer --cases cases.jsonl --resume
     """
-    from ..api.evaluate import evaluate
-
     baseline = given.pop("baseline")
     with _users_code(out):
         options = _options(given)
         if baseline is not None:
             options["baseline"] = open_run(baseline, given["db"])
-        results = evaluate(import_object(agent), cases, **options)
+        results = evaluate_agent(import_object(agent), cases, **options)
     _finish(results, fmt, out)
 
 
@@ -246,11 +245,9 @@ REPORT, COMPARISON = "agenteval-demo.html", "agenteval-demo-comparison.html"
 @click.command()
 def demo() -> None:
     """Evaluate and compare two versions of a small rule-based agent. Needs no key or network."""
-    from ..api.evaluate import evaluate
-
     click.echo("Two versions of a small rule-based agent (no model is called) on the built-in hard cases.\n")
-    old = evaluate(agent_v1, "hard", name="rules-v1", attempts=1, progress=False)
-    new = evaluate(agent_v2, "hard", name="rules-v2", attempts=1, progress=False)
+    old = evaluate_agent(agent_v1, "hard", name="rules-v1", attempts=1, progress=False)
+    new = evaluate_agent(agent_v2, "hard", name="rules-v2", attempts=1, progress=False)
     comparison = new.compare(old)
     click.echo(f"{new.report()}\n{'─' * 72}\n\n{comparison.report()}")
     click.echo(f"Wrote {new.save(REPORT)} and {comparison.save(COMPARISON)}. Open them in a browser.")

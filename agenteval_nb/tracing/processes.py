@@ -108,7 +108,9 @@ def hook_process(hooks: Hooks, module: ModuleType, undo: contextlib.ExitStack) -
             scope = CURRENT.get()
             if scope is None or scope.admission is None or not scope.captures or "run" in vars(process):
                 return start(process)
-            signals = _of_spawned.setdefault(scope.meter, RawArray(ctypes.c_byte, len(_KINDS)))
+            signals = _of_spawned.get(scope.meter) or _of_spawned.setdefault(
+                scope.meter, RawArray(ctypes.c_byte, len(_KINDS))
+            )
             vars(process)["run"] = functools.partial(_run_signalling, process, signals, hooks)
             try:
                 return start(process)

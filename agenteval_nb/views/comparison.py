@@ -203,9 +203,6 @@ def _changes(paired: Paired) -> Block:
 
     items = [("Cost", moved(paired.cost, dollars)), ("Mean latency", moved(paired.latency, duration))]
     new, old = paired.new.experiment, paired.old.experiment
-    was, now = (run.environment.get("concurrency") for run in (old, new))
-    if was and now and was != now:
-        items.append(("Concurrency", f"{' → '.join(excerpts(was, now, 20))}, which can affect latency"))
     changes = new.changes_since(old)
     if "agent" in paired.config_changes and AGENT in changes.agent:
         del changes.agent[AGENT]
@@ -224,6 +221,9 @@ def _changes(paired: Paired) -> Block:
     ]
     settings = [(key, values) for key, values in paired.config_changes.items() if key != "agent_source"]
     found += [(excerpt(key, 40), " → ".join(excerpts(*values, 120))) for key, values in settings[:12]]
+    was, now = (run.environment.get("concurrency") for run in (old, new))
+    if was and now and was != now:
+        found.append(("Concurrency", f"{' → '.join(excerpts(was, now, 20))}, which can affect latency"))
     return Facts("What changed", items + (found or [("Settings", "no recorded change")]))
 
 

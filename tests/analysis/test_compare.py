@@ -133,5 +133,6 @@ def test_a_change_of_concurrency_is_shown_beside_latency():
     def run(**options):
         return ae.evaluate(str, [{"input": "a", "expected": "a"}], **options)
 
-    assert "2 → auto, which can affect latency" in run().compare(run(concurrency=2)).report()
+    report = run().compare(run(concurrency=2)).report()
+    assert "2 → auto, which can affect latency" in report and "no recorded change" not in report
     assert "Concurrency" not in run().compare(run()).report()

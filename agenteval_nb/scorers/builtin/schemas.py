@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 lazy import jsonschema
 lazy from jsonschema import Draft202012Validator
 lazy from jsonschema.exceptions import best_match
+lazy from referencing import Registry
+lazy from referencing.exceptions import Unresolvable
+lazy from referencing.jsonschema import DRAFT202012, Schema, SchemaRegistry, SchemaResource
 
 from ..._util.values import jsonable, shorten
 
 if TYPE_CHECKING:
     from referencing._core import Resolver
-    from referencing.jsonschema import Schema, SchemaRegistry, SchemaResource
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -28,9 +30,6 @@ def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
 
 @functools.lru_cache(maxsize=1024)
 def _validator(text: str) -> Draft202012Validator:
-    import referencing
-    import referencing.jsonschema
-
     schema = json.loads(text)
     if str(schema.get("$schema", _DIALECT)).rstrip("#") != _DIALECT:
         raise ValueError(f"$schema is {schema['$schema']!r}, but only Draft 2020-12 is supported")
@@ -38,15 +37,13 @@ def _validator(text: str) -> Draft202012Validator:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise ValueError(f"{error.json_path}: {error.message}") from None
-    registry: SchemaRegistry = referencing.Registry()
-    resource = referencing.jsonschema.DRAFT202012.create_resource(schema)
+    registry: SchemaRegistry = Registry()
+    resource = DRAFT202012.create_resource(schema)
     _follow_references(resource, registry.resolver_with_root(resource))
     return jsonschema.Draft202012Validator(schema, registry=registry)
 
 
 def _follow_references(resource: SchemaResource, resolver: Resolver[Schema]) -> None:
-    from referencing.exceptions import Unresolvable
-
     reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
     if reference is not None:
         try:

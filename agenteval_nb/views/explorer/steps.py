@@ -24,7 +24,7 @@ _MESSAGE_LISTS = ("messages", "contents", "input")
 def token_words(sent: float | None, received: float | None) -> str:
     """Return `tokens: 10 in, 2 out`, without what is unknown."""
     parts = [
-        f"{amount:,.0f} {way}" for amount, way in ((sent, "in"), (received, "out")) if amount is not None
+        f"{amount:,.0f} {side}" for amount, side in ((sent, "in"), (received, "out")) if amount is not None
     ]
     return f"tokens: {', '.join(parts)}" if parts else ""
 
