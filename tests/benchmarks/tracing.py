@@ -72,6 +72,7 @@ def sdk_rows(url, folder):
     chat = {"model": "gpt-4o-mini", "messages": user("What is 2 + 2?")}
     long = {**chat, "messages": user("Some words. " * 200) * 40}
     message = {**chat, "model": "claude-haiku-4-5", "max_tokens": 50}
+    usage = {"include_usage": True}
     calls = {
         "OpenAI chat": (gpt, lambda c: c.chat.completions.create(**chat)),
         "OpenAI chat, async": (awaited, lambda c: c.chat.completions.create(**chat)),
@@ -80,6 +81,12 @@ def sdk_rows(url, folder):
         "OpenAI chat stream, 0.2 ms between events": (
             gpt,
             lambda c: list(c.chat.completions.create(**chat, stream=True, user="paced")),
+        ),
+        "The same, where the caller asks for usage": (
+            gpt,
+            lambda c: list(
+                c.chat.completions.create(**chat, stream=True, user="paced", stream_options=usage)
+            ),
         ),
         "OpenAI responses": (gpt, lambda c: c.responses.create(model="gpt-4o-mini", input="What is 2 + 2?")),
         "Anthropic messages": (claude, lambda c: c.messages.create(**message)),
